@@ -1,0 +1,57 @@
+# How every target of the project is compiled, and where it is put.
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wformat=2;-Wundef;-Wvla;-Wno-unused-parameter>"
+  "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes;-Wwrite-strings>"
+  "$<$<BOOL:${RELTAP_WERROR}>:-Werror>")
+
+# The public headers alone, which is all that a plugin needs.
+add_library(reltap_headers INTERFACE)
+add_library(reltap::headers ALIAS reltap_headers)
+target_include_directories(reltap_headers INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/abi> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+# reltap_optional(VAR PART MODULE...) finds pkg-config modules as the target PkgConfig::VAR and
+# sets VAR_FOUND, or says that PART is left out.
+macro(reltap_optional var part)
+  pkg_check_modules(${var} QUIET IMPORTED_TARGET GLOBAL ${ARGN})
+  if(NOT ${var}_FOUND)
+    string(JOIN ", " reltap_missing ${ARGN})
+    message(STATUS "reltap: leaving out ${part}: needs ${reltap_missing}")
+  endif()
+endmacro()
+
+# reltap_plugin(NAME SOURCE...) builds lib/reltap/NAME.so as the target reltap_plugin_NAME.
+function(reltap_plugin name)
+  add_library(reltap_plugin_${name} MODULE ${ARGN})
+  target_link_libraries(reltap_plugin_${name} PRIVATE reltap::headers)
+  target_link_options(reltap_plugin_${name} PRIVATE LINKER:-z,now,-z,relro)
+  set_target_properties(reltap_plugin_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/reltap)
+  set_property(GLOBAL APPEND PROPERTY RELTAP_PLUGINS reltap_plugin_${name})
+endfunction()
+
+# Adds each folder below this one that has a CMakeLists.txt.
+function(reltap_subdirectories)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

@@ -1,0 +1,1 @@
+reltap_subdirectories()

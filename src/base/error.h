@@ -1,0 +1,19 @@
+/* The calling thread's error message, and the size convention of public structs. */
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+#include <stddef.h>
+
+/* Keeps a message for reltap_error and returns -code. The arguments may include the last one. */
+__attribute__((format(printf, 2, 3))) int fail(int code, const char *format, ...);
+
+/* The same for a fixed message, and safe inside a release. */
+int fail_with(int code, const char *message);
+
+/* Copies a caller's struct, which may be older or newer than ours or NULL, into `ours`. */
+int struct_read(void *ours, size_t our_size, const void *theirs, const char *type);
+
+/* Fills as much of a caller's struct as both sides know. Safe inside a release. */
+int struct_write(void *theirs, const void *ours, size_t our_size);
+
+#endif
