@@ -3,6 +3,7 @@
 #define RELTAP_H
 
 #include "align.h"
+#include "cache.h"
 #include "coverage.h"
 #include "events.h"
 #include "hooks.h"
