@@ -1,0 +1,138 @@
+#include "base/parse.h"
+
+#include <string.h>
+
+static const char SPACES[] = " \t\r\n";
+
+static char *trim(char *text)
+{
+    text += strspn(text, SPACES);
+    size_t length = strlen(text);
+    while (length && strchr(SPACES, text[length - 1]))
+        text[--length] = '\0';
+    return text;
+}
+
+static char *item_end(char *text, char separator)
+{
+    unsigned depth = 0;
+    bool quoted = false;
+    for (; *text; text++) {
+        if (*text == '"')
+            quoted = !quoted;
+        else if (quoted)
+            continue;
+        else if (*text == '(')
+            depth++;
+        else if (*text == ')' && depth)
+            depth--;
+        else if (*text == separator && !depth)
+            break;
+    }
+    return text;
+}
+
+char *parse_item(char **list, char separator)
+{
+    while (*list && **list) {
+        char *item = *list;
+        char *end = item_end(item, separator);
+        *list = *end ? end + 1 : end;
+        *end = '\0';
+        item = trim(item);
+        if (*item)
+            return item;
+    }
+    return NULL;
+}
+
+char *parse_value(char *item, char separator)
+{
+    char *value = strchr(item, separator);
+    if (!value)
+        return NULL;
+    *value = '\0';
+    trim(item);
+    value = trim(value + 1);
+    size_t length = strlen(value);
+    if (length < 2 || value[0] != '"' || strchr(value + 1, '"') != value + length - 1)
+        return value;
+    value[length - 1] = '\0';
+    return value + 1;
+}
+
+static int fold(char letter)
+{
+    if (letter == '_')
+        return '-';
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+static bool is_word(const char *text, const char *word, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (fold(text[i]) != fold(word[i]))
+            return false;
+    return !text[length];
+}
+
+bool parse_equal(const char *one, const char *other)
+{
+    return is_word(one, other, strlen(other));
+}
+
+int parse_choice(const char *text, const char *choices)
+{
+    for (int position = 0;; position++) {
+        size_t length = strcspn(choices, "|");
+        if (is_word(text, choices, length))
+            return position;
+        if (!choices[length])
+            return -1;
+        choices += length + 1;
+    }
+}
+
+bool parse_bool(const char *text, bool *value)
+{
+    int position = parse_choice(text, "off|on|no|yes|false|true|0|1");
+    if (position < 0)
+        return false;
+    *value = position % 2;
+    return true;
+}
+
+/* Returns what follows the number, or NULL if there is none or it is too large. */
+static const char *read_number(const char *text, uint64_t *value)
+{
+    static const char DIGITS[] = "0123456789abcdef";
+    size_t base = 10;
+    if (text[0] == '0' && fold(text[1]) == 'x') {
+        base = 16;
+        text += 2;
+    }
+    const char *first = text;
+    *value = 0;
+    for (const char *digit; (digit = memchr(DIGITS, fold(*text), base)); text++)
+        if (__builtin_mul_overflow(*value, base, value) ||
+            __builtin_add_overflow(*value, digit - DIGITS, value))
+            return NULL;
+    return text == first ? NULL : text;
+}
+
+bool parse_size(const char *text, uint64_t *value)
+{
+    uint64_t number;
+    const char *rest = read_number(text, &number);
+    if (!rest)
+        return false;
+    int unit =
+        parse_choice(rest + strspn(rest, SPACES), "|b|bytes|k|kb|kib|m|mb|mib|g|gb|gib|t|tb|tib");
+    if (unit < 0)
+        return false;
+    int shift = unit / 3 * 10;
+    if (number > UINT64_MAX >> shift)
+        return false;
+    *value = number << shift;
+    return true;
+}

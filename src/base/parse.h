@@ -1,0 +1,28 @@
+/* Settings as people type them. Nothing here allocates, or depends on the locale. */
+#ifndef BASE_PARSE_H
+#define BASE_PARSE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Cuts the next item off a list, in place, and trims it. A separator between parentheses or double
+ * quotes is part of its item, and empty items are passed over. NULL at the end. */
+char *parse_item(char **list, char separator);
+
+/* Cuts "key = value" in place, so that `item` is the key. Returns the value, trimmed and without
+ * enclosing double quotes, or NULL if there is no `separator`. */
+char *parse_value(char *item, char separator);
+
+/* Whether two words are the same but for case, and for '-' against '_'. */
+bool parse_equal(const char *one, const char *other);
+
+/* The position of `text` among `choices`, such as "text|jsonl", or -1. */
+int parse_choice(const char *text, const char *choices);
+
+/* on, off, yes, no, true, false, 1 or 0. */
+bool parse_bool(const char *text, bool *value);
+
+/* 12288, 0x3000, 12k, 12 KB or 12KiB; likewise M, G and T. A unit is always a power of 1024. */
+bool parse_size(const char *text, uint64_t *value);
+
+#endif
