@@ -15,10 +15,10 @@
 #define PATCH_AUDIT BUILD_DIR "/bin/patch-audit"
 
 /* Skips the running test, in a line that scripts/test collects. */
-#define skip_because(...)          \
-    do {                           \
-        say_skipped(__VA_ARGS__);  \
-        skip();                    \
+#define skip_because(...)         \
+    do {                          \
+        say_skipped(__VA_ARGS__); \
+        skip();                   \
     } while (0)
 __attribute__((format(printf, 1, 2))) void say_skipped(const char *format, ...);
 
