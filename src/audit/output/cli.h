@@ -1,0 +1,33 @@
+/* The command line: a command's own options, and those that all share. */
+#ifndef AUDIT_CLI_H
+#define AUDIT_CLI_H
+
+#include <getopt.h>
+#include <stdbool.h>
+
+enum { EXIT_CLEAN = 0, EXIT_FINDINGS = 1, EXIT_TROUBLE = 2 };
+
+struct cli_syntax {
+    const char *help;     /* usage, purpose and the command's own options */
+    const char *examples; /* indented lines */
+    /* Long options whose `val` is a letter, ended by a zeroed one. May be NULL. */
+    const struct option *options;
+    void (*take)(int letter, const char *value, void *data);
+    const char *const *kinds; /* of finding, ended by NULL; may be NULL */
+    const char *fail_on;      /* the default for --fail-on; NULL means "any" */
+    bool stop_at_operand;     /* what follows the first operand belongs to another program */
+};
+
+/* Returns the index of the first operand. Exits after --help or a mistake. */
+int cli_parse(int argc, char **argv, const struct cli_syntax *syntax, void *data);
+
+__attribute__((noreturn, format(printf, 1, 2))) void cli_usage_error(const char *format, ...);
+
+bool cli_wants_json(void);
+bool cli_wants_color(void);
+bool cli_fails_on(const char *kind);
+
+/* Returns `status`, or EXIT_TROUBLE if the output could not be written. */
+int cli_flush(int status);
+
+#endif
