@@ -1,0 +1,20 @@
+/* Loading an adapter, for the benchmark and the tests. */
+#ifndef BENCH_ADAPTER_LOAD_H
+#define BENCH_ADAPTER_LOAD_H
+
+#include "adapter.h"
+
+#include <stdbool.h>
+
+struct adapter {
+    int (*start)(release_fn on_release);
+    int (*watch)(void *address, size_t length);
+    void (*sync)(void);
+    int (*stop)(void);
+};
+
+/* `name` is "reltap", "ompi", "ucx", or "ucx-got" for UCX in its GOT mode. Returns false if that
+ * monitor is not installed. */
+bool adapter_load(struct adapter *adapter, const char *name);
+
+#endif

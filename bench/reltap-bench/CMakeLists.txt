@@ -1,0 +1,35 @@
+# The program links no monitor, so that each peer's process holds only that peer.
+add_executable(reltap-bench main.c results.c sample.c steps.c system.c)
+set_target_properties(reltap-bench PROPERTIES ENABLE_EXPORTS ON)
+target_include_directories(reltap-bench PUBLIC .)
+target_compile_definitions(reltap-bench PUBLIC BUILD_DIR="${PROJECT_BINARY_DIR}")
+target_link_libraries(reltap-bench PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# bench_group(NAME SOURCES file... [LIBRARIES lib...]) adds the group NAME, as the module
+# bench/groups/NAME.so and the target bench_NAME. bench.h says how to write one.
+function(bench_group name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_library(bench_${name} MODULE ${arg_SOURCES})
+  target_link_libraries(bench_${name} PRIVATE reltap-bench ${arg_LIBRARIES})
+  set_target_properties(bench_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench/groups)
+  set_property(TARGET reltap-bench APPEND PROPERTY BENCH_GROUPS "\"${name}\"")
+endfunction()
+set_source_files_properties(main.c PROPERTIES COMPILE_DEFINITIONS
+  "BENCH_GROUPS=$<JOIN:$<TARGET_PROPERTY:reltap-bench,BENCH_GROUPS>,$<COMMA>>")
+
+bench_group(hooks SOURCES groups/hooks.c groups/hooks_loading.c LIBRARIES adapter_load)
+bench_group(alloc SOURCES groups/alloc.c LIBRARIES adapter_load reltap)
+
+# The object that the hooks group loads thousands of copies of.
+add_library(bench_filler MODULE groups/hooks_filler.c)
+target_link_options(bench_filler PRIVATE -s LINKER:-z,now,-z,relro)
+set_target_properties(bench_filler PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(bench_hooks PRIVATE FILLER="$<TARGET_FILE:bench_filler>")
+add_dependencies(bench_hooks bench_filler)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME bench COMMAND ${CMAKE_COMMAND}
+    -DBENCH=$<TARGET_FILE:reltap-bench> -P ${CMAKE_CURRENT_SOURCE_DIR}/smoke.cmake)
+  set_tests_properties(bench PROPERTIES LABELS bench TIMEOUT 240)
+endif()

@@ -1,0 +1,21 @@
+# Every group runs and reports in well-formed JSON, and bad arguments are refused. No figure is judged.
+execute_process(COMMAND ${BENCH} --quick --format json
+                OUTPUT_VARIABLE json COMMAND_ERROR_IS_FATAL ANY)
+string(JSON count LENGTH "${json}" measures)
+math(EXPR last "${count} - 1")
+foreach(index RANGE ${last})
+  string(JSON group GET "${json}" measures ${index} group)
+  string(JSON peers LENGTH "${json}" measures ${index} values)
+  if(peers GREATER 0)
+    list(APPEND reported ${group})
+  endif()
+endforeach()
+list(REMOVE_DUPLICATES reported)
+list(JOIN reported " " reported)
+
+foreach(bad IN ITEMS no-such-group --format=xml --no-such-option)
+  execute_process(COMMAND ${BENCH} ${bad} RESULT_VARIABLE status ERROR_VARIABLE usage)
+  if(NOT status EQUAL 2 OR NOT usage MATCHES "groups: ${reported}\n")
+    message(FATAL_ERROR "${bad} gave status ${status}; ${reported} reported; it said:\n${usage}")
+  endif()
+endforeach()
