@@ -14,6 +14,9 @@
 #define PROGRAM(name) BUILD_DIR "/tests/bin/" name
 #define PATCH_AUDIT BUILD_DIR "/bin/patch-audit"
 
+/* In a cross build EMULATOR is what to put before one of our programs in a command; else "". */
+#define EMULATED (sizeof EMULATOR > 1)
+
 /* Skips the running test, in a line that scripts/test collects. */
 #define skip_because(...)         \
     do {                          \

@@ -1,0 +1,101 @@
+# What is installed, and where. Every path inside the tree is relative, so the tree can be moved.
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/reltap)
+set(generated ${PROJECT_BINARY_DIR}/install)
+
+# Writes NAME.pc.
+function(reltap_pkg_config name requires libs description)
+  file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+  string(REGEX REPLACE "/$" "" pc_to_prefix ${pc_to_prefix})
+  file(RELATIVE_PATH prefix_to_include ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  file(RELATIVE_PATH prefix_to_lib ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+  configure_file(cmake/templates/library.pc.in ${generated}/${name}.pc @ONLY)
+  install(FILES ${generated}/${name}.pc
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)
+endfunction()
+
+# Installs those of the targets that this build has; ARGN goes on to install(TARGETS).
+function(reltap_install targets rpath)
+  foreach(target IN LISTS targets)
+    if(TARGET ${target})
+      set_target_properties(${target} PROPERTIES INSTALL_RPATH "${rpath}")
+      install(TARGETS ${target} ${ARGN})
+      add_dependencies(reltap_product ${target})
+    endif()
+  endforeach()
+endfunction()
+
+# Installs reltap::NAME, a library that others link.
+function(reltap_install_library name component requires description)
+  if(NOT TARGET reltap::${name})
+    return()
+  endif()
+  get_target_property(target reltap::${name} ALIASED_TARGET)
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  reltap_install(${target} $ORIGIN EXPORT reltap
+                 LIBRARY COMPONENT ${component} NAMELINK_COMPONENT development)
+  string(REPLACE "_" "-" file ${target})
+  reltap_pkg_config(${file} "${requires}" "-L\${libdir} -l${file}" "${description}")
+endfunction()
+
+function(reltap_install_manual)
+  find_program(RELTAP_SCDOC scdoc)
+  if(NOT RELTAP_SCDOC)
+    message(STATUS "reltap: leaving out the man pages: needs scdoc")
+    return()
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS docs/man/*.scd)
+  set(pages)
+  set(sections)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM LAST_ONLY page)
+    string(REGEX MATCH "[0-9]$" section ${page})
+    set(output ${PROJECT_BINARY_DIR}/man/man${section}/${page})
+    add_custom_command(OUTPUT ${output} DEPENDS ${source} cmake/ManPage.cmake VERBATIM
+      COMMAND ${CMAKE_COMMAND} -DSCDOC=${RELTAP_SCDOC} -DSOURCE=${source} -DPAGE=${output}
+              -P ${PROJECT_SOURCE_DIR}/cmake/ManPage.cmake)
+    list(APPEND pages ${output})
+    list(APPEND sections ${section})
+  endforeach()
+  add_custom_target(reltap_manual ALL DEPENDS ${pages})
+  list(REMOVE_DUPLICATES sections)
+  foreach(section IN LISTS sections)
+    set(component tools)
+    if(section EQUAL 3)
+      set(component development)
+    endif()
+    install(DIRECTORY ${PROJECT_BINARY_DIR}/man/man${section} TYPE MAN COMPONENT ${component})
+  endforeach()
+endfunction()
+
+# The programs and libraries that are installed, and no test, example or benchmark.
+add_custom_target(reltap_product)
+get_property(product_plugins GLOBAL PROPERTY RELTAP_PLUGINS)
+
+reltap_install_library(reltap runtime "" "${PROJECT_DESCRIPTION}")
+reltap_install_library(uring uring "reltap liburing" "io_uring registrar for reltap's cache")
+reltap_install_library(transport transport reltap "Messaging over shared memory and libfabric")
+reltap_install("reltap_shim" "" LIBRARY COMPONENT runtime NAMELINK_SKIP)
+reltap_install("reltap_preload" $ORIGIN LIBRARY COMPONENT runtime)
+reltap_install("${product_plugins}" ""
+               LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/reltap COMPONENT runtime)
+reltap_install(patch-audit $ORIGIN/${RELTAP_BIN_TO_LIB} RUNTIME COMPONENT tools)
+
+set_target_properties(reltap_headers PROPERTIES EXPORT_NAME headers)
+install(TARGETS reltap_headers EXPORT reltap)
+install(DIRECTORY abi/reltap TYPE INCLUDE COMPONENT development)
+reltap_pkg_config(reltap-plugin "" "" "Headers for reltap plugins, which link nothing")
+
+install(EXPORT reltap NAMESPACE reltap:: FILE reltap-targets.cmake
+        DESTINATION ${package_dir} COMPONENT development)
+configure_package_config_file(cmake/templates/reltap-config.cmake.in
+  ${generated}/reltap-config.cmake INSTALL_DESTINATION ${package_dir} PATH_VARS CMAKE_INSTALL_LIBDIR)
+write_basic_package_version_file(${generated}/reltap-config-version.cmake
+                                 COMPATIBILITY SameMajorVersion)
+install(FILES ${generated}/reltap-config.cmake ${generated}/reltap-config-version.cmake
+        DESTINATION ${package_dir} COMPONENT development)
+
+reltap_install_manual()
+install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/reltap
+        COMPONENT tools OPTIONAL)
