@@ -34,6 +34,9 @@ RELTAP_API int reltap_close(reltap_session *session);
 /* Why this thread's last failed call failed. Valid until its next failure. Callback-safe. */
 RELTAP_API const char *reltap_error(void);
 
+/* Sets that message and returns `error`, for libraries built on reltap. Callback-safe. */
+RELTAP_API int reltap_set_error(int error, const char *message);
+
 /* The library's ABI version, as major << 16 | minor. Callback-safe. */
 RELTAP_API uint32_t reltap_abi_version(void);
 

@@ -4,6 +4,9 @@
 
 #include <reltap/session.h>
 
+/* Add the kernel source where the others are not enough. */
+enum { SOURCES_AUTO = 1 << 8 };
+
 /* Part of anything that must end with its session. */
 struct owned {
     struct owned *next;
@@ -13,9 +16,9 @@ struct owned {
 
 struct reltap_session {
     const char *name; /* lives as long as the process */
-    unsigned sources; /* see sources.h */
+    unsigned sources; /* reltap_source bits, and SOURCES_AUTO */
     reltap_session_options options;
-    struct owned *owned; /* newest first, which is the order in which they end */
+    struct owned *owned;          /* newest first, which is the order in which they end */
     struct reltap_plugin *plugin; /* whose session this is, if any */
 };
 
@@ -25,6 +28,9 @@ int session_open_child(const reltap_session *parent, const char *name, reltap_se
 
 void session_own(reltap_session *session, struct owned *owned, void (*end)(struct owned *));
 void session_disown(struct owned *owned);
+
+/* Disowns and ends something before its session does. -EINVAL if it has ended already. */
+int session_end(struct owned *owned);
 
 /* The first line of a call that is not callback-safe: fails if `handle` is NULL or the thread is
  * inside a callback. */

@@ -1,0 +1,60 @@
+#include "base/sys.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <linux/membarrier.h>
+#include <sys/mman.h>
+#include <time.h>
+
+uintptr_t page_mask;
+
+void *sys_map(size_t length)
+{
+    long address =
+        sys6(SYS_mmap, 0, (long)length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return sys_failed(address) ? NULL : (void *)address;
+}
+
+/* Compares a word, and would wake or move no waiter even if it matched. */
+bool sys_readable(const void *address)
+{
+    static uint32_t nobody_waits_here;
+    return sys6(SYS_futex, (long)address & ~3L, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0,
+                (long)&nobody_waits_here, 0) != -EFAULT;
+}
+
+void sys_wait(const uint32_t *word, uint32_t while_it_is)
+{
+    sys3(SYS_futex, (long)word, FUTEX_WAIT_PRIVATE, while_it_is);
+}
+
+void sys_wake(const uint32_t *word)
+{
+    sys3(SYS_futex, (long)word, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+static void sleep_for(long nanoseconds)
+{
+    struct timespec left = {0, nanoseconds};
+    for (int tries = 0; tries < 1000 && sys2(SYS_nanosleep, (long)&left, (long)&left); tries++)
+        ;
+}
+
+void sys_pause(unsigned *steps)
+{
+    if (++*steps < 50)
+        sys2(SYS_sched_yield, 0, 0);
+    else
+        sleep_for(*steps < 500 ? 50000 : 1000000);
+}
+
+void sys_barrier(void)
+{
+    if (!sys2(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0) &&
+        !sys2(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0))
+        return;
+    /* Denied. A CPU drains its stores within microseconds, and two timer ticks force it to. */
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    sleep_for(20000000);
+}

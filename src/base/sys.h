@@ -1,0 +1,111 @@
+/* System calls that no hook sees, ours included, and page arithmetic. All safe inside a release. */
+#ifndef BASE_SYS_H
+#define BASE_SYS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* Atomic access to plain fields, many of which belong to public structs. */
+#define LOAD(field, order) __atomic_load_n(&(field), __ATOMIC_##order)
+#define STORE(field, value, order) __atomic_store_n(&(field), value, __ATOMIC_##order)
+#define ADD(field, value, order) __atomic_add_fetch(&(field), value, __ATOMIC_##order)
+
+/* Declared here so that the compiler addresses a variable directly, and not through the GOT. */
+#define INTERNAL extern __attribute__((visibility("hidden")))
+
+/* sys2 and sys6 return the kernel's result: a negative errno on failure. */
+#if defined(__x86_64__)
+static inline long sys2(long number, long a, long b)
+{
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b) : "rcx", "r11", "memory");
+    return number;
+}
+
+static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+#elif defined(__aarch64__)
+static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
+    register long x5 __asm__("x5") = f;
+    __asm__ volatile("svc #0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
+    return x0;
+}
+
+static inline long sys2(long number, long a, long b)
+{
+    return sys6(number, a, b, 0, 0, 0, 0);
+}
+#else
+#error "add this CPU's system call instruction to src/base/sys.h"
+#endif
+
+static inline long sys3(long number, long a, long b, long c)
+{
+    return sys6(number, a, b, c, 0, 0, 0);
+}
+
+static inline bool sys_failed(long result)
+{
+    return (unsigned long)result > -4096UL;
+}
+
+/* Zeroed private memory, or NULL. */
+void *sys_map(size_t length);
+
+/* Whether the page that holds an address can be read, asked without risking a signal. */
+bool sys_readable(const void *address);
+
+void sys_wait(const uint32_t *word, uint32_t while_it_is);
+void sys_wake(const uint32_t *word);
+
+/* One step of waiting for another thread: yields at first, then sleeps. `steps` starts at 0. */
+void sys_pause(unsigned *steps);
+
+/* Returns once every store that any thread made before the call is visible to this one. */
+void sys_barrier(void);
+
+/* The page size less one. Valid once a session has been opened. */
+INTERNAL uintptr_t page_mask;
+
+static inline uintptr_t page_size(void)
+{
+    return page_mask + 1;
+}
+
+static inline uintptr_t page_down(uintptr_t address)
+{
+    return address & ~page_mask;
+}
+
+static inline uintptr_t page_up(uintptr_t address)
+{
+    return page_down(address + page_mask);
+}
+
+/* The end of the last page that a range touches, stopping short of wrapping. */
+static inline uintptr_t page_end(uintptr_t address, uint64_t length)
+{
+    uintptr_t top = page_down(UINTPTR_MAX);
+    return address > top || length > top - address ? top : page_up(address + length);
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* What the library keeps for each thread.
+ *
+ * A release can come after a thread's key destructors, dynamic TLS allocates, and static TLS is
+ * scarce. So TLS holds one pointer, into a pool that is never unmapped. A record is taken back
+ * only when the pool runs dry and the kernel says that its thread is gone. */
+#ifndef BASE_THREAD_H
+#define BASE_THREAD_H
+
+#include "base/sys.h"
+
+#include <reltap/debug.h>
+
+enum { MAX_SUBSCRIPTIONS = 64 };
+
+/* What `operator new` tells the malloc that it may go on to call. */
+struct pending_new {
+    const void *caller; /* NULL when there is none */
+    size_t size, slack;
+    const void *reported;
+};
+
+/* Only its thread writes a record, signal handlers included. */
+struct thread {
+    _Alignas(64) reltap_debug_thread shown; /* tid is 0 while the record is free */
+    int *errno_at;
+
+    bool allocating; /* inside the allocator or an allocation callback */
+    struct pending_new new;
+    const void *deleting;
+
+    const void *caller;    /* of the libc function whose site is about to report */
+    const void *signature; /* the signature hook whose callback is running */
+    struct job *job;       /* waiting for the loader's lock */
+    unsigned lock_depth;   /* of the patcher's lock */
+
+    uint32_t inside[MAX_SUBSCRIPTIONS];
+    char error[512];
+};
+
+INTERNAL __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
+
+/* Safe inside a release. With no memory left, threads share a spare record for the call. */
+struct thread *thread_claim(void);
+
+static inline struct thread *thread_self(void)
+{
+    struct thread *self = this_thread;
+    return likely(self) ? self : thread_claim();
+}
+
+/* Every record there is, free ones too. Needs no lock. */
+struct thread *thread_first(void);
+struct thread *thread_next(const struct thread *thread);
+
+bool thread_in_callback(const struct thread *self);
+
+/* Whether the process has never had a second thread. */
+bool thread_is_alone(void);
+
+/* In the child of a fork: frees the records of the threads that did not come along. */
+void thread_after_fork(void);
+
+#endif

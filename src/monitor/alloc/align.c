@@ -1,0 +1,274 @@
+/* Aligned allocation, on request. */
+#include "monitor/alloc/align.h"
+
+#include "base/error.h"
+#include "base/parse.h"
+#include "base/sys.h"
+#include "monitor/alloc/allocator.h"
+#include "monitor/host/demand.h"
+#include "patcher/patcher.h"
+
+#include <errno.h>
+#include <reltap/align.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_BYTES = 32, DEFAULT_FROM = 12288, MALLOC_SHIFT = 4, LARGEST_SHIFT = 30 };
+
+struct reltap_alignment {
+    struct owned owned;
+    reltap_alignment *next;
+    uint64_t bytes, from; /* `bytes` is 0 if the user's setting overrules it */
+    unsigned sources;
+};
+
+static reltap_alignment *requests;
+
+/* By log2 of the alignment, the least size that gets it, or 0 for none. A thread that races with a
+ * change gets the old rule or the new for each. */
+static size_t threshold[LARGEST_SHIFT + 1], lowest_threshold = SIZE_MAX;
+
+/* The least size that has ever been aligned, under an allocator that trusts sizes. */
+static size_t lowest_ever = SIZE_MAX;
+
+static size_t alignment_for(size_t size, const struct allocator *allocator)
+{
+    if (likely(size < LOAD(lowest_threshold, RELAXED)) || !allocator || !allocator->posix_memalign)
+        return 0;
+    for (int shift = LARGEST_SHIFT; shift > MALLOC_SHIFT; shift--)
+        if (LOAD(threshold[shift], RELAXED) - 1 < size)
+            return (size_t)1 << shift;
+    return 0;
+}
+
+/* NULL if no alignment applies or it cannot be had. The ordinary call then says how it fails. */
+static void *allocate_aligned(size_t size, const struct allocator *allocator)
+{
+    size_t alignment = alignment_for(size, allocator);
+    if (!alignment)
+        return NULL;
+    void *block;
+    int saved_errno = errno, error = allocator->posix_memalign(&block, alignment, size);
+    errno = saved_errno;
+    return error ? NULL : block;
+}
+
+static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link)
+{
+    void *block = allocate_aligned(size, link->data);
+    return block ? block : allocator_next(link, size, b, c);
+}
+
+/* A large calloc is often touched only in part. Reading a fresh page costs no memory. */
+static void zero_sparingly(char *block, size_t size)
+{
+    enum { LARGE = 1 << 20, STEP = 4096 };
+    for (size_t done = 0, step = size < LARGE ? size : STEP; done < size; done += step) {
+        char *part = block + done;
+        size_t length = size - done < step ? size - done : step;
+        if (size < LARGE || *part || memcmp(part, part + 1, length - 1) != 0)
+            memset(part, 0, length);
+    }
+}
+
+static void *on_calloc(size_t count, size_t size, size_t c, const reltap_link *link)
+{
+    size_t total;
+    void *block =
+        __builtin_mul_overflow(count, size, &total) ? NULL : allocate_aligned(total, link->data);
+    if (!block)
+        return allocator_next(link, count, size, c);
+    zero_sparingly(block, total);
+    return block;
+}
+
+/* Resizing first keeps growth in place cheap, and needs no knowledge of the old size. */
+static void *realign(void *block, size_t size, const struct allocator *allocator)
+{
+    size_t alignment = block ? alignment_for(size, allocator) : 0;
+    void *aligned =
+        alignment && (uintptr_t)block % alignment ? allocate_aligned(size, allocator) : NULL;
+    if (!aligned)
+        return block;
+    memcpy(aligned, block, size);
+    allocator->free(block);
+    return aligned;
+}
+
+static void *on_realloc(uintptr_t old, size_t size, size_t c, const reltap_link *link)
+{
+    return realign(allocator_next(link, old, size, c), size, link->data);
+}
+
+static void *on_reallocarray(uintptr_t old, size_t count, size_t size, const reltap_link *link)
+{
+    return realign(allocator_next(link, old, count, size), count * size, link->data);
+}
+
+/* Only for an allocator's own new. One that forwards to malloc is served there. */
+static void *on_new(size_t size, size_t b, size_t c, const reltap_link *link)
+{
+    const struct allocator *allocator = link->data;
+    void *block = allocator && !allocator->checks_pairs ? allocate_aligned(size, allocator) : NULL;
+    return block ? block : allocator_next(link, size, b, c);
+}
+
+/* An aligned block may belong to a larger size class than its size suggests, and an allocator
+ * trusts the size that it is told. Blocks outlive requests, so this hook has to stay. */
+static void on_free_sized(void *block, size_t size, size_t c, const reltap_link *link)
+{
+    const struct allocator *allocator = link->data;
+    if (allocator && !allocator->checks_pairs && size >= LOAD(lowest_ever, RELAXED))
+        allocator->free(block);
+    else
+        allocator_next(link, (uintptr_t)block, size, c);
+}
+
+static int keep_sized_frees_safe(size_t from)
+{
+    static struct allocator_hooks hooks = {
+        .by_kind = {[KIND_DELETE_SIZED] = (reltap_function)on_free_sized,
+                    [KIND_FREE_SIZED] = (reltap_function)on_free_sized},
+        .priority = PRIORITY_LAST,
+        .bound = true,
+    };
+    if (from >= lowest_ever || !allocator_trusts_sizes())
+        return 0;
+    if (lowest_ever == SIZE_MAX)
+        demand_count_hook(RELTAP_SOURCE_RELOC, 1);
+    STORE(lowest_ever, from, RELAXED);
+    int result = allocator_hooks_set(&hooks, true);
+    return result ? result : demand_update();
+}
+
+static int apply_requests(void)
+{
+    static struct allocator_hooks hooks = {
+        .by_kind = {[KIND_MALLOC] = (reltap_function)on_malloc,
+                    [KIND_CALLOC] = (reltap_function)on_calloc,
+                    [KIND_REALLOC] = (reltap_function)on_realloc,
+                    [KIND_REALLOCARRAY] = (reltap_function)on_reallocarray,
+                    [KIND_NEW] = (reltap_function)on_new},
+        .priority = PRIORITY_LAST,
+        .bound = true,
+    };
+    size_t wanted[COUNT(threshold)] = {0}, lowest = SIZE_MAX;
+    for (const reltap_alignment *request = requests; request; request = request->next) {
+        size_t from = request->from ? request->from : 1;
+        size_t *least = &wanted[__builtin_ctzll(request->bytes)];
+        *least = *least && *least < from ? *least : from;
+        lowest = from < lowest ? from : lowest;
+    }
+    int result = allocator_hooks_set(&hooks, requests), updated = demand_update();
+    if (!result && !(result = updated) && requests)
+        result = keep_sized_frees_safe(lowest);
+    for (size_t shift = 0; !result && shift < COUNT(threshold); shift++)
+        STORE(threshold[shift], wanted[shift], RELAXED);
+    STORE(lowest_threshold, result ? SIZE_MAX : lowest, RELEASE);
+    return result;
+}
+
+static int withdraw(void *argument)
+{
+    reltap_alignment *request = argument, **place = &requests;
+    while (*place != request)
+        place = &(*place)->next;
+    *place = request->next;
+    demand_count_hook(request->sources, -1);
+    return apply_requests();
+}
+
+static int grant(void *argument)
+{
+    reltap_alignment *request = argument;
+    request->next = requests;
+    requests = request;
+    demand_count_hook(request->sources, 1);
+    int result = apply_requests();
+    if (result)
+        withdraw(request);
+    return result;
+}
+
+static void end_request(struct owned *owned)
+{
+    reltap_alignment *request = CONTAINER(owned, reltap_alignment, owned);
+    if (request->bytes)
+        patcher_run(withdraw, request);
+    free(request);
+}
+
+static int add_request(reltap_session *session, uint64_t bytes, uint64_t from,
+                       reltap_alignment **out)
+{
+    reltap_alignment *request = malloc(sizeof *request);
+    if (!request)
+        return fail_with(ENOMEM, "no memory for an alignment request");
+    *request = (reltap_alignment){
+        .bytes = session->sources ? bytes : 0, .from = from, .sources = session->sources};
+    int result = request->bytes ? patcher_run(grant, request) : 0;
+    if (result) {
+        free(request);
+        return result;
+    }
+    session_own(session, &request->owned, end_request);
+    if (out)
+        *out = request;
+    return 0;
+}
+
+static int check_bytes(const char *whose, uint64_t bytes)
+{
+    if (!bytes || bytes & (bytes - 1) || bytes > 1ULL << LARGEST_SHIFT)
+        return fail(EINVAL, "%s: an alignment of %ju is not a power of two of at most 1 GiB", whose,
+                    (uintmax_t)bytes);
+    return 0;
+}
+
+/* Returns 1 if the user has a setting, with *bytes 0 for off. */
+static int read_setting(uint64_t *bytes, uint64_t *from)
+{
+    const char *text = secure_getenv("RELTAP_ALIGN");
+    if (!text || !*text)
+        return 0;
+    char copy[128], *list = copy;
+    bool on = true, good = snprintf(copy, sizeof copy, "%s", text) < (int)sizeof copy;
+    *bytes = DEFAULT_BYTES;
+    *from = DEFAULT_FROM;
+    for (char *key; good && (key = parse_item(&list, ','));) {
+        const char *value = parse_value(key, '=');
+        int choice = parse_choice(key, "bytes|from");
+        good =
+            value ? choice >= 0 && parse_size(value, choice ? from : bytes) : parse_bool(key, &on);
+    }
+    if (!good)
+        return fail(EINVAL, "RELTAP_ALIGN is \"%s\": give on, off, or bytes=SIZE,from=SIZE", text);
+    int result = check_bytes("RELTAP_ALIGN", *bytes);
+    *bytes = on ? *bytes : 0;
+    return result ? result : 1;
+}
+
+int align_apply_setting(reltap_session *session)
+{
+    uint64_t bytes, from;
+    int result = read_setting(&bytes, &from);
+    return result > 0 ? add_request(session, bytes, from, NULL) : result;
+}
+
+int reltap_request_alignment(reltap_session *session, uint64_t bytes, uint64_t from,
+                             reltap_alignment **request)
+{
+    int result = check_call(session, __func__);
+    if (!result)
+        result = check_bytes(__func__, bytes);
+    if (!result)
+        result = read_setting(&bytes, &from);
+    return result < 0 ? result : add_request(session, bytes, from, request);
+}
+
+int reltap_withdraw_alignment(reltap_alignment *request)
+{
+    int result = check_call(request, __func__);
+    return result ? result : session_end(&request->owned);
+}

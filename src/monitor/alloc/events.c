@@ -1,0 +1,247 @@
+/* One event for each call, though allocators call their own functions through their own slots.
+ *
+ * The C functions set the thread's `allocating` around the call and the callbacks. new cannot, for
+ * it may throw past us and its handler may free. So it leaves a note for the malloc that it may
+ * call, and reports the block itself only if that one has not. */
+#include "monitor/alloc/events.h"
+
+#include "monitor/alloc/allocator.h"
+#include "monitor/events/dispatch.h"
+
+#include <errno.h>
+
+/* deliver_to without its fence, which the unsubscriber supplies. */
+static inline void call_back(reltap_subscription *to, struct thread *self, uint32_t type,
+                             const reltap_event *event)
+{
+    uint32_t *inside = &self->inside[to->shown.index];
+    uint32_t depth = LOAD(*inside, RELAXED);
+    STORE(*inside, depth + 1, RELAXED);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (likely(LOAD(to->shown.events, ACQUIRE) & type))
+        to->shown.callback(event, to->data);
+    STORE(*inside, depth, RELEASE);
+}
+
+/* The subscription, if just one listens to either event. */
+static reltap_subscription *only;
+
+__attribute__((noinline)) static void call_all_back(struct thread *self, const reltap_event *event)
+{
+    int saved_errno = errno;
+    for (uint64_t set = listeners_to(event->type); set;)
+        call_back(take_next(&set), self, event->type, event);
+    errno = saved_errno;
+}
+
+/* `allocating` must be set. */
+static inline void report(struct thread *self, uint32_t type, uint16_t cause, uint32_t flags,
+                          const void *block, size_t size, const void *caller)
+{
+    const reltap_event event = {.size = sizeof event,
+                                .type = type,
+                                .cause = cause,
+                                .source = RELTAP_SOURCE_RELOC,
+                                .flags = flags,
+                                .address = (void *)block,
+                                .length = size,
+                                .caller = caller};
+    reltap_subscription *to = LOAD(only, ACQUIRE);
+    if (unlikely(!to))
+        return call_all_back(self, &event);
+    int saved_errno = *self->errno_at;
+    call_back(to, self, type, &event);
+    *self->errno_at = saved_errno;
+}
+
+/* Reports a new block, perhaps on behalf of operator new, and leaves the allocator. */
+__attribute__((noinline)) static void *allocated(struct thread *self, uint16_t cause, void *block,
+                                                 size_t size, const void *caller)
+{
+    struct pending_new *new = &self->new;
+    if (new->caller && size - new->size <= new->slack) {
+        cause = RELTAP_CAUSE_NEW;
+        size = new->size;
+        caller = new->caller;
+    }
+    new->caller = NULL;
+    if (block)
+        report(self, RELTAP_EVENT_ALLOCATE, cause, 0, block, size, caller);
+    new->reported = block;
+    self->allocating = false;
+    return block;
+}
+
+/* Returns NULL if this call is nested in another, or in a callback. */
+static inline struct thread *enter(void)
+{
+    struct thread *self = thread_self();
+    if (unlikely(self->allocating))
+        return NULL;
+    self->allocating = true;
+    return self;
+}
+
+static void *allocate(uint16_t cause, size_t size, size_t a, size_t b, const reltap_link *link,
+                      const void *caller)
+{
+    struct thread *self = enter();
+    void *block = allocator_next(link, a, b, 0);
+    return self ? allocated(self, cause, block, size, caller) : block;
+}
+
+static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link, void *caller)
+{
+    struct thread *self = this_thread;
+    if (unlikely(!self || self->allocating || self->new.caller))
+        return allocate(RELTAP_CAUSE_MALLOC, size, size, 0, link, caller);
+    self->allocating = true;
+    void *block = ((void *(*)(size_t))link->next)(size);
+    if (likely(block))
+        report(self, RELTAP_EVENT_ALLOCATE, RELTAP_CAUSE_MALLOC, 0, block, size, caller);
+    self->new.reported = block;
+    self->allocating = false;
+    return block;
+}
+
+static void *on_calloc(size_t count, size_t size, size_t c, const reltap_link *link, void *caller)
+{
+    return allocate(RELTAP_CAUSE_CALLOC, count * size, count, size, link, caller);
+}
+
+static void *on_memalign(size_t unit, size_t size, size_t c, const reltap_link *link, void *caller)
+{
+    return allocate(RELTAP_CAUSE_MEMALIGN, size, unit, size, link, caller);
+}
+
+static void *on_valloc(size_t size, size_t b, size_t c, const reltap_link *link, void *caller)
+{
+    return allocate(RELTAP_CAUSE_MEMALIGN, size, size, 0, link, caller);
+}
+
+static int on_posix_memalign(void **block, size_t unit, size_t size, const reltap_link *link,
+                             void *caller)
+{
+    struct thread *self = enter();
+    int error = ((int (*)(void **, size_t, size_t))link->next)(block, unit, size);
+    if (self)
+        allocated(self, RELTAP_CAUSE_MEMALIGN, error ? NULL : *block, size, caller);
+    return error;
+}
+
+static void *reallocate(void *old, size_t size, size_t b, size_t c, const reltap_link *link,
+                        void *caller)
+{
+    struct thread *self = enter();
+    if (self && old)
+        report(self, RELTAP_EVENT_FREE, RELTAP_CAUSE_REALLOC, 0, old, 0, caller);
+    void *block = allocator_next(link, (uintptr_t)old, b, c);
+    if (self && old && !block && size) /* with a size of 0, NULL means that it was freed */
+        report(self, RELTAP_EVENT_ALLOCATE, RELTAP_CAUSE_REALLOC, RELTAP_FLAG_RESTORED, old, 0,
+               caller);
+    return self ? allocated(self, RELTAP_CAUSE_REALLOC, block, size, caller) : block;
+}
+
+static void *on_realloc(void *old, size_t size, size_t c, const reltap_link *link, void *caller)
+{
+    return reallocate(old, size, size, 0, link, caller);
+}
+
+static void *on_reallocarray(void *old, size_t count, size_t size, const reltap_link *link,
+                             void *caller)
+{
+    size_t total;
+    return reallocate(old, __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total, count,
+                      size, link, caller);
+}
+
+/* Returns false if the block's free is not ours to report, or has been reported. */
+static inline bool freeing(struct thread *self, uint16_t cause, void *block, void *caller)
+{
+    if (unlikely(!block || self->allocating || block == self->deleting))
+        return false;
+    self->allocating = true;
+    report(self, RELTAP_EVENT_FREE, cause, 0, block, 0, caller);
+    self->allocating = false;
+    return true;
+}
+
+static void on_free(void *block, size_t b, size_t c, const reltap_link *link, void *caller)
+{
+    freeing(thread_self(), RELTAP_CAUSE_FREE, block, caller);
+    ((void (*)(void *))link->next)(block);
+}
+
+/* For the functions that may go on to call free. */
+static void free_once(uint16_t cause, void *block, size_t b, size_t c, const reltap_link *link,
+                      void *caller)
+{
+    struct thread *self = thread_self();
+    const void *outer = self->deleting;
+    if (freeing(self, cause, block, caller))
+        self->deleting = block;
+    allocator_next(link, (uintptr_t)block, b, c);
+    self->deleting = outer;
+}
+
+static void on_free_sized(void *block, size_t b, size_t c, const reltap_link *link, void *caller)
+{
+    free_once(RELTAP_CAUSE_FREE, block, b, c, link, caller);
+}
+
+static void on_delete(void *block, size_t b, size_t c, const reltap_link *link, void *caller)
+{
+    free_once(RELTAP_CAUSE_DELETE, block, b, c, link, caller);
+}
+
+/* `slack` is how much more than `size` the operator may ask of malloc. */
+static void *make(size_t size, size_t b, size_t c, size_t slack, const reltap_link *link,
+                  void *caller)
+{
+    struct thread *self = thread_self();
+    if (self->allocating)
+        return allocator_next(link, size, b, c);
+    if (!self->new.caller || self->new.size != size) /* new[] calls new */
+        self->new = (struct pending_new){.caller = caller, .size = size, .slack = slack};
+    caller = (void *)self->new.caller;
+    void *block = allocator_next(link, size, b, c);
+    self->new.caller = NULL;
+    if (block == self->new.reported)
+        return block;
+    self->allocating = true;
+    return allocated(self, RELTAP_CAUSE_NEW, block, size, caller);
+}
+
+static void *on_new(size_t size, size_t b, size_t c, const reltap_link *link, void *caller)
+{
+    return make(size, b, c, !size, link, caller);
+}
+
+static void *on_new_aligned(size_t size, size_t unit, size_t c, const reltap_link *link,
+                            void *caller)
+{
+    return make(size, unit, c, unit, link, caller);
+}
+
+int allocation_events_set(void)
+{
+    static struct allocator_hooks hooks = {
+        .by_kind = {[KIND_MALLOC] = (reltap_function)on_malloc,
+                    [KIND_CALLOC] = (reltap_function)on_calloc,
+                    [KIND_REALLOC] = (reltap_function)on_realloc,
+                    [KIND_REALLOCARRAY] = (reltap_function)on_reallocarray,
+                    [KIND_MEMALIGN] = (reltap_function)on_memalign,
+                    [KIND_POSIX_MEMALIGN] = (reltap_function)on_posix_memalign,
+                    [KIND_VALLOC] = (reltap_function)on_valloc,
+                    [KIND_FREE] = (reltap_function)on_free,
+                    [KIND_FREE_SIZED] = (reltap_function)on_free_sized,
+                    [KIND_NEW] = (reltap_function)on_new,
+                    [KIND_NEW_ALIGNED] = (reltap_function)on_new_aligned,
+                    [KIND_DELETE] = (reltap_function)on_delete,
+                    [KIND_DELETE_SIZED] = (reltap_function)on_delete},
+        .priority = PRIORITY_FIRST,
+    };
+    uint64_t set = listeners_to(RELTAP_EVENT_ALLOCATE) | listeners_to(RELTAP_EVENT_FREE);
+    STORE(only, set && !(set & (set - 1)) ? first_of(set) : NULL, RELEASE);
+    return allocator_hooks_set(&hooks, set);
+}

@@ -1,0 +1,9 @@
+/* ALLOCATE and FREE events. */
+#ifndef MONITOR_ALLOC_EVENTS_H
+#define MONITOR_ALLOC_EVENTS_H
+
+/* Hooks the allocator if anyone listens, and else unhooks it. Needs patcher_run, and takes effect
+ * at the next patcher_commit. */
+int allocation_events_set(void);
+
+#endif

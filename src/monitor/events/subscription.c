@@ -1,0 +1,141 @@
+/* Subscribing and unsubscribing. */
+#include "base/debug.h"
+#include "base/error.h"
+#include "monitor/events/watch.h"
+#include "monitor/host/demand.h"
+#include "patcher/lock.h"
+#include "patcher/patcher.h"
+
+#include <errno.h>
+
+struct request {
+    reltap_session *session;
+    reltap_subscribe_options options;
+    reltap_subscription *subscription, **out;
+};
+
+static void list_places(void)
+{
+    for (uint32_t i = MAX_SUBSCRIPTIONS; i-- > 0;) {
+        subscriptions[i].shown = (reltap_debug_subscription){
+            .size = sizeof subscriptions->shown, .index = i, .next = debug_block.subscriptions};
+        debug_block.subscriptions = &subscriptions[i].shown;
+    }
+}
+
+static void set_events(reltap_subscription *subscription, uint32_t events)
+{
+    uint64_t bit = 1ULL << subscription->shown.index;
+    STORE(subscription->shown.events, events, SEQ_CST);
+    for (int i = 0; i < EVENT_TYPES; i++)
+        STORE(listeners[i], events >> i & 1 ? listeners[i] | bit : listeners[i] & ~bit, SEQ_CST);
+    bool watches = events && subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED;
+    STORE(watchers, watches ? watchers | bit : watchers & ~bit, RELEASE);
+}
+
+static void replay_objects(reltap_subscription *subscription)
+{
+    for (const struct object *object = objects_first(); object; object = object->next)
+        dispatch_among(&(reltap_event){.type = RELTAP_EVENT_LOAD,
+                                       .cause = RELTAP_CAUSE_LOADER,
+                                       .flags = RELTAP_FLAG_REPLAYED,
+                                       .address = object->shown.address,
+                                       .length = object->shown.length},
+                       1ULL << subscription->shown.index);
+}
+
+static int start(void *argument)
+{
+    static uint32_t age;
+    struct request *request = argument;
+    const reltap_subscribe_options *options = &request->options;
+    if (!debug_block.subscriptions)
+        list_places();
+    reltap_subscription *s = subscriptions;
+    while (s < subscriptions + MAX_SUBSCRIPTIONS && s->taken)
+        s++;
+    if (s == subscriptions + MAX_SUBSCRIPTIONS)
+        return fail(ENOSPC, "the process has %d subscriptions already", MAX_SUBSCRIPTIONS);
+
+    s->taken = true;
+    s->shown.owner = request->session->name;
+    s->shown.callback = options->callback;
+    s->shown.flags = options->flags;
+    s->shown.priority = options->priority;
+    s->data = options->data;
+    s->sources = request->session->sources;
+    STORE(s->rank, options->priority * (1LL << 32) + age++, RELAXED);
+    watches_open(s, !(options->flags & RELTAP_SUBSCRIBE_WATCHED));
+    ADD(statistics.subscriptions, 1, RELAXED);
+    request->subscription = s;
+    if (request->out)
+        *request->out = s;
+    set_events(s, s->sources ? options->events : 0);
+    int result = demand_update();
+    if (!result)
+        replay_objects(s);
+    return result;
+}
+
+static int stop(void *subscription)
+{
+    watches_close(subscription);
+    set_events(subscription, 0);
+    demand_update();
+    return 0;
+}
+
+static void end_subscription(struct owned *owned)
+{
+    reltap_subscription *subscription = CONTAINER(owned, reltap_subscription, owned);
+    bool unfenced = subscription->shown.events & ALLOCATION_EVENTS;
+    patcher_run(stop, subscription);
+    if (unfenced && !thread_is_alone())
+        sys_barrier();
+    dispatch_wait(subscription);
+    patcher_lock();
+    subscription->taken = false;
+    ADD(statistics.subscriptions, -1, RELAXED);
+    patcher_unlock();
+}
+
+static int check_options(const reltap_subscribe_options *options)
+{
+    if (!options->callback)
+        return fail_with(EINVAL, "reltap_subscribe: the options have no callback");
+    if (!options->events || options->events & ~ALL_EVENTS)
+        return fail(EINVAL, "reltap_subscribe: events is %#x: give one or more of the bits %#x",
+                    options->events, ALL_EVENTS);
+    if (options->flags & ~RELTAP_SUBSCRIBE_WATCHED)
+        return fail(EINVAL, "reltap_subscribe: flags %#x are not known", options->flags);
+    return 0;
+}
+
+int reltap_subscribe(reltap_session *session, const reltap_subscribe_options *options,
+                     reltap_subscription **subscription)
+{
+    struct request request = {.session = session, .out = subscription};
+    int result = check_call(session, __func__);
+    if (!result)
+        result = struct_read(&request.options, sizeof request.options, options,
+                             "reltap_subscribe_options");
+    if (!result)
+        result = check_options(&request.options);
+    if (!result)
+        result = patcher_run(start, &request);
+    if (!result) {
+        session_own(session, &request.subscription->owned, end_subscription);
+        demand_log(session);
+    } else if (request.subscription) {
+        end_subscription(&request.subscription->owned);
+        if (subscription)
+            *subscription = NULL;
+    }
+    return result;
+}
+
+int reltap_unsubscribe(reltap_subscription *subscription)
+{
+    int result = check_call(subscription, __func__);
+    return result ? result : session_end(&subscription->owned);
+}

@@ -1,0 +1,114 @@
+#include "monitor/events/watch.h"
+
+#include "base/debug.h"
+#include "base/error.h"
+#include "monitor/sources/kernel.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct range_pool pool;
+static struct range whole = {.end = UINTPTR_MAX, .reach = UINTPTR_MAX, .highest = UINTPTR_MAX};
+
+void watch_lock(void)
+{
+    pthread_mutex_lock(&mutex);
+}
+
+void watch_unlock(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
+
+static void count(reltap_subscription *subscription, int change)
+{
+    subscription->shown.watches += change;
+    STORE(statistics.watches, statistics.watches + change, RELAXED);
+    STORE(statistics.watch_bytes, pool.bytes, RELAXED);
+}
+
+static void remove_watch(reltap_subscription *subscription, struct range *node)
+{
+    uintptr_t start = node->start, end = node->end;
+    bool registered = node->value;
+    ranges_remove(&subscription->watches, &pool, node);
+    count(subscription, -1);
+    if (registered)
+        kernel_unwatch(start, end);
+}
+
+void watches_open(reltap_subscription *subscription, bool everything)
+{
+    STORE(subscription->watches.root, everything ? &whole : NULL, RELEASE);
+}
+
+void watches_close(reltap_subscription *subscription)
+{
+    watch_lock();
+    for (struct range *root; (root = subscription->watches.root) && root != &whole;)
+        remove_watch(subscription, root);
+    watch_unlock();
+}
+
+bool watches_visit(uintptr_t start, uintptr_t end, range_fn *visit, void *argument)
+{
+    bool steady = true;
+    for (uint64_t set = LOAD(watchers, ACQUIRE); set; set &= set - 1)
+        steady &= ranges_visit(&first_of(set)->watches, start, end, visit, argument);
+    return steady;
+}
+
+static int check_watch(const reltap_subscription *subscription, const void *address,
+                       uint64_t length, const char *function)
+{
+    int result = check_call(subscription, function);
+    if (result)
+        return result;
+    if (!(subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED))
+        return fail(EINVAL, "%s: the subscription is not RELTAP_SUBSCRIBE_WATCHED", function);
+    uintptr_t start = (uintptr_t)address, end = page_end(start, length);
+    if (!length || end <= start || end - start < length)
+        return fail(EINVAL, "%s: the range at %p is empty or wraps around", function, address);
+    return 0;
+}
+
+int reltap_watch(reltap_subscription *subscription, const void *address, uint64_t length)
+{
+    int result = check_watch(subscription, address, length, __func__);
+    if (result)
+        return result;
+    watch_lock();
+    struct range *node = ranges_add(&subscription->watches, &pool, page_down((uintptr_t)address),
+                                    page_end((uintptr_t)address, length));
+    if (node) {
+        if (!node->count)
+            count(subscription, 1);
+        node->count += node->count < UINT32_MAX; /* one that saturates lasts for good */
+        result = kernel_watch(node) ? 0 : RELTAP_WATCH_PARTIAL;
+    }
+    watch_unlock();
+    return node ? result : fail_with(ENOMEM, "reltap_watch: no memory for another range");
+}
+
+int reltap_unwatch(reltap_subscription *subscription, const void *address, uint64_t length)
+{
+    int result = check_watch(subscription, address, length, __func__);
+    if (result)
+        return result;
+    watch_lock();
+    struct range *node = ranges_find(&subscription->watches, page_down((uintptr_t)address),
+                                     page_end((uintptr_t)address, length));
+    if (node && node->count < UINT32_MAX && !--node->count)
+        remove_watch(subscription, node);
+    watch_unlock();
+    return node ? 0 : fail_with(ENOENT, "reltap_unwatch: no watch has exactly those pages");
+}
+
+int reltap_sync(reltap_session *session)
+{
+    int result = check_call(session, __func__);
+    if (!result)
+        kernel_sync();
+    return result;
+}

@@ -1,0 +1,34 @@
+/* Running just the sources and hooks that subscriptions and other users need. All but demand_log
+ * need patcher_run. */
+#ifndef MONITOR_HOST_DEMAND_H
+#define MONITOR_HOST_DEMAND_H
+
+#include "monitor/host/session.h"
+
+#include <stdbool.h>
+
+/* What is known of the process and its sources, as of the last update. */
+struct conditions {
+    bool releases;         /* someone listens to them */
+    bool site;             /* every site is redirected, or its function is another hooker's */
+    bool freed;            /* freed blocks are reported */
+    bool go;               /* a Go runtime is loaded */
+    const char *refuser;   /* an object whose slots could not be patched */
+    const char *no_site;   /* why `site` is false */
+    const char *no_kernel; /* why the kernel source is not running */
+};
+const struct conditions *demand_conditions(void);
+
+/* Call after any change to the subscriptions or the hooks. */
+int demand_update(void);
+
+/* Counts in or out a user of hooks, whose session asked for `sources`. */
+void demand_count_hook(unsigned sources, int change);
+
+/* The self-test has disproved the site source. Fall back until libc's code changes again. */
+void demand_distrust_sites(void);
+
+/* Warns of anything that was denied. */
+void demand_log(const reltap_session *session);
+
+#endif

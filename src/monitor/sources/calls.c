@@ -1,0 +1,309 @@
+#include "monitor/sources/calls.h"
+
+#include "monitor/events/dispatch.h"
+#include "monitor/sources/files.h"
+#include "monitor/sources/kernel.h"
+#include "monitor/sources/maps.h"
+
+#include <limits.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
+
+/* Numbers that older headers lack. They are the same on every CPU. */
+enum {
+    REMAP_KEEP_OLD = 4, /* MREMAP_DONTUNMAP */
+    ADVICE_POPULATE_WRITE = 23,
+    ADVICE_DONTNEED_LOCKED = 24,
+    ADVICE_COLLAPSE = 25,
+    ADVICE_GUARD_INSTALL = 102,
+    ADVICE_GUARD_REMOVE = 103
+};
+
+/* No CPU has a hugetlb page smaller than this many ordinary ones. */
+#define SMALLEST_HUGE_PAGE (16 * page_size())
+
+bool call_is_memory(long number)
+{
+    switch (number) {
+    case SYS_mmap:
+    case SYS_munmap:
+    case SYS_mremap:
+    case SYS_madvise:
+    case CALL_PROCESS_MADVISE:
+    case SYS_brk:
+    case SYS_shmat:
+    case SYS_shmdt:
+    case SYS_remap_file_pages:
+    case SYS_truncate:
+    case SYS_ftruncate:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void announce(const struct call *call, uint32_t type, uintptr_t start, uintptr_t end,
+                     uint16_t cause, uint32_t flags)
+{
+    if (start < end)
+        dispatch(&(reltap_event){.type = type,
+                                 .cause = cause,
+                                 .source = call->source,
+                                 .flags = flags | RELTAP_FLAG_IN_ALLOCATOR,
+                                 .address = (void *)start,
+                                 .length = end - start,
+                                 .caller = call->caller});
+}
+
+void call_releases(const struct call *call, uintptr_t start, uintptr_t end, uint16_t cause,
+                   uint32_t flags)
+{
+    announce(call, RELTAP_EVENT_RELEASE, start, end, cause, flags);
+}
+
+void call_releases_unknown(const struct call *call, uintptr_t start, uint16_t cause)
+{
+    call_releases(call, start, page_down(UINTPTR_MAX), cause, RELTAP_FLAG_CONSERVATIVE);
+}
+
+/* The kernel source would report the range again, slowly, and make a growing mremap fail. */
+static void take_from_kernel(struct call *call, uintptr_t start, uintptr_t end)
+{
+    if (start >= end || !kernel_is_running())
+        return;
+    kernel_suspend(start, end);
+    call->low = !call->high || start < call->low ? start : call->low;
+    call->high = end > call->high ? end : call->high;
+}
+
+/* The kernel refuses a start that is not a page's, and a range that wraps. */
+static void release(struct call *call, uintptr_t start, uint64_t length, uint16_t cause,
+                    uint32_t flags)
+{
+    uintptr_t end = start + page_up(length);
+    if (start & page_mask)
+        return;
+    take_from_kernel(call, start, end);
+    call_releases(call, start, end, cause, flags);
+}
+
+static uint64_t round_up(uint64_t length, uint64_t unit)
+{
+    return unit ? (length + unit - 1) & ~(unit - 1) : length;
+}
+
+/* Without knowing the page size, which costs system calls, rules out most lengths. */
+static bool may_round_to_huge(uintptr_t address)
+{
+    return address % SMALLEST_HUGE_PAGE == 0;
+}
+
+static uint64_t mapped_length(const long *a)
+{
+    int flags = (int)a[3];
+    struct statfs system = {0};
+    if (flags & MAP_ANONYMOUS) {
+        unsigned shift = (unsigned)flags >> MAP_HUGE_SHIFT;
+        if (flags & MAP_HUGETLB)
+            return round_up(a[1], shift ? 1ULL << shift : maps_huge_page_size());
+    } else if (flags & MAP_FIXED && may_round_to_huge(a[0]) &&
+               !sys2(SYS_fstatfs, (int)a[4], (long)&system) && system.f_type == HUGETLBFS_MAGIC) {
+        return round_up(a[1], system.f_bsize);
+    }
+    return a[1];
+}
+
+static void before_mmap(struct call *call)
+{
+    const long *a = call->arguments;
+    call->length = mapped_length(a);
+    if ((a[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED)
+        release(call, a[0], call->length, RELTAP_CAUSE_MMAP, 0);
+}
+
+static void before_mremap(struct call *call)
+{
+    const long *a = call->arguments;
+    uintptr_t old = a[0], unit = page_size();
+    int flags = (int)a[3];
+    /* A hugetlb mapping cannot grow, and its lengths are rounded up to its pages. */
+    if (may_round_to_huge(old) && (uint64_t)a[2] <= round_up(a[1], 1 << 30) &&
+        (flags & MREMAP_FIXED || (uint64_t)a[2] < (uint64_t)a[1]))
+        unit = maps_page_size(old);
+    uint64_t before = round_up(a[1], unit), after = round_up(a[2], unit);
+    if (!after)
+        return;
+    call->length = after;
+    if (flags & (MREMAP_FIXED | REMAP_KEEP_OLD)) {
+        release(call, old, before, RELTAP_CAUSE_MREMAP, 0);
+        if (flags & MREMAP_FIXED)
+            release(call, a[4], after, RELTAP_CAUSE_MREMAP, 0);
+    } else if (after > before && flags & MREMAP_MAYMOVE) {
+        release(call, old, before, RELTAP_CAUSE_MREMAP, RELTAP_FLAG_CONSERVATIVE);
+    } else {
+        call->old_end = old + before;
+        if (after < before)
+            release(call, old + after, before - after, RELTAP_CAUSE_MREMAP, 0);
+        else
+            take_from_kernel(call, old, old + before);
+    }
+}
+
+/* The advice that leaves a pinned page where it is. Any other is taken to destroy. */
+static bool is_harmless(int advice)
+{
+    return (advice >= MADV_NORMAL && advice <= MADV_WILLNEED) ||
+           (advice >= MADV_DONTFORK && advice <= ADVICE_POPULATE_WRITE) ||
+           advice == ADVICE_COLLAPSE || advice == ADVICE_GUARD_REMOVE;
+}
+
+static void advise(struct call *call, uintptr_t start, uint64_t length, int advice)
+{
+    bool known = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
+                 advice == ADVICE_DONTNEED_LOCKED || advice == ADVICE_GUARD_INSTALL;
+    release(call, start, length, RELTAP_CAUSE_MADVISE, known ? 0 : RELTAP_FLAG_CONSERVATIVE);
+    if (advice == MADV_REMOVE && !(start & page_mask))
+        files_removing(call, start, start + page_up(length));
+}
+
+static void before_process_madvise(struct call *call)
+{
+    const long *a = call->arguments;
+    const struct iovec *ranges = (const struct iovec *)a[1];
+    /* The kernel takes destructive advice only for the caller. Ask it, with no ranges. */
+    if (is_harmless((int)a[3]) || (size_t)a[2] > IOV_MAX ||
+        sys6(CALL_PROCESS_MADVISE, a[0], 0, 0, a[3], a[4], 0))
+        return;
+    for (size_t i = 0; i < (size_t)a[2]; i++) {
+        if (!sys_readable(&ranges[i].iov_base) || !sys_readable(&ranges[i].iov_len))
+            return;
+        advise(call, (uintptr_t)ranges[i].iov_base, ranges[i].iov_len, (int)a[3]);
+    }
+}
+
+static uintptr_t current_break(void)
+{
+    return page_up(sys2(SYS_brk, 0, 0));
+}
+
+static void before_brk(struct call *call)
+{
+    static uintptr_t lowest;
+    uintptr_t wanted = call->arguments[0];
+    call->old_end = current_break();
+    if (!wanted || page_up(wanted) >= call->old_end)
+        return;
+    if (!LOAD(lowest, RELAXED))
+        STORE(lowest, maps_first_break(), RELAXED);
+    if (wanted >= LOAD(lowest, RELAXED))
+        release(call, page_up(wanted), call->old_end - page_up(wanted), RELTAP_CAUSE_BRK, 0);
+}
+
+/* The mappings of the System V segment that is attached at `base`, which mprotect may have split
+ * and munmap may have left holes in. */
+struct segment {
+    struct call *call; /* NULL to only measure */
+    uintptr_t base, end;
+    uint64_t inode;
+};
+
+static bool visit_segment(const struct mapping *mapping, void *argument)
+{
+    struct segment *segment = argument;
+    bool is_part = mapping->start >= segment->base &&
+                   mapping->start - segment->base == mapping->offset &&
+                   !strncmp(mapping->path, "/SYSV", 5);
+    if (is_part && (!segment->end || mapping->inode == segment->inode)) {
+        segment->inode = mapping->inode;
+        segment->end = mapping->end;
+        if (segment->call)
+            release(segment->call, mapping->start, mapping->end - mapping->start,
+                    RELTAP_CAUSE_SHMDT, 0);
+    }
+    return true;
+}
+
+/* IPC_STAT gives the size asked for, which hugetlb rounds up. Attaching elsewhere shows to what. */
+static uint64_t segment_length(int id, bool may_be_huge)
+{
+    struct shmid_ds status = {0};
+    long at = may_be_huge ? sys3(SYS_shmat, id, 0, SHM_RDONLY) : -1;
+    if (!sys_failed(at)) {
+        struct segment segment = {.base = at};
+        maps_each(visit_segment, &segment);
+        sys2(SYS_shmdt, at, 0);
+        if (segment.end)
+            return segment.end - segment.base;
+    }
+    return sys3(SYS_shmctl, id, IPC_STAT, (long)&status) ? 0 : status.shm_segsz;
+}
+
+static void before_shmat(struct call *call)
+{
+    const long *a = call->arguments;
+    uintptr_t start = a[2] & SHM_RND ? page_down(a[1]) : (uintptr_t)a[1];
+    if (a[2] & SHM_REMAP && start) {
+        call->length = segment_length((int)a[0], may_round_to_huge(start));
+        release(call, start, call->length, RELTAP_CAUSE_SHMAT, 0);
+    }
+}
+
+void call_before(struct call *call)
+{
+    const long *a = call->arguments;
+    switch (call->number) {
+    case SYS_munmap:
+        return release(call, a[0], a[1], RELTAP_CAUSE_MUNMAP, 0);
+    case SYS_madvise:
+        if (!is_harmless((int)a[2]))
+            advise(call, a[0], a[1], (int)a[2]);
+        return;
+    case SYS_mmap:
+        return before_mmap(call);
+    case SYS_mremap:
+        return before_mremap(call);
+    case SYS_brk:
+        return before_brk(call);
+    case CALL_PROCESS_MADVISE:
+        return before_process_madvise(call);
+    case SYS_shmat:
+        return before_shmat(call);
+    case SYS_shmdt:
+        if (!maps_each(visit_segment, &(struct segment){.call = call, .base = a[0]}))
+            call_releases_unknown(call, page_down(a[0]), RELTAP_CAUSE_SHMDT);
+        return;
+    case SYS_remap_file_pages:
+        return release(call, page_down(a[0]), page_down(a[1]), RELTAP_CAUSE_REMAP_FILE_PAGES, 0);
+    default:
+        return files_before(call);
+    }
+}
+
+static void announce_map(const struct call *call, uintptr_t address)
+{
+    uintptr_t start = call->old_end ? call->old_end : address;
+    uintptr_t end = page_end(address, call->length);
+    if (call->number == SYS_mmap) {
+        announce(call, RELTAP_EVENT_MAP, start, end, RELTAP_CAUSE_MMAP, 0);
+    } else if (call->number == SYS_mremap) {
+        announce(call, RELTAP_EVENT_MAP, start, end, RELTAP_CAUSE_MREMAP, 0);
+    } else if (call->number == SYS_brk) {
+        announce(call, RELTAP_EVENT_MAP, start, current_break(), RELTAP_CAUSE_BRK, 0);
+    } else if (call->number == SYS_shmat) {
+        if (!call->length)
+            end = page_end(address, segment_length((int)call->arguments[0], false));
+        announce(call, RELTAP_EVENT_MAP, start, end, RELTAP_CAUSE_SHMAT, 0);
+    }
+}
+
+void call_after(struct call *call, long result)
+{
+    if (call->high && (call->number != SYS_munmap || result))
+        kernel_resume(call->low, call->high);
+    if (!sys_failed(result) && listeners_to(RELTAP_EVENT_MAP))
+        announce_map(call, result);
+}

@@ -1,0 +1,157 @@
+#include "monitor/sources/maps.h"
+
+#include "base/sys.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+/* Calls `visit` for each line, cut to the buffer's size, until it returns false. Returns whether
+ * there were lines and none was lost. The buffer is small because a signal stack may be. */
+static bool each_line(const char *path, bool (*visit)(const char *, void *), void *argument)
+{
+    long file = sys3(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC), got = 0;
+    if (file < 0)
+        return false;
+    char buffer[1024] = "";
+    size_t held = 0;
+    bool any = false, more = true, skipping = false;
+    while (more) {
+        got = sys3(SYS_read, file, (long)(buffer + held), (long)(sizeof buffer - 1 - held));
+        if (got == -EINTR)
+            continue;
+        if (got <= 0)
+            break;
+        any = true;
+        held += (size_t)got;
+        char *line = buffer, *end;
+        for (; more && (end = memchr(line, '\n', held - (size_t)(line - buffer))); line = end + 1) {
+            *end = '\0';
+            more = skipping || visit(line, argument);
+            skipping = false;
+        }
+        held -= (size_t)(line - buffer);
+        memmove(buffer, line, held);
+        if (more && held == sizeof buffer - 1) {
+            more = skipping || visit(buffer, argument);
+            skipping = true;
+            held = 0;
+        }
+    }
+    sys2(SYS_close, file, 0);
+    return any && got >= 0;
+}
+
+/* Reads a number after any spaces, and moves past the character that ends it. */
+static uint64_t read_number(const char **at, unsigned base)
+{
+    uint64_t value = 0;
+    *at += strspn(*at, " ");
+    for (;; ++*at) {
+        unsigned digit = **at >= 'a' ? (unsigned)(**at - 'a') + 10 : (unsigned)(**at - '0');
+        if (digit >= base || (**at > '9' && **at < 'a'))
+            break;
+        value = value * base + digit;
+    }
+    *at += **at != '\0';
+    return value;
+}
+
+static bool read_mapping(const char *line, struct mapping *mapping)
+{
+    const char *first = line;
+    mapping->start = read_number(&line, 16);
+    if (line == first || line[-1] != '-')
+        return false;
+    mapping->end = read_number(&line, 16);
+    line += strcspn(line, " "); /* the permissions */
+    mapping->offset = read_number(&line, 16);
+    unsigned major = (unsigned)read_number(&line, 16), minor = (unsigned)read_number(&line, 16);
+    mapping->device = makedev(major, minor);
+    mapping->inode = read_number(&line, 10);
+    mapping->path = line + strspn(line, " ");
+    return true;
+}
+
+struct visitor {
+    bool (*visit)(const struct mapping *, void *);
+    void *argument;
+};
+
+static bool visit_line(const char *line, void *argument)
+{
+    const struct visitor *visitor = argument;
+    struct mapping mapping;
+    return !read_mapping(line, &mapping) || visitor->visit(&mapping, visitor->argument);
+}
+
+bool maps_each(bool (*visit)(const struct mapping *, void *), void *argument)
+{
+    /* The first is empty once the main thread has exited. */
+    struct visitor visitor = {visit, argument};
+    return each_line("/proc/self/maps", visit_line, &visitor) ||
+           each_line("/proc/thread-self/maps", visit_line, &visitor);
+}
+
+struct field {
+    const char *name;
+    uintptr_t address; /* if not 0, the field is that of the mapping that holds it */
+    bool elsewhere;
+    uintptr_t bytes;
+};
+
+static bool find_field(const char *line, void *argument)
+{
+    struct field *field = argument;
+    struct mapping mapping;
+    if (field->address && read_mapping(line, &mapping))
+        field->elsewhere = field->address < mapping.start || field->address >= mapping.end;
+    size_t length = strlen(field->name);
+    if (field->elsewhere || strncmp(line, field->name, length) != 0)
+        return true;
+    line += length;
+    field->bytes = read_number(&line, 10) * 1024;
+    return false;
+}
+
+static bool find_file_backed(const struct mapping *mapping, void *argument)
+{
+    struct field *field = argument;
+    field->elsewhere = field->address < mapping->start || !mapping->inode;
+    return mapping->end <= field->address;
+}
+
+uintptr_t maps_page_size(uintptr_t address)
+{
+    /* smaps walks every page table, so ask it only about what could be hugetlb. */
+    struct field field = {.name = "KernelPageSize:", .address = address};
+    if (maps_each(find_file_backed, &field) && !field.elsewhere)
+        each_line("/proc/self/smaps", find_field, &field);
+    return field.bytes > page_size() ? field.bytes : page_size();
+}
+
+uintptr_t maps_huge_page_size(void)
+{
+    struct field field = {.name = "Hugepagesize:"};
+    each_line("/proc/meminfo", find_field, &field);
+    return field.bytes;
+}
+
+static bool find_first_break(const char *line, void *value)
+{
+    enum { AFTER_NAME = 3, START_BRK = 47 }; /* field numbers in proc(5) */
+    line = strrchr(line, ')');
+    for (int field = AFTER_NAME; line && field <= START_BRK; field++)
+        line = strchr(line + 1, ' ');
+    if (line)
+        *(uintptr_t *)value = read_number(&line, 10);
+    return true;
+}
+
+uintptr_t maps_first_break(void)
+{
+    uintptr_t value = 0;
+    each_line("/proc/self/stat", find_first_break, &value);
+    return value;
+}

@@ -1,0 +1,28 @@
+/* Reading the process's mappings from /proc. Safe inside a release. */
+#ifndef MONITOR_SOURCES_MAPS_H
+#define MONITOR_SOURCES_MAPS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct mapping {
+    uintptr_t start, end;
+    uint64_t offset, inode;
+    dev_t device;
+    const char *path; /* perhaps cut short */
+};
+
+/* Calls `visit` for each mapping in order, until it returns false. False if they cannot be read. */
+bool maps_each(bool (*visit)(const struct mapping *, void *), void *argument);
+
+/* The size of the pages that back an address, which is larger than page_size() for hugetlb. */
+uintptr_t maps_page_size(uintptr_t address);
+
+/* The default size of a huge page, or 0 if it cannot be learned. */
+uintptr_t maps_huge_page_size(void);
+
+/* The lowest that the program break can be, or 0 if it cannot be learned. */
+uintptr_t maps_first_break(void);
+
+#endif

@@ -1,0 +1,51 @@
+#include "monitor/sources/site.h"
+
+#include "base/thread.h"
+#include "monitor/sources/calls.h"
+#include "patcher/sites.h"
+
+#include <stdio.h>
+
+static long on_site(const struct site *site, const long *arguments)
+{
+    /* A hook that leaves its report to us leaves its caller too. A signal handler's release may
+     * borrow the name, but is reported all the same. */
+    const struct thread *self = this_thread;
+    const void *caller = self ? self->caller : NULL;
+    struct call call = {.number = site->shown.number,
+                        .arguments = arguments,
+                        .caller = caller ? caller : site->shown.address,
+                        .source = caller ? RELTAP_SOURCE_RELOC : RELTAP_SOURCE_SITE};
+    if (caller)
+        this_thread->caller = NULL;
+    call_before(&call);
+    long result = site_call(site, arguments);
+    call_after(&call, result);
+    return result;
+}
+
+void site_set(bool wanted)
+{
+    sites_set_handler(wanted ? on_site : NULL, call_is_memory);
+}
+
+const char *site_shortfall(void)
+{
+    static const char *const used_by_libc[] = {"munmap", "mmap", "mremap", "madvise", "brk"};
+    static char message[96];
+    if (sites_problem())
+        return sites_problem();
+    if (!sites_hear_unloading())
+        return "the loader's munmap was not found";
+    for (const struct object *object = objects_first(); object; object = object->next) {
+        for (size_t i = 0; object_is_libc(object) && i < COUNT(used_by_libc); i++) {
+            const void *function = image_function_named(&object->image, used_by_libc[i]);
+            if (function && (site_serving(function) || sites_is_diverted(object, function)))
+                continue;
+            snprintf(message, sizeof message, "the system call in libc's %s was not found",
+                     used_by_libc[i]);
+            return message;
+        }
+    }
+    return NULL;
+}

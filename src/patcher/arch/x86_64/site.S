@@ -1,0 +1,84 @@
+/* Where a site's stub leads. It comes with the site in %r11 and the address to go on at in %rcx,
+ * the two registers that `syscall` clobbers. */
+#include <cet.h>
+
+#define RED_ZONE 128
+#define VECTOR_BYTES 832        /* the XSAVE area up to the end of the AVX state */
+#define XSAVE_HEADER 512
+#define SSE_AND_AVX 6
+
+    .text
+    .hidden arch_has_xsave
+    .globl arch_site_entry
+    .hidden arch_site_entry
+    .type arch_site_entry, @function
+    .balign 16
+arch_site_entry:
+    .cfi_startproc simple
+    .cfi_def_cfa %rsp, 0
+    .cfi_register %rip, %rcx
+    endbr64
+    lea -RED_ZONE(%rsp), %rsp
+    .cfi_adjust_cfa_offset RED_ZONE
+    push %rcx
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset %rip, 0
+    push %rbp
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset %rbp, 0
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    push %r9
+    push %r8
+    push %r10
+    push %rdx
+    push %rsi
+    push %rdi
+    mov %r11, %rdi
+    mov %rsp, %rsi
+    /* The flags need no saving: a compiler takes any inline assembly to clobber them. */
+    sub $VECTOR_BYTES, %rsp
+    and $-64, %rsp
+    cmpb $0, arch_has_xsave(%rip)
+    je 2f
+
+    xor %edx, %edx
+    .irp at, 0, 8, 16, 24, 32, 40, 48, 56
+    mov %rdx, XSAVE_HEADER + \at(%rsp)
+    .endr
+    mov $SSE_AND_AVX, %eax
+    xsave (%rsp)
+    call site_entered
+    mov %rax, %r11
+    mov $SSE_AND_AVX, %eax
+    xor %edx, %edx
+    xrstor (%rsp)
+    mov %r11, %rax
+
+1:  lea -48(%rbp), %rsp
+    pop %rdi
+    pop %rsi
+    pop %rdx
+    pop %r10
+    pop %r8
+    pop %r9
+    .cfi_remember_state
+    pop %rbp
+    .cfi_def_cfa %rsp, RED_ZONE + 8
+    .cfi_restore %rbp
+    pop %rcx
+    .cfi_adjust_cfa_offset -8
+    .cfi_register %rip, %rcx
+    lea RED_ZONE(%rsp), %rsp
+    .cfi_adjust_cfa_offset -RED_ZONE
+    notrack jmp *%rcx
+    .cfi_restore_state
+
+2:  fxsave (%rsp)
+    call site_entered
+    fxrstor (%rsp)
+    jmp 1b
+    .cfi_endproc
+    .size arch_site_entry, . - arch_site_entry
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,93 @@
+#include "patcher/dlsym.h"
+
+#include "patcher/lock.h"
+#include "patcher/patcher.h"
+#include "patcher/routes.h"
+#include "patcher/scope.h"
+#include "patcher/slots.h"
+
+#include <dlfcn.h>
+
+struct request {
+    void *handle;
+    struct query query;
+    const reltap_link *link;
+    const void *caller;
+    void *stub; /* the answer, if it is ours to give */
+};
+
+static void *ask_loader(const struct request *request)
+{
+    void *(*next)(void *, const char *, const char *) = (void *)request->link->next;
+    return next(request->handle, request->query.name, request->query.version);
+}
+
+/* For the two special handles the loader searches on behalf of its caller, which would be us. */
+static void *find(const struct request *request, const struct object *caller)
+{
+    if (request->handle == RTLD_NEXT)
+        return scope_find_next(caller, &request->query);
+    if (request->handle == RTLD_DEFAULT) {
+        void *function = scope_find(caller, &request->query);
+        ask_loader(request); /* which keeps the definer loaded, as the caller may count on */
+        return function;
+    }
+    void *address = ask_loader(request);
+    const struct object *definer = objects_at(address);
+    return definer && segments_flags_at(&definer->segments, address) & PF_X ? address : NULL;
+}
+
+static int answer(void *argument)
+{
+    struct request *request = argument;
+    bool special = request->handle == RTLD_DEFAULT || request->handle == RTLD_NEXT;
+    if (special || !objects_of(request->handle))
+        patcher_catch_up();
+    struct symbol *symbol = symbol_find(request->query.name);
+    if (!symbol || !objects_first() || symbol_flags(symbol) & HOOK_UNLISTED)
+        return 0;
+    const struct object *caller = objects_at(request->caller);
+    caller = caller ? caller : objects_first();
+    uint64_t chosen;
+    if (!symbol_wants(symbol, &caller->shown, &chosen))
+        return 0;
+    void *function = find(request, caller);
+    if (!function || slots_is_stand_in(symbol->name, function))
+        return 0;
+    /* An interposer that asks for the real function will pass on calls that were hooked already. */
+    if (!extent_holds(&caller->extent, function) &&
+        image_find(&caller->image, &(struct query){.name = symbol->name, .newest = true}))
+        return 0;
+    struct route *route = route_for(symbol, function, chosen);
+    request->stub = route ? (void *)route->shown.stub : NULL;
+    return 0;
+}
+
+static bool on_dlsym(long arguments[7], const reltap_link *link, void *caller)
+{
+    bool versioned = link->data;
+    struct request request = {
+        .handle = (void *)arguments[0],
+        .query = {.name = (const char *)arguments[1],
+                  .version = versioned ? (const char *)arguments[2] : NULL,
+                  .newest = true,
+                  .stand_in = true},
+        .link = link,
+        .caller = caller,
+    };
+    if (patcher_is_busy() || !request.query.name)
+        return false;
+    patcher_locked(answer, &request);
+    if (request.stub)
+        arguments[0] = (long)request.stub;
+    return request.stub;
+}
+
+int dlsym_set_hooks(bool wanted)
+{
+    static struct hook plain = {.symbol = "dlsym", BUILT_IN_HOOK(on_dlsym, HOOK_GATE)};
+    static struct hook versioned = {
+        .symbol = "dlvsym", BUILT_IN_HOOK(on_dlsym, HOOK_GATE), .data = &versioned};
+    int result = hook_set(&plain, wanted);
+    return result ? result : hook_set(&versioned, wanted);
+}

@@ -1,0 +1,10 @@
+/* Hooks on dlsym and dlvsym, so that the pointers they return are hooked as slots are. */
+#ifndef PATCHER_DLSYM_H
+#define PATCHER_DLSYM_H
+
+#include <stdbool.h>
+
+/* Needs patcher_locked. */
+int dlsym_set_hooks(bool wanted);
+
+#endif

@@ -1,0 +1,247 @@
+#include "patcher/image.h"
+
+#include "patcher/arch/arch.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+enum { VERSION_HIDDEN = 0x8000, DLINFO_PHDR = 11 /* RTLD_DI_PHDR, from glibc 2.36 */ };
+
+bool segments_read(struct segments *segments, struct link_map *map)
+{
+    segments->bias = map->l_addr;
+    int count = dlinfo(map, DLINFO_PHDR, &segments->headers);
+    Dl_info info;
+    if (count <= 0 && dladdr(map->l_ld, &info) && !memcmp(info.dli_fbase, ELFMAG, SELFMAG)) {
+        const Elf64_Ehdr *header = info.dli_fbase;
+        segments->headers = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
+        count = header->e_phnum;
+        dlerror();
+    }
+    segments->count = count > 0 ? (size_t)count : 0;
+    return count > 0;
+}
+
+const Elf64_Phdr *segments_find(const struct segments *segments, uint32_t type)
+{
+    for (size_t i = 0; i < segments->count; i++)
+        if (segments->headers[i].p_type == type)
+            return &segments->headers[i];
+    return NULL;
+}
+
+struct extent segment_extent(const struct segments *segments, const Elf64_Phdr *header)
+{
+    uintptr_t start = segments->bias + header->p_vaddr;
+    return (struct extent){start, start + header->p_memsz};
+}
+
+uint32_t segments_flags_at(const struct segments *segments, const void *address)
+{
+    for (size_t i = 0; i < segments->count; i++) {
+        struct extent extent = segment_extent(segments, &segments->headers[i]);
+        if (segments->headers[i].p_type == PT_LOAD && extent_holds(&extent, address))
+            return segments->headers[i].p_flags;
+    }
+    return 0;
+}
+
+const uint8_t *segments_function_at(const struct segments *segments, const void *code)
+{
+    /* Version 1, with the encodings that every linker uses: 32-bit offsets from the table. */
+    static const uint8_t known[] = {1, 0x1b, 0x03, 0x3b};
+    const Elf64_Phdr *header = segments_find(segments, PT_GNU_EH_FRAME);
+    if (!header || header->p_memsz < 12)
+        return NULL;
+    const struct {
+        uint8_t format[4];
+        int32_t frames;
+        uint32_t count;
+        struct {
+            int32_t function, entry;
+        } rows[];
+    } *table = (const void *)segment_extent(segments, header).start;
+    if (memcmp(table->format, known, sizeof known) != 0)
+        return NULL;
+    size_t low = 0, high = table->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if ((intptr_t)table + table->rows[middle].function <= (intptr_t)code)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? (const uint8_t *)((intptr_t)table + table->rows[low - 1].function) : NULL;
+}
+
+static bool notes_have(struct extent notes, size_t alignment, const char *owner)
+{
+    size_t mask = alignment == 8 ? 7 : 3, length = strlen(owner) + 1;
+    for (uintptr_t at = notes.start; at + sizeof(Elf64_Nhdr) + length <= notes.end;) {
+        const Elf64_Nhdr *note = (const Elf64_Nhdr *)at;
+        if (note->n_namesz >= length && !memcmp(note + 1, owner, length))
+            return true;
+        at = (at + sizeof *note + note->n_namesz + mask) & ~mask;
+        at = (at + note->n_descsz + mask) & ~mask;
+    }
+    return false;
+}
+
+bool segments_have_note(const struct segments *segments, const char *owner)
+{
+    for (size_t i = 0; i < segments->count; i++) {
+        const Elf64_Phdr *header = &segments->headers[i];
+        struct extent notes = segment_extent(segments, header);
+        if (header->p_type == PT_NOTE && segments_flags_at(segments, (void *)notes.start) &&
+            notes_have(notes, header->p_align, owner))
+            return true;
+    }
+    return false;
+}
+
+/* The loader relocates some entries in place, and none where the section is read-only. */
+static const void *pointer(const struct link_map *map, uintptr_t value)
+{
+    return (const void *)(value && value < map->l_addr ? value + map->l_addr : value);
+}
+
+static struct relocations table(const Elf64_Rela *first, size_t bytes, size_t skip)
+{
+    size_t count = bytes / sizeof *first;
+    if (!first || skip > count)
+        return (struct relocations){NULL, NULL};
+    return (struct relocations){first + skip, first + count};
+}
+
+void image_read(struct image *image, const struct link_map *map)
+{
+    uintptr_t tag[DT_NUM] = {0}, version_tag[DT_VERSIONTAGNUM] = {0}, gnu_hash = 0;
+    for (const Elf64_Dyn *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+        if ((uint64_t)entry->d_tag < DT_NUM)
+            tag[entry->d_tag] = entry->d_un.d_val;
+        else if ((uint64_t)DT_VERSIONTAGIDX(entry->d_tag) < DT_VERSIONTAGNUM)
+            version_tag[DT_VERSIONTAGIDX(entry->d_tag)] = entry->d_un.d_val;
+        else if (entry->d_tag == DT_GNU_HASH)
+            gnu_hash = entry->d_un.d_val;
+    }
+    const char *strings = pointer(map, tag[DT_STRTAB]);
+    *image = (struct image){
+        .bias = map->l_addr,
+        .symbols = pointer(map, tag[DT_SYMTAB]),
+        .strings = strings,
+        .gnu_hash = pointer(map, gnu_hash),
+        .hash = pointer(map, tag[DT_HASH]),
+        .versions = pointer(map, version_tag[DT_VERSIONTAGIDX(DT_VERSYM)]),
+        .defined = pointer(map, version_tag[DT_VERSIONTAGIDX(DT_VERDEF)]),
+        .needed = pointer(map, version_tag[DT_VERSIONTAGIDX(DT_VERNEED)]),
+        .plt = table(pointer(map, tag[DT_JMPREL]), tag[DT_PLTRELSZ], 0),
+        .data = table(pointer(map, tag[DT_RELA]), tag[DT_RELASZ],
+                      version_tag[DT_VERSIONTAGIDX(DT_RELACOUNT)]),
+        .soname = strings && tag[DT_SONAME] ? strings + tag[DT_SONAME] : "",
+        .has_init = tag[DT_INIT] != 0,
+    };
+}
+
+/* Version records are chained by offsets, and 0 ends a chain. */
+static const void *follow(const void *record, Elf64_Word offset)
+{
+    return offset ? (const char *)record + offset : NULL;
+}
+
+const char *image_version(const struct image *image, size_t symbol)
+{
+    unsigned index = image->versions ? image->versions[symbol] & ~VERSION_HIDDEN : 0;
+    if (index <= VER_NDX_GLOBAL)
+        return NULL;
+    for (const Elf64_Verneed *file = image->needed; file; file = follow(file, file->vn_next))
+        for (const Elf64_Vernaux *v = follow(file, file->vn_aux); v; v = follow(v, v->vna_next))
+            if ((v->vna_other & ~VERSION_HIDDEN) == index)
+                return image->strings + v->vna_name;
+    for (const Elf64_Verdef *v = image->defined; v; v = follow(v, v->vd_next)) {
+        const Elf64_Verdaux *name = follow(v, v->vd_aux);
+        if ((v->vd_ndx & ~VERSION_HIDDEN) == index && name)
+            return image->strings + name->vda_name;
+    }
+    return NULL;
+}
+
+/* Whether a symbol answers the query. One that only answers for want of a better, because it is
+ * the default version of a name asked for without one, goes in *fallback. */
+static bool answers(const struct image *image, const struct query *query, size_t index,
+                    const Elf64_Sym **fallback)
+{
+    const Elf64_Sym *symbol = &image->symbols[index];
+    if (!symbol->st_value || (symbol->st_shndx == SHN_UNDEF && !query->stand_in) ||
+        ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ||
+        strcmp(image->strings + symbol->st_name, query->name) != 0)
+        return false;
+    if (!image->versions)
+        return true;
+    bool hidden = image->versions[index] & VERSION_HIDDEN;
+    if (query->version) {
+        const char *version = image_version(image, index);
+        return version ? !strcmp(version, query->version) : !hidden && !query->newest;
+    }
+    /* Index 2 is an object's oldest version, which is what an unversioned relocation gets. */
+    if ((image->versions[index] & ~VERSION_HIDDEN) < (query->newest ? 2 : 3))
+        return true;
+    if (!hidden)
+        *fallback = symbol;
+    return false;
+}
+
+static const Elf64_Sym *find_by_gnu_hash(const struct image *image, const struct query *query)
+{
+    uint32_t hash = 5381;
+    for (const char *c = query->name; *c; c++)
+        hash = hash * 33 + (unsigned char)*c;
+    uint32_t bucket_count = image->gnu_hash[0], first = image->gnu_hash[1];
+    const uint32_t *buckets = image->gnu_hash + 4 + 2 * (size_t)image->gnu_hash[2];
+    const uint32_t *chain = buckets + bucket_count;
+    const Elf64_Sym *fallback = NULL;
+    for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index; index++) {
+        uint32_t entry = chain[index - first];
+        if ((entry | 1) == (hash | 1) && answers(image, query, index, &fallback))
+            return &image->symbols[index];
+        if (entry & 1)
+            break;
+    }
+    return fallback;
+}
+
+static const Elf64_Sym *find_by_elf_hash(const struct image *image, const struct query *query)
+{
+    uint32_t hash = 0, bucket_count = image->hash[0];
+    for (const char *c = query->name; *c; c++) {
+        hash = (hash << 4) + (unsigned char)*c;
+        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    const uint32_t *buckets = image->hash + 2, *chain = buckets + bucket_count;
+    const Elf64_Sym *fallback = NULL;
+    for (uint32_t i = bucket_count ? buckets[hash % bucket_count] : 0; i; i = chain[i])
+        if (answers(image, query, i, &fallback))
+            return &image->symbols[i];
+    return fallback;
+}
+
+const Elf64_Sym *image_find(const struct image *image, const struct query *query)
+{
+    if (image->gnu_hash)
+        return find_by_gnu_hash(image, query);
+    return image->hash ? find_by_elf_hash(image, query) : NULL;
+}
+
+void *image_function(const struct image *image, const Elf64_Sym *symbol)
+{
+    if (!symbol)
+        return NULL;
+    void *address = (void *)(image->bias + symbol->st_value);
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+        return arch_resolve_ifunc(address);
+    return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? address : NULL;
+}
+
+void *image_function_named(const struct image *image, const char *name)
+{
+    return image_function(image, image_find(image, &(struct query){.name = name, .newest = true}));
+}

@@ -1,0 +1,79 @@
+/* Reading a loaded ELF object from memory. */
+#ifndef PATCHER_IMAGE_H
+#define PATCHER_IMAGE_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct extent {
+    uintptr_t start, end;
+};
+
+static inline bool extent_holds(const struct extent *extent, const void *address)
+{
+    return (uintptr_t)address - extent->start < extent->end - extent->start;
+}
+
+/* The program headers. */
+struct segments {
+    uintptr_t bias;
+    const Elf64_Phdr *headers;
+    size_t count;
+};
+
+bool segments_read(struct segments *segments, struct link_map *map);
+
+/* The first header of a type, or NULL. */
+const Elf64_Phdr *segments_find(const struct segments *segments, uint32_t type);
+
+struct extent segment_extent(const struct segments *segments, const Elf64_Phdr *header);
+
+/* The PF_ flags of the loaded segment that holds an address, or 0. */
+uint32_t segments_flags_at(const struct segments *segments, const void *address);
+
+/* By the unwind table, the last function that starts at or before `code`. NULL if not known. */
+const uint8_t *segments_function_at(const struct segments *segments, const void *code);
+
+bool segments_have_note(const struct segments *segments, const char *owner);
+
+struct relocations {
+    const Elf64_Rela *first, *end;
+};
+
+/* The dynamic section. */
+struct image {
+    uintptr_t bias;
+    const Elf64_Sym *symbols;
+    const char *strings;
+    const uint32_t *gnu_hash, *hash;
+    const Elf64_Half *versions;
+    const Elf64_Verdef *defined;
+    const Elf64_Verneed *needed;
+    struct relocations plt, data; /* `data` leaves out the relative ones where it can */
+    const char *soname;           /* "" if there is none */
+    bool has_init;
+};
+
+void image_read(struct image *image, const struct link_map *map);
+
+/* The version that a symbol is defined with or asked for in, or NULL. */
+const char *image_version(const struct image *image, size_t symbol);
+
+struct query {
+    const char *name;
+    const char *version; /* may be NULL */
+    bool newest;         /* with no version, choose as dlsym does, not as a relocation does */
+    bool stand_in;       /* also find the PLT entry that is a non-PIE program's function address */
+};
+
+const Elf64_Sym *image_find(const struct image *image, const struct query *query);
+
+/* The function that a symbol stands for, having asked its resolver if it is indirect. NULL for
+ * data, and for a NULL symbol. */
+void *image_function(const struct image *image, const Elf64_Sym *symbol);
+
+/* The same by name, in its default version. */
+void *image_function_named(const struct image *image, const char *name);
+
+#endif

@@ -1,0 +1,113 @@
+#include "patcher/lock.h"
+
+#include "base/error.h"
+#include "base/thread.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdio.h>
+
+struct job {
+    int (*function)(void *);
+    void *argument;
+    int result;
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static void *shim_handle;
+static struct shim *shim;
+
+void patcher_lock(void)
+{
+    if (!thread_self()->lock_depth++)
+        pthread_mutex_lock(&mutex);
+}
+
+void patcher_unlock(void)
+{
+    struct thread *self = thread_self();
+    if (self->lock_depth == 1)
+        pthread_mutex_unlock(&mutex);
+    self->lock_depth--;
+}
+
+bool patcher_is_busy(void)
+{
+    const struct thread *self = thread_self();
+    return self->lock_depth || self->job;
+}
+
+static void run_job(void)
+{
+    struct thread *self = thread_self();
+    struct job *job = self->job;
+    if (!job)
+        return;
+    int cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    patcher_lock();
+    self->job = NULL;
+    job->result = job->function(job->argument);
+    patcher_unlock();
+    pthread_setcancelstate(cancellation, NULL);
+}
+
+int patcher_locked(int (*function)(void *), void *argument)
+{
+    struct thread *self = thread_self();
+    struct job job = {function, argument, 0}, *outer = self->job;
+    int saved_errno = errno;
+    self->job = &job;
+    (void)dlsym(shim_handle, "reltap_shim_lock");
+    if (self->job)
+        job.result = fail_with(ENOTSUP, "dlsym did not run the shim's resolver: is it interposed?");
+    self->job = outer;
+    errno = saved_errno;
+    return job.result;
+}
+
+/* One that another copy has loaded, else the one beside us, else whichever the loader finds. */
+static void *open_shim(void)
+{
+    const int flags = RTLD_NOW | RTLD_GLOBAL;
+    char folder[PATH_MAX], path[PATH_MAX + sizeof SHIM_FILE];
+    void *handle = dlopen(SHIM_FILE, flags | RTLD_NOLOAD), *self;
+    Dl_info info;
+    if (!handle && dladdr1(&mutex, &info, &self, RTLD_DL_LINKMAP) &&
+        !dlinfo(self, RTLD_DI_ORIGIN, folder)) {
+        snprintf(path, sizeof path, "%s/%s", folder, SHIM_FILE);
+        handle = dlopen(path, flags);
+    }
+    return handle ? handle : dlopen(SHIM_FILE, flags);
+}
+
+int patcher_join(struct shim_copy *copy)
+{
+    if (patcher_shim())
+        return 0;
+    void *handle = open_shim();
+    struct shim *found = handle ? dlsym(handle, "reltap_shim") : NULL;
+    if (!found)
+        return fail(ENOENT, "cannot load " SHIM_FILE ", which belongs beside libreltap: %s",
+                    dlerror());
+    patcher_lock();
+    if (!shim) {
+        copy->locked = run_job;
+        copy->next = LOAD(found->copies, RELAXED);
+        while (!__atomic_compare_exchange_n(&found->copies, &copy->next, copy, true,
+                                            __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+            ;
+        shim_handle = handle;
+        STORE(shim, found, RELEASE);
+    }
+    patcher_unlock();
+    return 0;
+}
+
+struct shim *patcher_shim(void)
+{
+    return LOAD(shim, ACQUIRE);
+}

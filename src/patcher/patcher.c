@@ -1,0 +1,248 @@
+#include "patcher/patcher.h"
+
+#include "base/debug.h"
+#include "base/error.h"
+#include "patcher/dlsym.h"
+#include "patcher/lock.h"
+#include "patcher/routes.h"
+#include "patcher/sites.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+/* Why new objects are being looked for. */
+enum moment { AT_START, AT_RELRO, AT_INIT, AFTERWARDS };
+
+static const struct observer *observer; /* NULL while stopped */
+static bool any_unbound, unsettled;
+
+static void drop(struct object *object, bool gone)
+{
+    observer->unloaded(object, gone);
+    sites_forget(object);
+    slots_forget(object);
+    bool bound_to = routes_forget(&object->extent);
+    objects_remove(object);
+    for (struct object *o = objects_first(); bound_to && o; o = o->next) {
+        if (o->listed)
+            slots_unbind_dead(o);
+        any_unbound |= o->unbound;
+    }
+    unsettled = true;
+}
+
+static void drop_unlisted(void)
+{
+    for (struct object *object = objects_first(), *next; object; object = next) {
+        next = object->next;
+        if (!object->listed)
+            drop(object, true);
+    }
+}
+
+static bool is_late(const struct object *object, enum moment moment)
+{
+    /* Had its _init run, we would have heard of it then, unless it cannot see the shim. */
+    if (moment == AT_INIT)
+        return !object->image.has_init || object->shown.link_namespace;
+    return moment == AFTERWARDS;
+}
+
+static void take_in(enum moment moment, uintptr_t relro)
+{
+    bool blind = !sites_hear_unloading();
+    if (blind && moment != AT_RELRO) {
+        objects_mark_unloaded();
+        drop_unlisted();
+    }
+    struct object *before = objects_last();
+    objects_add_new(relro, blind);
+    struct object *first_new = before ? before->next : objects_first();
+    if (!first_new || moment == AT_START)
+        return;
+
+    bool retry = any_unbound, has_libc = false;
+    any_unbound = false;
+    for (struct object *o = objects_first(); retry && o != first_new; o = o->next) {
+        if (o->unbound)
+            slots_update(o, SLOTS_ALL);
+        any_unbound |= o->unbound;
+    }
+    for (struct object *o = first_new; o; o = o->next) {
+        slots_update(o, SLOTS_ALL);
+        any_unbound |= o->unbound;
+        has_libc |= object_is_libc(o);
+    }
+    if (has_libc)
+        sites_update();
+    for (struct object *o = first_new; o; o = o->next) {
+        ADD(statistics.late_objects, is_late(o, moment), RELAXED);
+        observer->loaded(o, is_late(o, moment));
+    }
+    unsettled = true;
+}
+
+static void settle(void)
+{
+    if (!unsettled)
+        return;
+    unsettled = false;
+    observer->settled();
+}
+
+void patcher_catch_up(void)
+{
+    if (!observer)
+        return;
+    take_in(AFTERWARDS, 0);
+    settle();
+}
+
+static int before_constructors(void *inside)
+{
+    if (!observer)
+        return 0;
+    /* Starting twice: it was unloaded unheard, and has come back to the same address. */
+    struct object *object = objects_at(inside);
+    if (object && object->started && !sites_hear_unloading()) {
+        objects_mark_unloaded();
+        object->listed = false;
+        drop_unlisted();
+    }
+    take_in(AT_INIT, 0);
+    if ((object = objects_at(inside)))
+        object->started = true;
+    settle();
+    return 0;
+}
+
+static void on_starting(const void *inside)
+{
+    if (LOAD(observer, RELAXED) && !patcher_is_busy())
+        patcher_locked(before_constructors, (void *)inside);
+}
+
+/* The loader makes these two calls with its lock held. */
+static void on_loader_call(long number, const long *arguments)
+{
+    if (number == SYS_mprotect && (arguments[2] != PROT_READ || patcher_is_busy()))
+        return;
+    int saved_errno = errno;
+    patcher_lock();
+    if (observer && number == SYS_mprotect)
+        take_in(AT_RELRO, (uintptr_t)arguments[0]);
+    struct object *object = number == SYS_munmap ? objects_at((void *)arguments[0]) : NULL;
+    if (observer && object && object->extent.start == (uintptr_t)arguments[0])
+        drop(object, false);
+    patcher_unlock();
+    errno = saved_errno;
+}
+
+static int catch_up(void *unused)
+{
+    patcher_catch_up();
+    return 0;
+}
+
+static int on_dlclose(void *handle, const reltap_link *link)
+{
+    int result = ((int (*)(void *))link->next)(handle);
+    if (!result && !patcher_is_busy())
+        patcher_locked(catch_up, NULL);
+    return result;
+}
+
+static int check_sites(void *unused)
+{
+    patcher_catch_up();
+    if (observer)
+        observer->disturbed(sites_update());
+    return 0;
+}
+
+/* Other hookers call mprotect on libc's code as they finish patching or restoring it. */
+static int on_mprotect(void *address, size_t length, int protection, const reltap_link *link)
+{
+    int result = ((int (*)(void *, size_t, int))link->next)(address, length, protection);
+    if (!result && protection & PROT_EXEC && !(protection & PROT_WRITE) &&
+        sites_lie_near(address, length) && !patcher_is_busy())
+        patcher_locked(check_sites, NULL);
+    return result;
+}
+
+static int set_own_hooks(bool wanted, bool sites)
+{
+    static struct hook dlclose_hook = {.symbol = "dlclose", BUILT_IN_HOOK(on_dlclose, 1)};
+    static struct hook mprotect_hook = {.symbol = "mprotect", BUILT_IN_HOOK(on_mprotect, 3)};
+    sites_set_loader_listener(sites ? on_loader_call : NULL);
+    int result = dlsym_set_hooks(wanted);
+    if (!result)
+        result = hook_set(&dlclose_hook, wanted);
+    return result ? result : hook_set(&mprotect_hook, sites);
+}
+
+int patcher_start(const struct observer *new_observer, bool sites)
+{
+    if (!observer) {
+        STORE(observer, new_observer, RELAXED);
+        take_in(AT_START, 0);
+    }
+    if (!objects_first())
+        return fail_with(ENOMEM, "no memory to list the loaded objects");
+    return set_own_hooks(true, sites);
+}
+
+int patcher_commit(enum slots_scope scope)
+{
+    bool changed = scope != SLOTS_CHANGED;
+    for (struct symbol *symbol = symbol_first(); symbol; symbol = symbol->next)
+        changed |= symbol->changed;
+    int outcome = 0;
+    for (struct object *object = objects_first(); changed && object; object = object->next) {
+        int result = slots_update(object, scope);
+        outcome = result ? result : outcome;
+        any_unbound |= object->unbound;
+    }
+    for (struct symbol *symbol = symbol_first(); symbol; symbol = symbol->next)
+        symbol->changed = false;
+    if (scope != SLOTS_CHANGED || sites_are_stale())
+        sites_update();
+    return outcome;
+}
+
+void patcher_stop(void)
+{
+    set_own_hooks(false, false);
+    patcher_commit(SLOTS_CHANGED);
+    for (struct object *object; (object = objects_last());) {
+        slots_forget(object);
+        objects_remove(object);
+    }
+    STORE(observer, NULL, RELAXED);
+}
+
+static void *beneath(const void *function)
+{
+    const struct route *route = route_at(function);
+    return route ? (void *)route->shown.original : NULL;
+}
+
+struct errand {
+    int (*function)(void *);
+    void *argument;
+};
+
+static int run_errand(void *argument)
+{
+    const struct errand *errand = argument;
+    patcher_catch_up();
+    return errand->function(errand->argument);
+}
+
+int patcher_run(int (*function)(void *), void *argument)
+{
+    static struct shim_copy copy = {
+        .size = sizeof copy, .starting = on_starting, .beneath = beneath};
+    int result = patcher_join(&copy);
+    return result ? result : patcher_locked(run_errand, &(struct errand){function, argument});
+}

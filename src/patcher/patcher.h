@@ -1,0 +1,44 @@
+/* Keeps every loaded object patched as objects come and go.
+ *
+ * A new object is caught at the first of three points: the loader's mprotect of its RELRO, if
+ * sites may be written; its call of __gmon_start__; or, late, the next dlsym, dlclose or change
+ * of hooks. All but patcher_run need its locks. */
+#ifndef PATCHER_PATCHER_H
+#define PATCHER_PATCHER_H
+
+#include "patcher/objects.h"
+#include "patcher/slots.h"
+
+/* The fields of one of the library's own hooks that runs last, and that dlsym does not show. */
+#define BUILT_IN_HOOK(hook_function, hook_words)                         \
+    .function = (reltap_function)(hook_function), .words = (hook_words), \
+    .priority = PRIORITY_LAST, .flags = HOOK_UNLISTED, .owner = "reltap"
+
+/* All are called with the locks held. */
+struct observer {
+    void (*loaded)(const struct object *object, bool late);
+    /* `gone` if its memory is unmapped already. */
+    void (*unloaded)(const struct object *object, bool gone);
+    /* After objects have come or gone, at a point where hooks may change and threads start. */
+    void (*settled)(void);
+    /* At such a point, after another hooker has changed libc's code. `uncovered` if that left a
+     * site bare until now. */
+    void (*disturbed)(bool uncovered);
+};
+
+/* Returns function(argument), run with both locks of lock.h and with the objects up to date. */
+int patcher_run(int (*function)(void *), void *argument);
+
+/* Starts to follow objects, writing sites only if `sites`. May be repeated. */
+int patcher_start(const struct observer *observer, bool sites);
+
+/* Undoes the patcher's own hooks and whatever else has been removed, and forgets the objects. */
+void patcher_stop(void);
+
+/* Brings slots and sites into line with the hooks and the site handler. */
+int patcher_commit(enum slots_scope scope);
+
+/* Looks for objects that came or went unnoticed. */
+void patcher_catch_up(void);
+
+#endif

@@ -1,0 +1,17 @@
+/* Finding a definition as the loader would for a given object. Needs patcher_locked.
+ *
+ * dlsym cannot do this: it searches on behalf of its caller, and answers with a non-PIE program's
+ * PLT entry. */
+#ifndef PATCHER_SCOPE_H
+#define PATCHER_SCOPE_H
+
+#include "patcher/objects.h"
+
+/* The function that a relocation in `object`, or its dlsym(RTLD_DEFAULT), finds. NULL if there is
+ * none, if it is data, or if its object is not relocated yet. */
+void *scope_find(const struct object *object, const struct query *query);
+
+/* The same for its dlsym(RTLD_NEXT). */
+void *scope_find_next(const struct object *object, const struct query *query);
+
+#endif

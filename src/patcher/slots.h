@@ -1,0 +1,27 @@
+/* Making an object's relocated slots agree with the hooks that are wanted. Needs patcher_locked. */
+#ifndef PATCHER_SLOTS_H
+#define PATCHER_SLOTS_H
+
+#include "patcher/hooks.h"
+#include "patcher/objects.h"
+
+enum slots_scope {
+    SLOTS_CHANGED, /* the symbols whose hooks have changed */
+    SLOTS_ALL,     /* every symbol, which also repairs a slot that lazy binding overwrote */
+    SLOTS_INSIST   /* and takes back from other hookers the slots of HOOK_INSIST hooks */
+};
+
+/* Returns -ENOMEM if a route could not be made. A denial is left in object->refused. */
+int slots_update(struct object *object, enum slots_scope scope);
+
+/* Unpatches the slots whose original has been unloaded, and marks the object `unbound`. */
+void slots_unbind_dead(struct object *object);
+
+/* Drops the record of an object's patches, without touching it. */
+void slots_forget(struct object *object);
+
+/* Whether `function` is the PLT entry that stands for a symbol in a non-PIE program. A call to it
+ * goes on through the program's own slot. */
+bool slots_is_stand_in(const char *name, const void *function);
+
+#endif

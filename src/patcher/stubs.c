@@ -1,0 +1,79 @@
+#include "patcher/stubs.h"
+
+#include <sys/mman.h>
+
+/* Copies of reltap know each other's stubs by this, so neither it nor the layout may change. */
+#define STUB_MAGIC 0x8d3c5e17a94b62f1ULL
+
+struct site_stub {
+    uint8_t code[SITE_STUB_CODE];
+    uint64_t magic;
+    struct site *site;
+};
+
+static bool within_reach(uintptr_t page, const struct extent *code)
+{
+    return page < code->start ? code->end - page < SITE_REACH
+                              : page + page_size() - code->start < SITE_REACH;
+}
+
+static void *map_at(uintptr_t hint, const struct extent *code)
+{
+    long page = sys6(SYS_mmap, (long)hint, (long)page_size(), PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (sys_failed(page))
+        return NULL;
+    if (within_reach((uintptr_t)page, code))
+        return (void *)page;
+    sys2(SYS_munmap, page, (long)page_size());
+    return NULL;
+}
+
+/* Wherever the kernel likes will nearly always do. Failing that, try outwards from the object. */
+static void *map_near(const struct extent *code)
+{
+    const uintptr_t stride = page_up(SITE_REACH / 512);
+    void *page = map_at(0, code);
+    for (uintptr_t distance = 0; !page && distance < SITE_REACH; distance += stride) {
+        if (code->start > distance + 2 * page_size())
+            page = map_at(code->start - distance - page_size(), code);
+        if (!page)
+            page = map_at(code->end + distance, code);
+    }
+    return page;
+}
+
+void *stub_page_add(struct stub_page *page, const struct object *object, const uint8_t *address,
+                    struct site *site)
+{
+    if (!page->stubs)
+        page->stubs = map_near(&object->extent);
+    if (!page->stubs || page->count == page_size() / sizeof *page->stubs)
+        return NULL;
+    struct site_stub *stub = &page->stubs[page->count++];
+    arch_write_site_stub(stub->code, address, site);
+    stub->magic = STUB_MAGIC;
+    stub->site = site;
+    return stub;
+}
+
+int stub_page_seal(struct stub_page *page)
+{
+    if (!page->stubs)
+        return 0;
+    __builtin___clear_cache((char *)page->stubs, (char *)(page->stubs + page->count));
+    int result =
+        (int)sys3(SYS_mprotect, (long)page->stubs, (long)page_size(), PROT_READ | PROT_EXEC);
+    if (result)
+        sys2(SYS_munmap, (long)page->stubs, (long)page_size());
+    return result;
+}
+
+struct site *stub_site(const void *target)
+{
+    const struct site_stub *stub = target;
+    if (!stub || (uintptr_t)stub % sizeof *stub || objects_at(stub))
+        return NULL;
+    /* Bytes that only look like a jump lead anywhere. */
+    return sys_readable(stub) && stub->magic == STUB_MAGIC ? stub->site : NULL;
+}
