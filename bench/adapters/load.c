@@ -14,9 +14,10 @@ bool adapter_load(struct adapter *adapter, const char *name)
     }
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s.so", ADAPTER_DIR, name);
-    void *handle = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    void *handle = dlopen(path, RTLD_NOW);
     if (!handle)
         return false;
+    adapter->handle = handle;
     adapter->start = dlsym(handle, "adapter_start");
     adapter->watch = dlsym(handle, "adapter_watch");
     adapter->sync = dlsym(handle, "adapter_sync");

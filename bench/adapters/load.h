@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 struct adapter {
+    void *handle;
     int (*start)(release_fn on_release);
     int (*watch)(void *address, size_t length);
     void (*sync)(void);

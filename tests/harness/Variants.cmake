@@ -1,0 +1,33 @@
+include_guard()
+
+# reltap_variant(TEST SUFFIX [ARGUMENTS argument...] [ENVIRONMENT NAME=value...]) runs the program of
+# a reltap_test once more, as the test TEST_SUFFIX.
+function(reltap_variant test suffix)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "ARGUMENTS;ENVIRONMENT")
+  get_test_property(${test} LABELS labels)
+  get_test_property(${test} TIMEOUT timeout)
+  list(REMOVE_ITEM labels sanitize)
+  add_test(NAME ${test}_${suffix} COMMAND test_${test} ${arg_ARGUMENTS})
+  set_tests_properties(${test}_${suffix} PROPERTIES
+    LABELS "${labels}" SKIP_RETURN_CODE 77 TIMEOUT ${timeout} ENVIRONMENT "${arg_ENVIRONMENT}")
+endfunction()
+
+# reltap_skipped(NAME LABEL REASON) stands for a test that cannot be built here.
+function(reltap_skipped name label reason)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_REGULAR_EXPRESSION "skipped: ")
+endfunction()
+
+# reltap_allocator_variants(TEST LABEL) runs a test under each replacement for malloc.
+function(reltap_allocator_variants test label)
+  foreach(file IN ITEMS libjemalloc.so.2 libtcmalloc_minimal.so.4 libmimalloc.so.2)
+    string(REGEX MATCH "..malloc" name ${file})
+    find_library(RELTAP_${name} ${file})
+    if(RELTAP_${name} AND NOT CMAKE_CROSSCOMPILING)
+      reltap_variant(${test} ${name} ENVIRONMENT
+        LD_PRELOAD=${RELTAP_${name}} MIMALLOC_DECOMMIT_DELAY=0)
+    else()
+      reltap_skipped(${test}_${name} ${label} "${file} is not installed")
+    endif()
+  endforeach()
+endfunction()

@@ -1,0 +1,208 @@
+#include "memory.h"
+
+#include "process.h"
+
+#include <link.h>
+
+size_t page;
+
+__attribute__((constructor)) static void find_page_size(void)
+{
+    page = (size_t)sysconf(_SC_PAGESIZE);
+}
+
+long inline_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+#if defined(__x86_64__)
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+#else
+    register long x0 __asm__("x0") = a;
+    register long x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c;
+    register long x3 __asm__("x3") = d;
+    register long x4 __asm__("x4") = e;
+    register long x5 __asm__("x5") = f;
+    register long x8 __asm__("x8") = number;
+    __asm__ volatile("svc #0"
+                     : "+r"(x0)
+                     : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5), "r"(x8)
+                     : "memory");
+    return x0;
+#endif
+}
+
+char *map_bytes(size_t length)
+{
+    long address = inline_syscall(SYS_mmap, 0, (long)length, READ_WRITE, ANONYMOUS, -1, 0);
+    assert_true(address > 0);
+    return (char *)address;
+}
+
+char *map_pages(size_t count)
+{
+    return map_bytes(count * page);
+}
+
+char *page_above(const void *address)
+{
+    return (char *)(((uintptr_t)address + page - 1) / page * page);
+}
+
+int peek(const void *address)
+{
+    int ends[2] = {-1, -1};
+    unsigned char byte = 0;
+    if (inline_syscall(SYS_pipe2, (long)ends, 0, 0, 0, 0, 0) != 0)
+        abort();
+    bool readable = inline_syscall(SYS_write, ends[1], (long)address, 1, 0, 0, 0) == 1 &&
+                    inline_syscall(SYS_read, ends[0], (long)&byte, 1, 0, 0, 0) == 1;
+    inline_syscall(SYS_close, ends[0], 0, 0, 0, 0, 0);
+    inline_syscall(SYS_close, ends[1], 0, 0, 0, 0, 0);
+    return readable ? byte : -1;
+}
+
+bool holds(const void *start, uint64_t length, const void *address)
+{
+    return (uintptr_t)address >= (uintptr_t)start && (uintptr_t)address - (uintptr_t)start < length;
+}
+
+struct mapping {
+    uintptr_t start, end;
+    char mode[3]; /* as in "r-x" */
+};
+
+static void visit_mappings(void (*visit)(const struct mapping *, void *), void *data)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    assert_non_null(maps);
+    char line[8192], *at;
+    while (fgets(line, sizeof line, maps)) {
+        struct mapping mapping = {.start = strtoul(line, &at, 16)};
+        mapping.end = strtoul(at + 1, &at, 16);
+        memcpy(mapping.mode, at + 1, sizeof mapping.mode);
+        visit(&mapping, data);
+    }
+    fclose(maps);
+}
+
+static void add_size(const struct mapping *mapping, void *total)
+{
+    *(size_t *)total += (mapping->end - mapping->start) / KIB;
+}
+
+size_t mapped_kib(void)
+{
+    size_t total = 0;
+    visit_mappings(add_size, &total);
+    return total;
+}
+
+static void count_if_writable_code(const struct mapping *mapping, void *count)
+{
+    *(size_t *)count += mapping->mode[1] == 'w' && mapping->mode[2] == 'x';
+}
+
+size_t count_writable_code(void)
+{
+    size_t count = 0;
+    visit_mappings(count_if_writable_code, &count);
+    return count;
+}
+
+enum { MAX_SEGMENTS = 4, MAX_PAGES = 4096 };
+
+struct protections {
+    uintptr_t start, end;
+    char modes[MAX_PAGES][3]; /* by page, since mappings may be split and merged freely */
+};
+
+struct snapshot {
+    const char *name;
+    unsigned flags, count;
+    struct segment {
+        char *address, *copy;
+        size_t length;
+    } segments[MAX_SEGMENTS];
+    struct protections protections;
+};
+
+static void note_protection(const struct mapping *mapping, void *data)
+{
+    struct protections *protections = data;
+    for (size_t i = 0; protections->start + i * page < protections->end; i++) {
+        uintptr_t address = protections->start + i * page;
+        if (address >= mapping->start && address < mapping->end)
+            memcpy(protections->modes[i], mapping->mode, sizeof mapping->mode);
+    }
+}
+
+static int copy_segments(struct dl_phdr_info *object, size_t size, void *data)
+{
+    struct snapshot *snapshot = data;
+    if (!strstr(object->dlpi_name, snapshot->name))
+        return 0;
+    snapshot->protections.start = object->dlpi_addr;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *header = &object->dlpi_phdr[i];
+        if (header->p_type != PT_LOAD)
+            continue;
+        char *address = (char *)(object->dlpi_addr + header->p_vaddr);
+        snapshot->protections.end = (uintptr_t)address + header->p_memsz;
+        size_t length = header->p_filesz;
+        if ((header->p_flags & snapshot->flags) && length && snapshot->count < MAX_SEGMENTS)
+            snapshot->segments[snapshot->count++] =
+                (struct segment){address, memcpy(map_bytes(length), address, length), length};
+    }
+    return 1;
+}
+
+struct snapshot *take_snapshot(const char *name, unsigned segments)
+{
+    struct snapshot *snapshot = (struct snapshot *)map_bytes(sizeof *snapshot);
+    snapshot->name = name;
+    snapshot->flags = segments;
+    dl_iterate_phdr(copy_segments, snapshot);
+    assert_true(snapshot->count > 0);
+    assert_true(snapshot->protections.end - snapshot->protections.start <= MAX_PAGES * page);
+    visit_mappings(note_protection, &snapshot->protections);
+    return snapshot;
+}
+
+size_t bytes_changed(const struct snapshot *snapshot)
+{
+    size_t changed = 0;
+    for (unsigned n = 0; n < snapshot->count; n++)
+        for (size_t i = 0; i < snapshot->segments[n].length; i++)
+            changed += snapshot->segments[n].address[i] != snapshot->segments[n].copy[i];
+    return changed;
+}
+
+bool protections_changed(const struct snapshot *snapshot)
+{
+    struct protections now = {.start = snapshot->protections.start,
+                              .end = snapshot->protections.end};
+    visit_mappings(note_protection, &now);
+    return memcmp(now.modes, snapshot->protections.modes, sizeof now.modes) != 0;
+}
+
+void restore_code(const struct snapshot *snapshot, int (*protect)(void *, size_t, int))
+{
+    for (unsigned n = 0; n < snapshot->count; n++) {
+        const struct segment *code = &snapshot->segments[n];
+        char *start = page_above(code->address + 1) - page;
+        size_t length = (size_t)(code->address + code->length - start);
+        assert_int_equal(protect(start, length, READ_WRITE | PROT_EXEC), 0);
+        for (size_t i = 0; i < code->length; i++)
+            if (code->address[i] != code->copy[i])
+                code->address[i] = code->copy[i];
+        __builtin___clear_cache(start, start + length);
+        assert_int_equal(protect(start, length, PROT_READ | PROT_EXEC), 0);
+    }
+}
