@@ -1,0 +1,76 @@
+include(CheckLinkerFlag)
+
+# elf_fixture(NAME SOURCE [NEEDS fixture...] [COMPILE option...] [LINK option...]) builds
+# tests/lib/elf_NAME.so, which binds lazily unless told otherwise.
+function(elf_fixture name source)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "NEEDS;COMPILE;LINK")
+  list(TRANSFORM arg_NEEDS PREPEND fixture_elf_)
+  reltap_fixture(elf_${name} fixtures/${source})
+  target_compile_options(fixture_elf_${name} PRIVATE ${arg_COMPILE})
+  target_link_options(fixture_elf_${name} PRIVATE LINKER:-z,lazy,--no-as-needed ${arg_LINK})
+  target_link_libraries(fixture_elf_${name} PRIVATE ${arg_NEEDS} ${CMAKE_DL_LIBS})
+  add_dependencies(elf_fixtures fixture_elf_${name})
+endfunction()
+add_custom_target(elf_fixtures)
+
+elf_fixture(provider provider.c COMPILE -DSTEP=1)
+elf_fixture(other_provider provider.c COMPILE -DSTEP=50)
+
+foreach(linker IN ITEMS bfd gold lld mold)
+  check_linker_flag(C -fuse-ld=${linker} HAVE_LINKER_${linker})
+  if(HAVE_LINKER_${linker})
+    set(caller caller.c NEEDS provider LINK -fuse-ld=${linker})
+    elf_fixture(${linker}_no_relro ${caller} LINKER:-z,norelro)
+    elf_fixture(${linker}_partial_relro ${caller} LINKER:-z,relro)
+    elf_fixture(${linker}_full_relro ${caller} LINKER:-z,relro,-z,now)
+    elf_fixture(${linker}_no_plt ${caller} LINKER:-z,relro COMPILE -fno-plt)
+  endif()
+endforeach()
+
+check_linker_flag(C LINKER:--fatal-warnings,-z,pack-relative-relocs HAVE_RELR)
+if(HAVE_RELR)
+  elf_fixture(relr caller.c NEEDS provider LINK LINKER:-z,pack-relative-relocs)
+endif()
+if(HAVE_LINKER_lld)
+  # The loader leaves the addresses in a read-only dynamic section unrelocated.
+  elf_fixture(read_only_dynamic caller.c NEEDS provider LINK -fuse-ld=lld LINKER:-z,rodynamic)
+endif()
+elf_fixture(sysv_hash caller.c NEEDS provider LINK LINKER:--hash-style=sysv)
+elf_fixture(large_pages caller.c NEEDS provider LINK LINKER:-z,now,-z,max-page-size=65536)
+elf_fixture(no_start_files caller.c NEEDS provider LINK -nostartfiles)
+
+elf_fixture(caller caller.c NEEDS provider)
+elf_fixture(other_caller caller.c NEEDS other_provider)
+elf_fixture(bare_caller bare_caller.c)
+elf_fixture(dependent bare_caller.c NEEDS caller)
+elf_fixture(broken broken.c NEEDS caller)
+elf_fixture(nested nested.c NEEDS provider COMPILE "-DINNER=\"$<TARGET_FILE:fixture_elf_caller>\"")
+elf_fixture(pointers pointers.c NEEDS provider)
+elf_fixture(versions versions.c
+  LINK LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/fixtures/versions.map)
+elf_fixture(versions_caller versions_caller.c NEEDS versions)
+elf_fixture(unversioned_caller versions_caller.c COMPILE -DUNVERSIONED)
+
+elf_fixture(tucked_away provider.c COMPILE -DSTEP=7)
+set_target_properties(fixture_elf_tucked_away PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tucked_away)
+elf_fixture(opener opener.c NEEDS other_provider versions LINK LINKER:--enable-new-dtags)
+set_target_properties(fixture_elf_opener PROPERTIES BUILD_RPATH $ORIGIN/tucked_away)
+
+add_library(test_marking STATIC marking.c)
+target_link_libraries(test_marking PUBLIC test_listener)
+add_dependencies(test_marking elf_fixtures)
+
+foreach(name IN ITEMS layouts bindings late_objects loader undo)
+  reltap_test(patcher_${name} SOURCES ${name}.c LIBRARIES test_marking LABELS patcher)
+endforeach()
+
+foreach(kind IN ITEMS pie no_pie)
+  reltap_test(patcher_${kind} SOURCES program.c LABELS patcher
+    LIBRARIES test_marking fixture_elf_provider)
+  target_link_options(test_patcher_${kind} PRIVATE LINKER:-z,lazy)
+endforeach()
+target_link_options(test_patcher_pie PRIVATE -pie)
+target_link_options(test_patcher_no_pie PRIVATE -no-pie)
+set_target_properties(test_patcher_no_pie PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+target_compile_options(test_patcher_no_pie PRIVATE -fno-pie)
