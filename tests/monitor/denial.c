@@ -1,0 +1,40 @@
+#include "denial.h"
+
+#include "harness/process.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1, USER_MODE_ONLY = 1 };
+
+static void deny_system_call(unsigned number)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {COUNT(filter), filter};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) ||
+        prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program))
+        give_up("seccomp filters are not available: %s", strerror(errno));
+}
+
+void deny(unsigned denials)
+{
+    if ((denials & DENY_CODE) && prctl(SET_MDWE, (long)REFUSE_EXEC_GAIN, 0L, 0L, 0L))
+        give_up("PR_SET_MDWE is not available: %s", strerror(errno));
+    if (denials & DENY_USERFAULTFD)
+        deny_system_call(SYS_userfaultfd);
+    if (denials & DENY_MEMBARRIER)
+        deny_system_call(SYS_membarrier);
+}
+
+bool have_userfaultfd(void)
+{
+    int file = (int)syscall(SYS_userfaultfd, USER_MODE_ONLY);
+    return file >= 0 && close(file) == 0;
+}

@@ -1,0 +1,187 @@
+/* The kernel source hears inline system calls, and disturbs the program as little as it can. */
+#include "denial.h"
+#include "harness/listener.h"
+
+#include <dirent.h>
+
+static struct listener *listener;
+static char *pages;
+
+static void start(void)
+{
+    if (!have_userfaultfd())
+        give_up("userfaultfd is not available");
+    setenv("RELTAP_SOURCES", "all", 1);
+    listener = listen_to_watched();
+}
+
+static size_t releases_after_inline_unmap(char *address)
+{
+    assert_int_equal(inline_syscall(SYS_munmap, (long)address, (long)page, 0, 0, 0, 0), 0);
+    assert_ok(reltap_sync(session()));
+    return releases_of(listener, address);
+}
+
+static void an_inline_release_is_heard_once_and_flagged_late(void)
+{
+    start();
+    pages = watched_pages(listener, 1);
+    assert_int_equal(releases_after_inline_unmap(pages), 1);
+    assert_int_equal(listener->events[0].source, RELTAP_SOURCE_KERNEL);
+    assert_true(listener->events[0].flags & RELTAP_FLAG_LATE);
+    assert_true(coverage_of(listener->subscription).late & RELTAP_WAY_INLINE);
+}
+
+static void a_hooked_unmap_is_not_heard_again(void)
+{
+    start();
+    pages = watched_pages(listener, 1);
+    assert_int_equal(munmap(pages, page), 0);
+    assert_ok(reltap_sync(session()));
+    assert_int_equal(only_event(listener, RELTAP_EVENT_RELEASE, pages).source, RELTAP_SOURCE_RELOC);
+}
+
+static void a_watch_outlasts_a_hooked_discard(void)
+{
+    start();
+    pages = watched_pages(listener, 1);
+    assert_int_equal(madvise(pages, page, MADV_DONTNEED), 0);
+    assert_ok(reltap_sync(session()));
+    *pages = 1;
+    listener->count = 0;
+    assert_int_equal(releases_after_inline_unmap(pages), 1);
+}
+
+static void ending_one_watch_leaves_those_that_overlap_it(void)
+{
+    start();
+    struct listener *other = listen_to_watched();
+    pages = watched_pages(listener, 2);
+    assert_ok(reltap_watch(listener->subscription, pages, page));
+    assert_ok(reltap_unwatch(listener->subscription, pages, page));
+    assert_ok(reltap_watch(other->subscription, pages + page, page));
+    assert_ok(reltap_unsubscribe(other->subscription));
+    assert_int_equal(releases_after_inline_unmap(pages), 1);
+    assert_int_equal(releases_after_inline_unmap(pages + page), 1);
+}
+
+static void a_subscriber_that_never_watches_is_not_told_that_it_is_served(void)
+{
+    start();
+    reltap_coverage coverage = coverage_of(listen_to_releases()->subscription);
+    assert_false(coverage.sources & RELTAP_SOURCE_KERNEL);
+    assert_false(coverage.ways & RELTAP_WAY_INLINE);
+}
+
+static void untouched_watched_pages_work_for_the_program_and_the_kernel(void)
+{
+    start();
+    pages = watched_pages(listener, 3);
+    pages[0] = pages[page];
+    assert_int_equal(peek(pages + 2 * page), 0);
+    assert_non_null(getcwd(pages + 2 * page, page));
+}
+
+static void a_range_that_the_kernel_cannot_take_is_partial(void)
+{
+    start();
+    char *code = page_above(find(RTLD_DEFAULT, "qsort"));
+    int result = reltap_watch(listener->subscription, code, page);
+    assert_in_range(result, 0, RELTAP_WATCH_PARTIAL);
+    pages = map_pages(1);
+    assert_int_equal(munmap(pages, page), 0);
+    assert_int_equal(reltap_watch(listener->subscription, pages, page), RELTAP_WATCH_PARTIAL);
+    assert_ok(reltap_unwatch(listener->subscription, pages, page));
+}
+
+static void many_watches_leave_the_program_room_for_mappings(void)
+{
+    enum { RANGES = 40000, MAPPINGS = 2000 };
+    start();
+    pages = map_pages(2 * RANGES);
+    for (size_t i = 0; i < RANGES; i++)
+        assert_in_range(reltap_watch(listener->subscription, pages + 2 * i * page, page), 0,
+                        RELTAP_WATCH_PARTIAL);
+    char *more = map_pages(MAPPINGS);
+    for (size_t i = 0; i < MAPPINGS; i += 2)
+        assert_int_equal(mprotect(more + i * page, page, PROT_READ), 0);
+}
+
+static void unmap_in_child(void)
+{
+    assert_true(releases_after_inline_unmap(pages) > 0);
+}
+
+static void both_sides_of_a_fork_go_on_hearing(void)
+{
+    start();
+    pages = watched_pages(listener, 1);
+    in_fork(unmap_in_child);
+    assert_int_equal(listener->count, 0);
+    assert_int_equal(releases_after_inline_unmap(pages), 1);
+}
+
+static void *unmap_inline(void *address)
+{
+    inline_syscall(SYS_munmap, (long)address, (long)page, 0, 0, 0, 0);
+    return NULL;
+}
+
+static void sync_waits_for_the_release_of_an_address_that_was_reused(void)
+{
+    start();
+    for (int round = 0; round < 100; round++) {
+        pages = watched_pages(listener, 1);
+        listener->count = 0;
+        pthread_t thread = spawn(unmap_inline, pages);
+        while (inline_syscall(SYS_mmap, (long)pages, (long)page, READ_WRITE,
+                              ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) < 0 &&
+               !listener->count)
+            sched_yield();
+        assert_ok(reltap_sync(session()));
+        assert_int_equal(releases_of(listener, pages), 1);
+        join(thread);
+        assert_ok(reltap_unwatch(listener->subscription, pages, page));
+    }
+}
+
+static size_t entries_in(const char *path)
+{
+    size_t count = 0;
+    DIR *folder = opendir(path);
+    assert_non_null(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static void closing_ends_the_thread_and_the_descriptors(void)
+{
+    size_t files = entries_in("/proc/self/fd"), threads = entries_in("/proc/self/task");
+    start();
+    pages = watched_pages(listener, 1);
+    close_session();
+    assert_int_equal(releases_after_inline_unmap(pages), 0);
+    assert_int_equal(entries_in("/proc/self/fd"), files);
+    while (entries_in("/proc/self/task") > threads)
+        sched_yield();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        isolated(an_inline_release_is_heard_once_and_flagged_late),
+        isolated(a_hooked_unmap_is_not_heard_again),
+        isolated(a_watch_outlasts_a_hooked_discard),
+        isolated(ending_one_watch_leaves_those_that_overlap_it),
+        isolated(a_subscriber_that_never_watches_is_not_told_that_it_is_served),
+        isolated(untouched_watched_pages_work_for_the_program_and_the_kernel),
+        isolated(a_range_that_the_kernel_cannot_take_is_partial),
+        isolated(many_watches_leave_the_program_room_for_mappings),
+        isolated(both_sides_of_a_fork_go_on_hearing),
+        isolated(sync_waits_for_the_release_of_an_address_that_was_reused),
+        isolated(closing_ends_the_thread_and_the_descriptors),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,193 @@
+/* Living beside other hookers: Open MPI, UCX, and a second copy of reltap. */
+#include "adapters/load.h"
+#include "harness/listener.h"
+
+#include <limits.h>
+#include <link.h>
+
+enum side { OURS, THEIRS, SIDES };
+
+static struct adapter monitors[SIDES];
+static bool running[SIDES];
+static char *_Atomic target;
+static atomic_int reports[SIDES];
+
+static void hear_ours(void *address, size_t length)
+{
+    reports[OURS] += holds(address, length, target);
+}
+
+static void hear_theirs(void *address, size_t length)
+{
+    reports[THEIRS] += holds(address, length, target);
+}
+
+/* A renamed copy of the library, as a runtime that bundles its own would have. The shim must be
+ * beside it. */
+static reltap_session *copy_session;
+static reltap_subscription *copy_subscription;
+static void *copy;
+
+#define COPY(function) ((__typeof__(&(function)))find(copy, #function))
+
+static void on_copy_event(const reltap_event *event, void *report)
+{
+    ((release_fn)report)(event->address, event->length);
+}
+
+static int start_copy(release_fn report)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/libbundled.so", scratch_dir());
+    copy = load(path, RTLD_NOW);
+    assert_ptr_not_equal(COPY(reltap_open), reltap_open);
+    const reltap_subscribe_options options = {
+        sizeof options, RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED, 0, on_copy_event, report};
+    assert_int_equal(COPY(reltap_open)(NULL, &copy_session), 0);
+    return COPY(reltap_subscribe)(copy_session, &options, &copy_subscription);
+}
+
+static int watch_copy(void *address, size_t length)
+{
+    return COPY(reltap_watch)(copy_subscription, address, length);
+}
+
+static int stop_copy(void)
+{
+    return COPY(reltap_close)(copy_session);
+}
+
+static int make_copy(void **state)
+{
+    return run_shell("cd '%s' && cp '%s/lib/libreltap.so.1' libbundled.so && cp "
+                     "'%s/lib/libreltap-shim.so.1' .",
+                     scratch_dir(), BUILD_DIR, BUILD_DIR)
+        .status;
+}
+
+static void start(enum side side, const char *name)
+{
+    if (strcmp(name, "copy") == 0)
+        monitors[side] =
+            (struct adapter){.start = start_copy, .watch = watch_copy, .stop = stop_copy};
+    else if (!adapter_load(&monitors[side], name))
+        give_up("the peer %s is not installed", name);
+    assert_int_equal(monitors[side].start(side == OURS ? hear_ours : hear_theirs), 0);
+    running[side] = true;
+}
+
+static void assert_all_running_hear(bool by_free)
+{
+    char *block = by_free ? malloc(LARGE_BLOCK) : map_pages(1);
+    char *address = by_free ? page_above(block + MIB) : block;
+    for (enum side side = OURS; side < SIDES; side++) {
+        assert_true(!running[side] || monitors[side].watch(address, page) == 0);
+        reports[side] = 0;
+    }
+    target = address;
+    if (by_free)
+        free(block);
+    else
+        assert_int_equal(munmap(block, page), 0);
+    assert_int_equal(peek(address), -1);
+    for (enum side side = OURS; side < SIDES; side++)
+        if ((reports[side] > 0) != running[side])
+            fail_msg("%s made %d reports of %s", side == OURS ? "reltap" : "the other",
+                     reports[side], by_free ? "free" : "munmap");
+    target = NULL;
+}
+
+static void stop(enum side side)
+{
+    assert_int_equal(monitors[side].stop(), 0);
+    running[side] = false;
+}
+
+static void assert_both_ways_heard(void)
+{
+    assert_all_running_hear(false);
+    assert_all_running_hear(true);
+}
+
+struct pairing {
+    char name[80];
+    const char *rival;
+    enum side starts_first, stops_first;
+};
+
+static void live_together(void *argument)
+{
+    const struct pairing *pairing = argument;
+    const char *names[SIDES] = {"reltap", pairing->rival};
+    start(pairing->starts_first, names[pairing->starts_first]);
+    start(!pairing->starts_first, names[!pairing->starts_first]);
+    assert_both_ways_heard();
+    stop(pairing->stops_first);
+    assert_both_ways_heard();
+    stop(!pairing->stops_first);
+    assert_both_ways_heard();
+    start(OURS, names[OURS]);
+    assert_both_ways_heard();
+}
+
+static void test_pairing(void **pairing)
+{
+    in_child(live_together, *pairing, PATIENCE_SECONDS);
+}
+
+static int imported_mprotect(void *address, size_t length, int protection)
+{
+    return mprotect(address, length, protection);
+}
+
+static int unseen_mprotect(void *address, size_t length, int protection)
+{
+    return (int)inline_syscall(SYS_mprotect, (long)address, (long)length, protection, 0, 0, 0);
+}
+
+static void a_patcher_that_restores_libc_causes_no_silent_loss(void)
+{
+    struct snapshot *pristine = take_snapshot("/libc.so", PF_X);
+    struct listener *listener = listen_to_watched();
+    need_source(listener->subscription, RELTAP_SOURCE_SITE);
+    restore_code(pristine, imported_mprotect);
+    assert_true(hears_large_free(listener));
+    assert_true(coverage_of(listener->subscription).cacheable);
+}
+
+static void a_loss_that_went_unseen_is_repaired_and_counts_as_a_release_of_everything(void)
+{
+    struct snapshot *pristine = take_snapshot("/libc.so", PF_X);
+    struct listener *listener =
+        listen_to(RELTAP_EVENT_RELEASE | RELTAP_EVENT_COVERAGE_LOST, RELTAP_SUBSCRIBE_WATCHED);
+    need_source(listener->subscription, RELTAP_SOURCE_SITE);
+    char *watched = watched_pages(listener, 1);
+    restore_code(pristine, unseen_mprotect);
+    assert_true(coverage_of(listener->subscription).cacheable);
+    reltap_event gap = only_event(listener, RELTAP_EVENT_RELEASE, watched);
+    assert_int_equal(gap.cause, RELTAP_CAUSE_GAP);
+    assert_null(gap.address);
+    assert_true(gap.flags & RELTAP_FLAG_CONSERVATIVE);
+    assert_int_equal(listener->events[0].type, RELTAP_EVENT_COVERAGE_LOST);
+    assert_int_equal(statistics().gaps, 1);
+    assert_true(hears_large_free(listener));
+}
+
+int main(void)
+{
+    static const char *const rivals[] = {"ompi", "ucx", "ucx-got", "copy"};
+    static struct pairing pairings[4 * COUNT(rivals)];
+    struct CMUnitTest tests[COUNT(pairings) + 2];
+    for (size_t i = 0; i < COUNT(pairings); i++) {
+        struct pairing *pairing = &pairings[i];
+        *pairing = (struct pairing){"", rivals[i / 4], i / 2 % 2, i % 2};
+        snprintf(pairing->name, sizeof pairing->name, "%s_starts_%s_and_stops_%s", pairing->rival,
+                 pairing->starts_first == THEIRS ? "first" : "last",
+                 pairing->stops_first == THEIRS ? "first" : "last");
+        tests[i] = (struct CMUnitTest){pairing->name, test_pairing, NULL, NULL, pairing};
+    }
+    tests[COUNT(pairings)] = isolated(a_patcher_that_restores_libc_causes_no_silent_loss);
+    tests[COUNT(pairings) + 1] =
+        isolated(a_loss_that_went_unseen_is_repaired_and_counts_as_a_release_of_everything);
+    return cmocka_run_group_tests(tests, make_copy, NULL);
+}
