@@ -14,28 +14,11 @@
 extern "C" {
 #endif
 
-enum reltap_option_type {
-    RELTAP_OPTION_TEXT = 1,
-    RELTAP_OPTION_BOOL = 2,  /* on, off, yes, no, true, false, 1, 0; a bare key is on */
-    RELTAP_OPTION_SIZE = 3,  /* 12288, 12k, 12KiB, 0x3000 */
-    RELTAP_OPTION_CHOICE = 4 /* one of `choices`; `number` is its position */
-};
-
-/* A plugin declares its options in an array that ends with a zeroed entry. */
-typedef struct reltap_option {
-    uint32_t size;
-    uint32_t type; /* reltap_option_type */
-    const char *name;
-    const char *fallback; /* the value when none is given, as it would be typed; may be NULL */
-    const char *help;
-    const char *choices; /* such as "text|jsonl" */
-} reltap_option;
-
 typedef struct reltap_option_value {
     uint32_t size;
     uint32_t given; /* 0 if this is the fallback */
     const char *text;
-    uint64_t number;
+    uint64_t number; /* as the option's type says; 0 for text */
 } reltap_option_value;
 
 /* Valid, with its session and option values, from `open` until `close` returns. */
@@ -53,8 +36,8 @@ typedef struct reltap_host {
 typedef struct reltap_plugin_service {
     uint32_t size;
     uint32_t reserved;
-    /* The value that an option was given for the index'th time, or for index 0 its fallback.
-     * NULL if there is none. */
+    /* An option's value or else its fallback; NULL if it has neither. `index` counts the values of
+     * a RELTAP_OPTION_LIST, and is 0 for any other type. */
     const reltap_option_value *(*option)(reltap_session *session, const char *name, uint32_t index);
     /* Sets what reltap_get_plugin_status and patch-audit show. Callback-safe. */
     void (*set_state)(reltap_session *session, uint32_t state, const char *detail);
@@ -120,8 +103,9 @@ typedef struct reltap_plugin_descriptor {
     /* Its subscriptions and hooks are still live, so end those that use `state` before freeing
      * it. Not called after a failed `open`. May be NULL. */
     void (*close)(void *state);
-    /* The process is exiting with the plugin loaded; `close` will not follow. Other threads may
-     * still be running. May be NULL or left out. */
+    /* The process is in exit() with the plugin loaded; `close` will not follow. It runs before
+     * the plugin's own destructors. Other threads may still be running, and events go on until it
+     * unsubscribes. May be NULL or left out. */
     void (*at_exit)(void *state);
 } reltap_plugin_descriptor;
 
