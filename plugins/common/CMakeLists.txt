@@ -1,0 +1,3 @@
+# Linked into each plugin that writes reports, so that plugins still depend on nothing of ours.
+add_library(reltap_plugins_common STATIC file_name.c held.c text.c)
+target_include_directories(reltap_plugins_common PUBLIC ..)

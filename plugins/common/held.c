@@ -1,0 +1,77 @@
+#include "common/held.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Above the numbers that shells pick for themselves. */
+enum { OUT_OF_THE_WAY = 300 };
+
+static void hold_copy(struct held *held, int descriptor)
+{
+    *held = (struct held){.descriptor = -1};
+    if (syscall(SYS_fstat, descriptor, &held->file) != 0)
+        return;
+    held->descriptor = (int)syscall(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
+    if (held->descriptor < 0)
+        held->descriptor = (int)syscall(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
+void held_take(struct held *held, int descriptor)
+{
+    hold_copy(held, descriptor);
+    if (descriptor >= 0)
+        syscall(SYS_close, descriptor);
+}
+
+void held_take_stderr(struct held *held)
+{
+    hold_copy(held, STDERR_FILENO);
+    held->is_stderr = true;
+}
+
+static bool leads_to(int descriptor, const struct stat *file)
+{
+    struct stat now;
+    return descriptor >= 0 && syscall(SYS_fstat, descriptor, &now) == 0 &&
+           now.st_dev == file->st_dev && now.st_ino == file->st_ino;
+}
+
+int held_get(const struct held *held)
+{
+    if (leads_to(held->descriptor, &held->file))
+        return held->descriptor;
+    return held->is_stderr && leads_to(STDERR_FILENO, &held->file) ? STDERR_FILENO : -1;
+}
+
+void held_drop(struct held *held)
+{
+    if (leads_to(held->descriptor, &held->file))
+        syscall(SYS_close, held->descriptor);
+    held->descriptor = -1;
+}
+
+static uint64_t signal_bit(int number)
+{
+    return UINT64_C(1) << (number - 1);
+}
+
+long write_quietly(int descriptor, const void *bytes, size_t length, off_t offset)
+{
+    uint64_t quiet = signal_bit(SIGPIPE) | signal_bit(SIGXFSZ) | signal_bit(SIGTTOU), before = 0;
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &quiet, &before, sizeof quiet);
+    long count = offset < 0 ? syscall(SYS_write, descriptor, bytes, length)
+                            : syscall(SYS_pwrite64, descriptor, bytes, length, offset);
+    if (count < 0)
+        count = -errno;
+    if (count == -EPIPE || count == -EFBIG) {
+        uint64_t raised = signal_bit(count == -EPIPE ? SIGPIPE : SIGXFSZ);
+        syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof raised);
+    }
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
+    return count;
+}

@@ -1,0 +1,19 @@
+/* Facts about this process. All but process_run are safe in a RELEASE callback. */
+#ifndef TRACE_PROCESS_H
+#define TRACE_PROCESS_H
+
+#include "common/text.h"
+
+/* Adds a name for this run: the one that patch-audit gave, or else one that lasts across exec. */
+void process_run(struct text *text);
+
+/* 0 if it cannot be learned. */
+uint64_t process_mapped_bytes(void);
+
+bool process_main_thread_exited(void);
+
+/* Copies as much as fits of a string that the program passed, or returns false where the function
+ * that it called would find no memory. */
+bool process_read_string(const char *string, char *copy, size_t capacity);
+
+#endif

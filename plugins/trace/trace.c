@@ -1,0 +1,325 @@
+/* The trace plugin: a line for each event, and for each call of the functions that it is given. */
+#include "common/events.h"
+#include "common/file_name.h"
+#include "process.h"
+#include "record.h"
+#include "writer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { WRITER_AUTO, WRITER_INLINE, WRITER_THREAD };
+enum { MIN_BUFFER = 2 * MAX_LINE, MAX_BUFFER = 1 << 30, MAX_CALLS = 256 };
+
+struct trace {
+    reltap_session *session;
+    const reltap_plugin_service *plugin;
+    const reltap_hooks_service *hooks;
+    const reltap_log_service *log;
+    struct recorder recorder;
+    reltap_subscription *subscription;
+    reltap_hook *calls[MAX_CALLS];
+    size_t call_count;
+    uint32_t wanted; /* reltap_event_type bits */
+    atomic_bool ended;
+    _Atomic uint64_t dropped;
+    _Atomic uint64_t unreported; /* those that no "dropped" record tells of yet */
+    bool owes_trailer;           /* this process began a stream */
+    struct file_name name;
+    struct writer writer;
+    char ring[];
+};
+
+static bool add_line(struct trace *trace, const struct line *line)
+{
+    return !line->text.overflowed && writer_add(&trace->writer, line->buffer, line->text.length);
+}
+
+/* It reuses `line`, to spare the stack. */
+static void emit(struct trace *trace, struct line *line)
+{
+    struct queue *queue = &trace->writer.queue;
+    if (trace->ended)
+        return;
+    if (!add_line(trace, line)) {
+        trace->unreported++;
+        if (trace->dropped++ == 0)
+            trace->plugin->set_state(trace->session, RELTAP_PLUGIN_ACTIVE, "has dropped records");
+    } else if (trace->unreported && queue_used(queue) < queue->capacity / 4) {
+        uint64_t count = atomic_exchange(&trace->unreported, 0);
+        record_count(line, &trace->recorder, "dropped", count);
+        if (count && !add_line(trace, line))
+            trace->unreported += count;
+    }
+}
+
+static int open_sink(struct trace *trace)
+{
+    struct sink *sink = &trace->writer.sink;
+    char name[128];
+    struct text run = text_in(name, sizeof name), header = text_in(sink->header, MAX_HEADER);
+    process_run(&run);
+    format_header(&header, trace->recorder.format, name);
+    sink->trailer = format_trailer(trace->recorder.format);
+    int status = sink_open(sink);
+    if (status < 0)
+        sink->error = -status;
+    /* Text on a stream is read by people, who need no header. */
+    trace->owes_trailer = !sink->is_file && trace->recorder.format != FORMAT_TEXT;
+    if (trace->owes_trailer)
+        writer_add(&trace->writer, header.bytes, header.length);
+    return status;
+}
+
+static void announce_process(struct trace *trace)
+{
+    struct line line;
+    record_process(&line, &trace->recorder);
+    emit(trace, &line);
+}
+
+static void restart_in_child(struct trace *trace)
+{
+    struct sink *sink = &trace->writer.sink;
+    char path[PATH_MAX] = "";
+    writer_reset(&trace->writer);
+    trace->dropped = 0;
+    trace->unreported = 0;
+    trace->owes_trailer = false;
+    if (trace->name.pattern && !file_name_expand(&trace->name, path) &&
+        strcmp(path, sink->path) != 0) {
+        held_drop(&sink->held);
+        memcpy(sink->path, path, sizeof path);
+        open_sink(trace);
+    } else {
+        sink_inherit(sink);
+    }
+    announce_process(trace);
+}
+
+static void on_event(const reltap_event *event, void *data)
+{
+    struct trace *trace = data;
+    if (event->cause == RELTAP_CAUSE_FORK_CHILD && !trace->ended)
+        restart_in_child(trace);
+    if (!(event->type & trace->wanted))
+        return;
+    struct line line;
+    record_event(&line, &trace->recorder, event);
+    emit(trace, &line);
+}
+
+static void before_call(reltap_call *call, void *data)
+{
+    struct trace *trace = data;
+    struct line line;
+    call->scratch.i = call->error;
+    record_call(&line, &trace->recorder, call);
+    emit(trace, &line);
+}
+
+static void after_call(reltap_call *call, void *data)
+{
+    struct trace *trace = data;
+    struct line line;
+    bool failed = call->error != call->scratch.i ||
+                  (call->result_type == RELTAP_TYPE_SIGNED && call->result.i == -1);
+    record_return(&line, &trace->recorder, call, failed ? call->error : 0);
+    emit(trace, &line);
+}
+
+/* Tracing this plugin's own calls would have no end. */
+static int is_another_object(const reltap_object *object, void *data)
+{
+    return (uintptr_t)is_another_object - (uintptr_t)object->address >= object->length;
+}
+
+static void warn_of_losses(const struct trace *trace, uint64_t lost)
+{
+    char message[128];
+    int error = trace->writer.sink.error;
+    snprintf(message, sizeof message, "trace dropped %" PRIu64 " records: %s", lost,
+             error ? strerror(error) : "they came faster than they could be written");
+    trace->log->log(trace->session, RELTAP_LOG_WARNING, message);
+}
+
+static void finish(void *state)
+{
+    struct trace *trace = state;
+    struct writer *writer = &trace->writer;
+    trace->ended = true;
+    writer_stop_thread(writer);
+    if (writer_flush(writer)) {
+        struct line line;
+        record_count(&line, &trace->recorder, "end", trace->dropped);
+        add_line(trace, &line);
+        if (trace->owes_trailer && *writer->sink.trailer)
+            writer_add(writer, writer->sink.trailer, strlen(writer->sink.trailer));
+        writer_flush(writer);
+    }
+    uint64_t left = writer_abandon(writer);
+    /* If it is standard error that takes no more, a warning would only block. */
+    if (trace->dropped + left && !(left && trace->writer.sink.held.is_stderr))
+        warn_of_losses(trace, trace->dropped + left);
+}
+
+static void stop_listening(struct trace *trace)
+{
+    while (trace->call_count)
+        trace->hooks->remove_hook(trace->calls[--trace->call_count]);
+    if (trace->subscription)
+        trace->recorder.events->unsubscribe(trace->subscription);
+}
+
+static void free_trace(struct trace *trace)
+{
+    held_drop(&trace->writer.sink.held);
+    munmap(trace, sizeof *trace + trace->writer.queue.capacity);
+}
+
+static void close_trace(void *state)
+{
+    stop_listening(state);
+    finish(state);
+    free_trace(state);
+}
+
+static const reltap_option_value *option(const struct trace *trace, const char *name, size_t index)
+{
+    return trace->plugin->option(trace->session, name, (uint32_t)index);
+}
+
+static enum format choose_format(const struct trace *trace)
+{
+    const reltap_option_value *format = option(trace, "format", 0);
+    const char *suffix = trace->name.pattern ? strrchr(trace->name.pattern, '.') : NULL;
+    if (format)
+        return (enum format)format->number;
+    if (suffix && strcasecmp(suffix, ".jsonl") == 0)
+        return FORMAT_JSONL;
+    return suffix && strcasecmp(suffix, ".json") == 0 ? FORMAT_PERFETTO : FORMAT_TEXT;
+}
+
+static int open_output(struct trace *trace)
+{
+    char *path = trace->writer.sink.path, message[PATH_MAX + 128];
+    const char *problem = trace->name.pattern ? file_name_expand(&trace->name, path) : NULL;
+    if (problem)
+        return trace->plugin->fail(-EINVAL, problem);
+    int status = open_sink(trace);
+    if (status < 0) {
+        snprintf(message, sizeof message, "cannot write to %s: %s", path, strerror(-status));
+        return trace->plugin->fail(status, message);
+    }
+    trace->ended = false;
+    announce_process(trace);
+    uint64_t choice = option(trace, "writer", 0)->number;
+    if (choice == WRITER_THREAD || (choice == WRITER_AUTO && sink_is_remote(&trace->writer.sink)))
+        writer_start_thread(&trace->writer);
+    return 0;
+}
+
+static int hook_calls(struct trace *trace)
+{
+    const reltap_option_value *call, *callers = option(trace, "callers", 0);
+    reltap_signature_options options = {.size = sizeof options,
+                                        .before = before_call,
+                                        .after = after_call,
+                                        .data = trace,
+                                        .callers = callers ? callers->text : NULL,
+                                        .accept = is_another_object};
+    for (; (call = option(trace, "call", trace->call_count)); trace->call_count++) {
+        if (trace->call_count == MAX_CALLS)
+            return trace->plugin->fail(-E2BIG, "call may be given 256 times at most");
+        options.signature = call->text;
+        int status = trace->hooks->add_signature_hook(trace->session, &options,
+                                                      &trace->calls[trace->call_count]);
+        if (status < 0)
+            return status;
+    }
+    return 0;
+}
+
+static int start(struct trace *trace)
+{
+    const reltap_option_value *file = option(trace, "file", 0);
+    file_name_init(&trace->name, file ? file->text : NULL);
+    trace->recorder.format = choose_format(trace);
+    trace->wanted = (uint32_t)option(trace, "events", 0)->number;
+    reltap_subscribe_options options = {.size = sizeof options,
+                                        .events = trace->wanted | RELTAP_EVENT_FORK,
+                                        .callback = on_event,
+                                        .data = trace};
+    /* The hooks come first and stay silent, so that a bad signature leaves the file alone. */
+    trace->ended = true;
+    int status = hook_calls(trace);
+    if (status == 0)
+        status = open_output(trace);
+    if (status == 0)
+        status = trace->recorder.events->subscribe(trace->session, &options, &trace->subscription);
+    return status;
+}
+
+static int open_trace(const reltap_host *host, void **state)
+{
+    const reltap_plugin_service *plugin = host->query(RELTAP_SERVICE_PLUGIN);
+    uint64_t asked = plugin->option(host->session, "buffer", 0)->number;
+    if (asked < MIN_BUFFER || asked > MAX_BUFFER)
+        return plugin->fail(-EINVAL, "buffer must be from 4KiB to 1GiB");
+    size_t capacity = MIN_BUFFER;
+    while (capacity < asked)
+        capacity *= 2;
+    struct trace *trace = mmap(NULL, sizeof *trace + capacity, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (trace == MAP_FAILED)
+        return -errno;
+    trace->session = host->session;
+    trace->plugin = plugin;
+    trace->hooks = host->query(RELTAP_SERVICE_HOOKS);
+    trace->log = host->query(RELTAP_SERVICE_LOG);
+    trace->recorder.events = host->query(RELTAP_SERVICE_EVENTS);
+    trace->writer.queue.bytes = trace->ring;
+    trace->writer.queue.capacity = capacity;
+    trace->writer.sink.held.descriptor = -1;
+    *state = trace;
+    int status = start(trace);
+    if (status < 0) {
+        stop_listening(trace);
+        writer_stop_thread(&trace->writer);
+        free_trace(trace);
+    }
+    return status;
+}
+
+static const reltap_option OPTIONS[] = {
+    {sizeof *OPTIONS, RELTAP_OPTION_TEXT, "file", NULL,
+     "write here and not to standard error; " FILE_NAME_HELP, NULL},
+    {sizeof *OPTIONS, RELTAP_OPTION_CHOICE, "format", NULL,
+     "by default jsonl for a .jsonl file and perfetto for .json", FORMAT_CHOICES},
+    {sizeof *OPTIONS, RELTAP_OPTION_SET, "events", USUAL_EVENTS, "what to trace", EVENT_CHOICES},
+    {sizeof *OPTIONS, RELTAP_OPTION_LIST, "call", NULL,
+     "also trace a function, such as int unlink(str); may be repeated", NULL},
+    {sizeof *OPTIONS, RELTAP_OPTION_TEXT, "callers", NULL,
+     "trace only the calls from objects that match this glob", NULL},
+    {sizeof *OPTIONS, RELTAP_OPTION_SIZE, "buffer", "4MiB",
+     "room for records that cannot be written yet", NULL},
+    {sizeof *OPTIONS, RELTAP_OPTION_CHOICE, "writer", "auto",
+     "who writes; auto is thread on a network file system", "auto|inline|thread"},
+    {0},
+};
+
+const reltap_plugin_descriptor reltap_plugin_entry = {
+    .size = sizeof reltap_plugin_entry,
+    .abi_major = RELTAP_ABI_MAJOR,
+    .abi_minor = RELTAP_ABI_MINOR,
+    .name = "trace",
+    .version = RELTAP_VERSION,
+    .summary = "logs events and function calls as text, JSON Lines or for Perfetto",
+    .options = OPTIONS,
+    .open = open_trace,
+    .close = close_trace,
+    .at_exit = finish,
+};
