@@ -4,8 +4,8 @@ if(NOT AUDIT_FOUND)
 endif()
 
 add_executable(patch-audit
-  main.c
+  main.c plugin.c preloadable.c run.c
   output/cli.c output/memory.c output/report.c output/table.c output/text.c)
 target_include_directories(patch-audit PRIVATE ..)
 target_compile_definitions(patch-audit PRIVATE RELTAP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(patch-audit PRIVATE reltap::headers PkgConfig::AUDIT)
+target_link_libraries(patch-audit PRIVATE reltap::reltap PkgConfig::AUDIT)

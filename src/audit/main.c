@@ -10,6 +10,8 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"plugin", plugin_main, "list the installed plugins, or show one's options"},
+    {"run", run_main, "run a program with plugins loaded"},
     {NULL, NULL, NULL},
 };
 
