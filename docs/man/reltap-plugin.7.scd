@@ -1,0 +1,114 @@
+reltap-plugin(7)
+
+# NAME
+
+reltap-plugin - running and writing reltap plugins
+
+# DESCRIPTION
+
+A plugin is a shared object that includes <reltap/plugin.h>, links nothing of
+reltap's, and exports one *reltap_plugin_descriptor* named
+*reltap_plugin_entry*. It is loaded by *patch-audit run*, by preloading
+libreltap-preload.so, or by *reltap_load_plugin*(3). *patch-audit plugin* lists
+the installed ones and shows their options.
+
+# THE DESCRIPTOR
+
+It must be initialised data, since the host reads it from the file.
+
+_size_, _abi_major_, _abi_minor_
+	Its sizeof, *RELTAP_ABI_MAJOR* and *RELTAP_ABI_MINOR*. A host accepts its own
+	major version with a minor no newer than its own. Fields beyond _size_ count
+	as zero.
+
+_name_, _version_, _summary_
+	For people. Only _name_ is required.
+
+_options_
+	NULL, or up to 64 *reltap_option* entries followed by a zeroed one.
+
+_open_
+	Called for each load, with a host that has the plugin's own session. It
+	returns 0 or a negative errno. After a failure the host undoes all that was
+	set up through it, and does not call _close_.
+
+_close_
+	Called on unloading, with subscriptions and hooks still live. The host ends
+	those that remain afterwards. May be NULL.
+
+_at_exit_
+	Called in *exit*(3) in place of _close_, before the plugin's own destructors.
+	It is not called by *\_exit*(2), *execve*(2) or a fatal signal. May be NULL.
+
+# SERVICES
+
+The host's _query_ function returns a table of functions by name, or NULL. They
+are the embedding functions of the same names, less the prefix.
+
+*reltap.plugin/1*
+	option, set_state, fail
+
+*reltap.events/1*
+	subscribe, unsubscribe, watch, unwatch, sync, report_release, get_coverage,
+	get_statistics, find_object, event_name, cause_name
+
+*reltap.hooks/1*
+	add_hook, add_signature_hook, remove_hook
+
+*reltap.alloc/1*
+	request_alignment, withdraw_alignment
+
+*reltap.log/1*
+	log, error
+
+# OPTIONS
+
+A plugin is given as NAME[:key=value,...]. Case and surrounding spaces do not
+matter in names, keys and choices. A comma between parentheses or double quotes
+belongs to its value. When a key is repeated, a set or list gathers the values
+and any other type takes the last.
+
+*RELTAP_OPTION_TEXT*, *RELTAP_OPTION_LIST*
+	Any text.
+
+*RELTAP_OPTION_BOOL*
+	on, off, yes, no, true, false, 1 or 0. The key alone is on.
+
+*RELTAP_OPTION_SIZE*
+	Such as 12288, 0x3000, 12k or 12KiB. Units are powers of 1024.
+
+*RELTAP_OPTION_CHOICE*
+	One of the option's choices.
+
+*RELTAP_OPTION_SET*
+	Some of its choices, separated by commas, or all or none.
+
+# ENVIRONMENT
+
+*RELTAP_PLUGINS*
+	The plugins that libreltap-preload.so loads, separated by semicolons; stats
+	if unset. If one fails to load, the process prints a line and exits with 2.
+
+*RELTAP_PLUGIN_PATH*
+	Folders to search first, separated by colons.
+
+*RELTAP_OUTPUT_DIR*
+	The folder for the relative file names of stats and trace.
+
+*RELTAP_RUN*
+	Set by *patch-audit run* to its pid and the time. Processes with the same
+	value add to one trace file. Where it is set, a plugin that fails to load
+	ends only the process with that pid.
+
+All are ignored in a setuid or setgid program.
+
+# EXAMPLES
+
+```
+$ patch-audit run --plugin align:bytes=64,from=12k --plugin stats -- ls /
+$ patch-audit run --plugin 'trace:call=int closedir(ptr)' -- ls /
+```
+
+# SEE ALSO
+
+*reltap_load_plugin*(3), *patch-audit*(1)

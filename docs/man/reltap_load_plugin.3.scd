@@ -1,0 +1,97 @@
+reltap_load_plugin(3)
+
+# NAME
+
+reltap_load_plugin, reltap_unload_plugin, reltap_get_plugin_status, reltap_inspect_plugin, reltap_list_plugins - load and examine plugins
+
+# SYNOPSIS
+
+```
+#include <reltap/reltap.h>
+
+int reltap_load_plugin(reltap_session *session, const char *spec,
+                       reltap_plugin **plugin);
+int reltap_unload_plugin(reltap_plugin *plugin);
+int reltap_get_plugin_status(reltap_plugin *plugin,
+                             reltap_plugin_status *status);
+int reltap_inspect_plugin(const char *spec,
+                          reltap_plugin_info_fn callback, void *data);
+int reltap_list_plugins(reltap_plugin_info_fn callback, void *data);
+```
+
+# DESCRIPTION
+
+*reltap_load_plugin*() loads and opens the plugin that _spec_ names, as
+NAME[:key=value,...]. A NAME with a slash is a file. Any other is looked for as
+NAME.so along *RELTAP_PLUGIN_PATH* and then in the folder reltap beside the
+library; one that ends in .so is also looked for in the current folder. The ABI
+version and the options are checked from the file, before any of the plugin's
+code runs. A plugin may be loaded more than once. _plugin_ may be NULL.
+
+*reltap_unload_plugin*() closes the plugin, ends the subscriptions, hooks and
+requests that it left, waits for their callbacks, and unloads its code. Closing
+_session_ does the same. The code of a plugin that added a typed hook stays
+loaded.
+
+*reltap_get_plugin_status*() gives the state that the plugin last set (waiting,
+ready, active or declined) and its words on it.
+
+*reltap_inspect_plugin*() makes the checks of *reltap_load_plugin*() and loads
+nothing. If a file was found it calls _callback_, which may be NULL, with the
+file's path, ABI version, name, version, summary and options, as far as they
+could be read, and with the reason if it would be refused.
+
+*reltap_list_plugins*() inspects each file on the search path that an earlier
+folder does not hide, in the order of their names.
+
+None of these may be called inside an event callback.
+
+# RETURN VALUE
+
+0 on success; *reltap_list_plugins*() returns the number of files. On failure, a
+negative errno, and *reltap_error*(3) names the cause.
+
+# ERRORS
+
+*-ENOENT*
+	No such plugin. The message lists those found, and the folders searched.
+
+*-ENOEXEC*
+	The file is no plugin, is cut short or damaged, is for another processor, or
+	needs a library or symbol that is missing.
+
+*-EPROTO*
+	It was built for another major ABI version or a newer minor one. The message
+	names both versions.
+
+*-EINVAL*
+	An unknown key, a bad value or a NULL argument. For an unknown key the
+	message lists the right ones.
+
+*-EDEADLK*
+	Called inside a callback.
+
+The plugin's own open function may fail with any errno.
+
+# EXAMPLES
+
+```
+#include <reltap/reltap.h>
+#include <stdio.h>
+
+int main(void)
+{
+    reltap_session *session = NULL;
+    int status = reltap_open(NULL, &session);
+    if (status == 0)
+        status = reltap_load_plugin(session, "align:bytes=64", NULL);
+    if (status < 0)
+        fprintf(stderr, "%s\\n", reltap_error());
+    reltap_close(session);
+    return status < 0;
+}
+```
+
+# SEE ALSO
+
+*reltap-plugin*(7), *reltap_open*(3), *patch-audit*(1)

@@ -1,0 +1,205 @@
+/* The trace plugin, on an unmodified program. */
+#include "reports.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define TRACE(options) RUN "--plugin 'trace:" options "' -- "
+#define UNMAPS "event=release cause=munmap caller=*/caller_"
+#define DRAWN_UNMAPS "cat=release name=munmap args.caller=*/caller_"
+#define CALLS "events=none,call=int unlink(str), call=double ldexp(double, int)"
+
+static void events_have_time_thread_and_caller(void **state)
+{
+    const json_t *lines = parse_json_lines(TRACE("file=t.jsonl") WORKLOAD " known burst; cat t.*");
+    assert_int_equal(count_matches(lines, UNMAPS "two.so"), 5);
+    assert_int_equal(count_matches(lines, UNMAPS "one.so"), 4003);
+    assert_int_equal(count_matches(lines, "event=load flags=replayed path=*/caller_one.so"), 1);
+    assert_int_equal(number_at(find_match(lines, "event=end"), "dropped"), 0);
+    const json_t *first = find_match(lines, UNMAPS "one.so");
+    const json_t *later = find_match(lines, UNMAPS "two.so");
+    assert_int_equal(number_at(later, "length"), 2 * UNIT);
+    assert_int_equal(number_at(later, "tid"), number_at(later, "pid"));
+    assert_true(json_real_value(json_object_get(first, "time")) <
+                json_real_value(json_object_get(later, "time")));
+    assert_string_equal(
+        succeed("grep caller_one t.jsonl | grep -o '\"tid\":[0-9]*' | sort -u | wc -l").out, "5\n");
+}
+
+static void text_goes_to_stderr(void **state)
+{
+    const char *text = succeed(TRACE("") WORKLOAD " close-stderr known").err;
+    assert_contains(text, " release cause=munmap address=0x");
+    assert_contains(text, " length=131072 source=reloc");
+    assert_contains(text, " caller=caller_two.so+0x");
+    assert_contains(text, " end dropped=0\n");
+}
+
+static void calls_show_escaped_arguments_and_results(void **state)
+{
+    struct outcome outcome = succeed(TRACE(CALLS) WORKLOAD " strings");
+    assert_string_equal(outcome.out, "-10\n");
+    assert_contains(outcome.err, " call unlink(\"no \\\"such\\\"\\\\\\n\\x1b\\xff\xc3\xa9\") "
+                                 "caller=plugin_workload+0x");
+    assert_contains(outcome.err, " return unlink result=-1 errno=2\n");
+    assert_contains(outcome.err, " call unlink(0x");
+    assert_contains(outcome.err, " return unlink result=-1 errno=14\n");
+    assert_contains(outcome.err, "xxx...\")");
+    assert_contains(outcome.err, " call ldexp(-1.25, 3)");
+    assert_contains(outcome.err, " return ldexp result=-10.0\n");
+
+    const json_t *lines =
+        parse_json_lines(TRACE(CALLS ",format=JSONL") WORKLOAD " strings 2>&1 >/dev/null");
+    const json_t *call = find_match(lines, "event=call function=unlink");
+    assert_string_equal(json_string_value(json_array_get(json_object_get(call, "arguments"), 0)),
+                        "no \"such\"\\\n\x1b\\xff\xc3\xa9");
+    assert_int_equal(number_at(find_match(lines, "event=return"), "errno"), 2);
+    assert_null(strstr(succeed(TRACE(CALLS ",callers=libc.*") WORKLOAD " strings").err, "unlink"));
+}
+
+static void it_can_trace_what_it_uses_itself(void **state)
+{
+    const char *text =
+        succeed(TRACE("call=ssize_t write(int, ptr, size_t),call=int getpid(),"
+                      "call=size_t strlen(str),callers=*") "cat " SOURCE_DIR "/.gitignore | cat")
+            .err;
+    assert_contains(text, " call write(1, 0x");
+    assert_null(strstr(text, "caller=trace.so"));
+}
+
+static void a_bad_option_leaves_the_file_alone(void **state)
+{
+    assert_refused("echo old >t; " TRACE("file=t,call=int unlink(strr)") "echo ran", "column");
+    assert_string_equal(succeed("cat t").out, "old\n");
+    assert_refused(TRACE("file=absent/t") "echo ran", "absent/t: No such file");
+    assert_refused(TRACE("buffer=1") "echo ran", "buffer must be");
+}
+
+static void perfetto_gets_slices_and_a_curve(void **state)
+{
+    const json_t *events = parse_json(TRACE("file=t.json,call=int unlink(str)") WORKLOAD
+                                      " known peak strings >/dev/null; cat t.json");
+    assert_int_equal(count_matches(events, "ph=B name=unlink"), 3);
+    assert_int_equal(count_matches(events, "ph=E name=unlink"), 3);
+    assert_string_equal(text_at(find_match(events, "ph=M name=process_name"), "args.name"),
+                        "plugin_workload");
+    /* Each map and release of the library's is followed by its point. */
+    long long points[3] = {0};
+    for (size_t i = 0; i < json_array_size(events); i++)
+        if (strstr(text_at(json_array_get(events, i), "args.caller"), "caller_one")) {
+            const json_t *point = json_array_get(events, i + 1);
+            assert_string_equal(text_at(point, "ph"), "C");
+            memmove(points, points + 1, 2 * sizeof *points);
+            points[2] = number_at(point, "args.bytes");
+        }
+    assert_int_equal(points[0], points[1]);
+    assert_int_equal(points[1] - points[2], 1024 * UNIT);
+    events = parse_json(TRACE("format=perfetto") WORKLOAD " known child 2>&1 | cat");
+    assert_int_equal(count_matches(events, DRAWN_UNMAPS "two.so"), 12);
+}
+
+static void a_killed_program_leaves_a_whole_file(void **state)
+{
+    const json_t *events =
+        parse_json(TRACE("file=t.json,writer=inline") WORKLOAD " known die; cat t.json");
+    assert_int_equal(count_matches(events, DRAWN_UNMAPS "*"), 8);
+    events =
+        parse_json_lines(TRACE("file=t.jsonl,writer=inline") WORKLOAD " known die; cat t.jsonl");
+    assert_int_equal(count_matches(events, UNMAPS "*"), 8);
+    assert_int_equal(count_matches(events, "event=end"), 0);
+}
+
+static void the_processes_of_a_run_share_a_file_and_the_next_run_replaces_it(void **state)
+{
+    for (int run = 0; run < 2; run++) {
+        const json_t *events = parse_json(
+            TRACE("file=t.json") "sh -c '$0 burst & $0 burst child; wait; exec $0 known' " WORKLOAD
+                                 "; cat t.json");
+        assert_int_equal(count_matches(events, DRAWN_UNMAPS "one.so"), 8003);
+        assert_int_equal(count_matches(events, DRAWN_UNMAPS "two.so"), 12);
+    }
+}
+
+static void a_forked_child_gets_its_own_file_from_its_pid(void **state)
+{
+    succeed(TRACE("file=%p.json") WORKLOAD " known child");
+    const json_t *events = parse_json("cat $(grep -l fork.child *.json)");
+    assert_int_equal(count_matches(events, DRAWN_UNMAPS "*"), 7);
+    events = parse_json("cat $(grep -l fork.parent *.json)");
+    assert_int_equal(count_matches(events, DRAWN_UNMAPS "*"), 8);
+}
+
+static void a_lost_descriptor_is_opened_again(void **state)
+{
+    const json_t *events =
+        parse_json(TRACE("file=t.json") WORKLOAD " reuse known; cat t.json data");
+    assert_int_equal(count_matches(events, DRAWN_UNMAPS "*"), 8);
+}
+
+/* Nobody reads the FIFO until the program has ended. */
+static void a_stalled_reader_costs_records_and_they_are_counted(void **state)
+{
+    struct outcome outcome = succeed("mkfifo pipe && exec 3<>pipe 4<pipe && " TRACE(
+        "file=pipe,buffer=4k,events=none,call=int munmap(ptr, size_t),"
+        "callers=caller_*") WORKLOAD " burst && exec 3>&- && grep -c munmap <&4");
+    long written = 0, dropped = 0;
+    assert_contains(outcome.err, "dropped ");
+    assert_int_equal(sscanf(strstr(outcome.err, "dropped "), "dropped %ld", &dropped), 1);
+    assert_int_equal(sscanf(outcome.out, "%ld", &written), 1);
+    assert_true(written > 0 && dropped > 0);
+    assert_int_equal(written + dropped, 8000);
+}
+
+static void neither_a_stalled_nor_a_closed_stderr_stops_the_program(void **state)
+{
+    succeed("mkfifo pipe && exec 3<>pipe && " TRACE("") WORKLOAD " burst 2>pipe");
+    succeed("exec 3<>pipe 4>pipe 3<&- && " TRACE("") WORKLOAD " known 2>&4");
+    succeed(TRACE("") WORKLOAD " known 2>&-");
+}
+
+static void a_full_file_stays_valid(void **state)
+{
+    assert_contains(succeed("ulimit -f 64; " TRACE("file=t.json") WORKLOAD " burst").err,
+                    "dropped");
+    assert_true(count_matches(parse_json("cat t.json"), "cat=release") > 0);
+}
+
+static void the_writer_thread_loses_nothing_and_ends_with_the_program(void **state)
+{
+    const json_t *lines = parse_json_lines(TRACE("file=t.jsonl,writer=thread") WORKLOAD
+                                           " burst child end-main && cat t.jsonl");
+    assert_int_equal(count_matches(lines, UNMAPS "*"), 4007);
+    assert_int_equal(count_matches(lines, "event=end"), 2);
+}
+
+static void drops_are_counted_in_the_file(void **state)
+{
+    const json_t *lines =
+        parse_json_lines(TRACE("file=t.jsonl,writer=thread,buffer=4k,events=none,callers=caller_*,"
+                               "call=int munmap(ptr, size_t)") WORKLOAD " burst && cat t.jsonl");
+    assert_int_equal(count_matches(lines, "function=munmap") +
+                         number_at(find_match(lines, "event=end"), "dropped"),
+                     8000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(events_have_time_thread_and_caller),
+        TEST(text_goes_to_stderr),
+        TEST(calls_show_escaped_arguments_and_results),
+        TEST(it_can_trace_what_it_uses_itself),
+        TEST(a_bad_option_leaves_the_file_alone),
+        TEST(perfetto_gets_slices_and_a_curve),
+        TEST(a_killed_program_leaves_a_whole_file),
+        TEST(the_processes_of_a_run_share_a_file_and_the_next_run_replaces_it),
+        TEST(a_forked_child_gets_its_own_file_from_its_pid),
+        TEST(a_lost_descriptor_is_opened_again),
+        TEST(a_stalled_reader_costs_records_and_they_are_counted),
+        TEST(neither_a_stalled_nor_a_closed_stderr_stops_the_program),
+        TEST(a_full_file_stays_valid),
+        TEST(the_writer_thread_loses_nothing_and_ends_with_the_program),
+        TEST(drops_are_counted_in_the_file),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
