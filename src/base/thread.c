@@ -12,6 +12,7 @@
 enum { POOL_BYTES = 64 * 1024 };
 
 __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
+size_t inside_used;
 
 static int32_t process;
 static int spare_errno;
@@ -99,14 +100,6 @@ struct thread *thread_claim(void)
         return &spare;
     clear(self);
     return this_thread = self;
-}
-
-bool thread_in_callback(const struct thread *self)
-{
-    uint32_t inside = 0;
-    for (size_t i = 0; i < MAX_SUBSCRIPTIONS; i++)
-        inside |= self->inside[i];
-    return inside || self->signature;
 }
 
 bool thread_is_alone(void)

@@ -52,7 +52,16 @@ static inline struct thread *thread_self(void)
 struct thread *thread_first(void);
 struct thread *thread_next(const struct thread *thread);
 
-bool thread_in_callback(const struct thread *self);
+/* How much of `inside` any subscription has ever used. It rises before the first delivery. */
+INTERNAL size_t inside_used;
+
+static inline bool thread_in_callback(const struct thread *self)
+{
+    for (size_t i = LOAD(inside_used, RELAXED); i > 0; i--)
+        if (unlikely(self->inside[i - 1]))
+            return true;
+    return self->signature;
+}
 
 /* Whether the process has never had a second thread. */
 bool thread_is_alone(void);

@@ -58,6 +58,8 @@ static int start(void *argument)
         return fail(ENOSPC, "the process has %d subscriptions already", MAX_SUBSCRIPTIONS);
 
     s->taken = true;
+    if (s->shown.index == inside_used)
+        STORE(inside_used, inside_used + 1, RELAXED);
     s->shown.owner = request->session->name;
     s->shown.callback = options->callback;
     s->shown.flags = options->flags;
