@@ -72,7 +72,8 @@ static int start(void *argument)
     request->subscription = s;
     if (request->out)
         *request->out = s;
-    set_events(s, s->sources ? options->events : 0);
+    /* FORK needs no source, and a child must hear it to reset its locks. */
+    set_events(s, options->events & (s->sources ? ALL_EVENTS : RELTAP_EVENT_FORK));
     int result = demand_update();
     if (!result)
         replay_objects(s);

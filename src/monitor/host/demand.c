@@ -175,7 +175,7 @@ int demand_update(void)
     int result = 0;
     needs_update = false;
     reloc_set_shortcut(false);
-    if (everyone || hook_users) {
+    if (sources_of(everyone) || hook_users) {
         now.releases = releases;
         result =
             start_hooks(sources_of(everyone) | (hook_users_with_sites ? RELTAP_SOURCE_SITE : 0),
