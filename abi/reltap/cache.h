@@ -25,7 +25,8 @@ typedef struct reltap_region {
 } reltap_region;
 
 /* Registers `address`, `length` and `access`, and returns 0 or a negative errno. After -ENOMEM,
- * -ENOSPC, -ENOBUFS, -EAGAIN, -EMFILE or -EDQUOT the cache evicts and asks again.
+ * -ENOSPC, -ENOBUFS, -EAGAIN, -EMFILE or -EDQUOT the cache evicts and asks again. A message given
+ * to reltap_set_error becomes part of the failed get's.
  *
  * Both functions run inside a reltap_cache call (or reltap_close) on the thread that made it, so
  * on many threads at once, but never inside a release and with none of reltap's locks held. They
@@ -63,6 +64,7 @@ RELTAP_API int reltap_cache_close(reltap_cache *cache);
 
 /* Holds a region that covers the range with at least `access`. It may be wider and grant more, as
  * overlapping regions merge. A hit takes no lock. If registering fails, this returns that error.
+ * The first get after coverage is lost, or in the child of a fork, takes the loader's lock.
  *
  * The region stays registered and unchanged until it is put, even if its memory is released. */
 RELTAP_API int reltap_cache_get(reltap_cache *cache, const void *address, uint64_t length,
@@ -75,7 +77,8 @@ RELTAP_API int reltap_cache_put(reltap_cache *cache, const reltap_region *region
  * others by their last put. */
 RELTAP_API int reltap_cache_invalidate(reltap_cache *cache, const void *address, uint64_t length);
 
-/* The same for every region. */
+/* The same for every region. A cache that lacks coverage also asks for it again, which takes the
+ * loader's lock. */
 RELTAP_API int reltap_cache_flush(reltap_cache *cache);
 
 typedef struct reltap_cache_statistics {
@@ -85,6 +88,7 @@ typedef struct reltap_cache_statistics {
     uint64_t bytes;
     uint64_t hits; /* this and the rest count from reltap_cache_open */
     uint64_t misses;
+    uint64_t uncached; /* misses whose region could not be kept */
     uint64_t registrations;
     uint64_t deregistrations;
     uint64_t failures;      /* calls of the register function that failed */
@@ -95,7 +99,7 @@ typedef struct reltap_cache_statistics {
     char reason[256];
 } reltap_cache_statistics;
 
-/* Does the work that releases have left pending, and then counts. */
+/* Does the work that is pending, as a get would, and then counts. */
 RELTAP_API int reltap_cache_get_statistics(reltap_cache *cache,
                                            reltap_cache_statistics *statistics);
 

@@ -1,0 +1,123 @@
+reltap_cache_open(3)
+
+# NAME
+
+reltap_cache_open, reltap_cache_close, reltap_cache_get, reltap_cache_put,
+reltap_cache_invalidate, reltap_cache_flush, reltap_cache_get_statistics - cache
+memory registrations until the memory is released
+
+# SYNOPSIS
+
+```
+#include <reltap/cache.h>
+
+int reltap_cache_open(reltap_session *session,
+                      const reltap_cache_options *options,
+                      reltap_cache **cache);
+int reltap_cache_close(reltap_cache *cache);
+int reltap_cache_get(reltap_cache *cache, const void *address,
+                     uint64_t length, uint32_t access,
+                     const reltap_region **region);
+int reltap_cache_put(reltap_cache *cache, const reltap_region *region);
+int reltap_cache_invalidate(reltap_cache *cache, const void *address,
+                            uint64_t length);
+int reltap_cache_flush(reltap_cache *cache);
+int reltap_cache_get_statistics(reltap_cache *cache,
+                                reltap_cache_statistics *statistics);
+```
+
+Link with *-lreltap*.
+
+# DESCRIPTION
+
+*reltap_cache_open*() makes a cache that ends with _session_, or earlier by
+*reltap_cache_close*(). Either deregisters every region, held or not, and no
+other call on the cache may be running. The _options_ are:
+
+_register_region_
+	Registers a region's _address_, _length_ and _access_, and may set its
+	_handle_ and _key_. It returns 0 or a negative errno. After *ENOMEM*,
+	*ENOSPC*, *ENOBUFS*, *EAGAIN*, *EMFILE* or *EDQUOT* the cache evicts and
+	asks again. It may explain a failure with *reltap_set_error*(3).
+
+_deregister_region_
+	Ends a registration. The region's memory may be gone.
+
+_data_
+	Is passed to both.
+
+_max_regions_, _max_bytes_
+	Limits that are met by evicting the least recently used; 0 is none. Held
+	regions can exceed them.
+
+_flags_
+	*RELTAP_CACHE_OFF* makes each get register and each put deregister.
+
+The two functions run inside calls on the cache, on many threads at once, never
+inside a release and with none of reltap's locks held. They may lock, allocate
+and unmap. They must not call the cache, fork, or leave by *longjmp*(3) or an
+exception.
+
+*reltap_cache_get*() holds a region of whole pages that covers the range and has
+every bit of _access_. The bits mean what the caller likes. Overlapping regions
+merge, so it may be wider and grant more. It stays registered and unchanged
+until *reltap_cache_put*() ends the hold, from any thread.
+
+No get returns a region that was registered before one of the range's pages was
+released, or before a *fork*(2). A child never deregisters what its parent
+registered.
+
+*reltap_cache_invalidate*() forgets the regions that overlap a range, and
+*reltap_cache_flush*() all of them. Those that are held are deregistered by
+their last put.
+
+*reltap_cache_get_statistics*() fills in:
+
+_caching_, _reason_
+	0 and why, if the cache hears too few kinds of release to keep anything. A
+	flush asks again.
+
+_regions_, _bytes_
+	What is registered now.
+
+_hits_, _misses_, _uncached_
+	Gets, and the misses whose region could not be kept.
+
+_registrations_, _failures_, _deregistrations_
+	Calls of the two functions.
+
+_merges_, _evictions_, _invalidations_
+	Regions that were replaced by a wider one, given up for room, and forgotten.
+
+_overflows_
+	Times that so many releases were pending that all regions were forgotten.
+
+Opening and closing take the dynamic loader's lock. So does the first call after
+a loss of coverage or in the child of a fork, and a flush when not caching.
+
+# RETURN VALUE
+
+0, or a negative errno with a message in *reltap_error*(3).
+
+# ERRORS
+
+*reltap_cache_get*() returns the error of _register_region_. Besides:
+
+*EINVAL*
+	A pointer or a function is NULL, a flag is unknown, the range is empty or
+	wraps, or the region is not held in this cache.
+
+*E2BIG*
+	_options_ sets a field that this library lacks.
+
+*ENOMEM*
+	There is no memory for the cache's own records.
+
+*EDEADLK*
+	The call was made inside an event callback.
+
+*reltap_cache_open*() can also fail as *reltap_subscribe*(3) does.
+
+# SEE ALSO
+
+*reltap_uring_open*(3), *reltap_open*(3), *reltap_get_coverage*(3)

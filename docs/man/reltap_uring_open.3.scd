@@ -1,0 +1,67 @@
+reltap_uring_open(3)
+
+# NAME
+
+reltap_uring_open, reltap_uring_close, reltap_uring_register,
+reltap_uring_deregister - make a cache's regions the fixed buffers of an io_uring
+
+# SYNOPSIS
+
+```
+#include <reltap/uring.h>
+
+int reltap_uring_open(struct io_uring *ring,
+                      const reltap_uring_options *options,
+                      reltap_uring **uring);
+int reltap_uring_close(reltap_uring *uring);
+int reltap_uring_register(reltap_region *region, void *uring);
+void reltap_uring_deregister(const reltap_region *region, void *uring);
+```
+
+Link with *-lreltap-uring -lreltap -luring*.
+
+# DESCRIPTION
+
+*reltap_uring_open*() gives _ring_ an empty table of _options->slots_ fixed
+buffers: 1024 if that is 0 or _options_ is NULL, and at most 16384. It needs
+Linux 5.19.
+
+Give *reltap_uring_register*() and *reltap_uring_deregister*() to
+*reltap_cache_open*(3), with _uring_ as its _data_. A region's _key_ is then the
+buffer index for *io_uring_prep_write_fixed*(3) and its kin. A fixed buffer is
+always readable and writable, so _access_ is ignored.
+
+*reltap_uring_close*() removes the table. The registrar belongs to no session:
+close the cache, then the registrar, then the ring.
+
+The child of a *fork*(2) shares the table with its parent, and none of these
+calls changes it there.
+
+# RETURN VALUE
+
+0, or a negative errno with a message in *reltap_error*(3).
+
+# ERRORS
+
+*EBUSY*
+	The ring has a buffer table already.
+
+*EINVAL*, *E2BIG*
+	A pointer is NULL, _options_ is wrong, or the kernel is too old.
+
+*ENOSPC*, *ENOMEM*
+	The table is full, or *RLIMIT_MEMLOCK* is reached. The cache evicts and
+	retries.
+
+*EFAULT*, *EOPNOTSUPP*
+	The range is not writable memory, is a disk file's, or passes 1 GiB.
+
+*EEXIST*
+	The ring has *IORING_SETUP_SINGLE_ISSUER*, and another thread is its issuer.
+
+*EPERM*
+	The registrar was opened before a fork, and this is the child.
+
+# SEE ALSO
+
+*reltap_cache_open*(3), *io_uring_register_buffers*(3)
