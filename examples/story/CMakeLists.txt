@@ -1,0 +1,7 @@
+add_executable(reltap-story story.c locked.c)
+target_link_libraries(reltap-story PRIVATE reltap::reltap)
+if(TARGET reltap::uring)
+  target_sources(reltap-story PRIVATE fixed.c)
+  target_compile_definitions(reltap-story PRIVATE HAVE_URING)
+  target_link_libraries(reltap-story PRIVATE reltap::uring PkgConfig::RELTAP_URING)
+endif()
