@@ -21,6 +21,14 @@ set_source_files_properties(main.c PROPERTIES COMPILE_DEFINITIONS
 bench_group(hooks SOURCES groups/hooks.c groups/hooks_loading.c LIBRARIES adapter_load)
 bench_group(alloc SOURCES groups/alloc.c LIBRARIES adapter_load reltap)
 
+bench_group(cache SOURCES groups/cache.c LIBRARIES reltap)
+# Later versions of UCX have another ucs_rcache_get.
+reltap_optional(BENCH_RCACHE "ucs_rcache as a peer" ucx-ucs>=1.12 ucx-ucs<1.16)
+if(BENCH_RCACHE_FOUND)
+  target_compile_definitions(bench_cache PRIVATE HAVE_UCX)
+  target_link_libraries(bench_cache PRIVATE PkgConfig::BENCH_RCACHE)
+endif()
+
 # The object that the hooks group loads thousands of copies of.
 add_library(bench_filler MODULE groups/hooks_filler.c)
 target_link_options(bench_filler PRIVATE -s LINKER:-z,now,-z,relro)
