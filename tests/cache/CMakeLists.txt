@@ -1,0 +1,20 @@
+add_library(cache_rig STATIC rig.c)
+target_link_libraries(cache_rig PUBLIC test_process reltap)
+
+foreach(name IN ITEMS regions limits calls)
+  reltap_test(cache_${name} SOURCES ${name}.c LIBRARIES cache_rig LABELS cache sanitize)
+endforeach()
+foreach(name IN ITEMS releases fork sources)
+  reltap_test(cache_${name} SOURCES ${name}.c LIBRARIES cache_rig LABELS cache)
+endforeach()
+reltap_fixture(cache_go go.c)
+add_dependencies(test_cache_sources fixture_cache_go)
+reltap_test(cache_model SOURCES model.c model_generations.c LIBRARIES cache_rig
+            LABELS cache sanitize)
+
+if(TARGET reltap::uring)
+  reltap_test(cache_uring SOURCES model.c uring.c
+              LIBRARIES cache_rig reltap::uring PkgConfig::RELTAP_URING LABELS cache)
+  reltap_test(cache_story SOURCES story.c LIBRARIES test_process LABELS cache)
+  add_dependencies(test_cache_story reltap-story)
+endif()

@@ -1,0 +1,148 @@
+/* fork: no hang and no stale hit, on either side. */
+#include "rig.h"
+
+static char *memory;
+
+static void use_as_child(void *held)
+{
+    assert_int_equal(statistics().regions, 0);
+    assert_int_equal(use(memory, page), 3);
+    assert_int_equal(use(memory + page, page), 4);
+    assert_int_equal(use(memory, page), 3);
+    assert_int_equal(((const reltap_region *)held)->key, 2);
+    put(held);
+    assert_int_equal(rig.deregistered, 0);
+    map_again(memory, 1);
+    assert_int_equal(use(memory, page), 5);
+    reltap_statistics process = {.size = sizeof process};
+    assert_int_equal(reltap_get_statistics(rig.session, &process), 0);
+    assert_int_equal(process.watches, 2);
+    assert_int_equal(reltap_close(rig.session), 0);
+    assert_int_equal(rig.deregistered, 3);
+}
+
+static void close_as_child(void *unused)
+{
+    assert_int_equal(reltap_cache_close(rig.cache), 0);
+    assert_int_equal(rig.deregistered, 0);
+}
+
+static void neither_side_hits_and_only_the_parent_deregisters(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    memory = map_pages(2);
+    use(memory, page);
+    const reltap_region *held = get(memory + page, page, READ);
+    in_child(use_as_child, (void *)held, PATIENCE_SECONDS);
+    in_child(close_as_child, NULL, PATIENCE_SECONDS);
+    assert_int_equal(use(memory, page), 3);
+    assert_int_equal(use(memory + page, page), 4);
+    assert_int_equal(use(memory, page), 3);
+    assert_int_equal(live(), 3);
+    put(held);
+    assert_int_equal(live(), 2);
+}
+
+static void hit_only_what_is_new(void *generations)
+{
+    uint64_t newest = rig.registered;
+    for (size_t i = 0; i < 8; i++) {
+        uint64_t key = use(memory + i * page, page);
+        assert_true(key > newest);
+        assert_int_equal(use(memory + i * page, page), key);
+    }
+    if (generations)
+        in_child(hit_only_what_is_new, NULL, PATIENCE_SECONDS);
+    assert_int_equal(reltap_close(rig.session), 0);
+}
+
+static atomic_int stop;
+static pthread_mutex_t runtime = PTHREAD_MUTEX_INITIALIZER;
+
+static void *keep_busy(void *lock)
+{
+    for (unsigned seed = lock != NULL; !stop;) {
+        if (lock)
+            pthread_mutex_lock(lock);
+        use(memory + rand_r(&seed) % 8 * page, (1 + rand_r(&seed) % 2) * page);
+        if (lock)
+            pthread_mutex_unlock(lock);
+    }
+    return NULL;
+}
+
+static void lock_runtime(void)
+{
+    pthread_mutex_lock(&runtime);
+}
+
+static void unlock_runtime(void)
+{
+    pthread_mutex_unlock(&runtime);
+}
+
+/* One of the threads calls the cache under a lock that the program's own fork handler takes. */
+static void children_of_a_busy_process_never_hang(void **state)
+{
+    rig_open((reltap_cache_options){.max_regions = 3, .max_bytes = 3 * page});
+    memory = map_pages(9);
+    pthread_t threads[2];
+    threads[0] = spawn(keep_busy, NULL);
+    threads[1] = spawn(keep_busy, &runtime);
+    for (int i = 0; i < 60; i++)
+        in_child(hit_only_what_is_new, i % 10 ? NULL : &i, PATIENCE_SECONDS);
+    stop = true;
+    join(threads[0]);
+    join(threads[1]);
+}
+
+static atomic_int armed, forking, used;
+
+static void stall_the_fork(void)
+{
+    if (!atomic_exchange(&armed, false))
+        return;
+    forking = true;
+    await(&used, 1);
+}
+
+static void *use_during_the_fork(void *keys)
+{
+    await(&forking, 1);
+    for (int i = 0; i < 2; i++)
+        ((uint64_t *)keys)[i] = use(memory, page);
+    used = true;
+    return NULL;
+}
+
+static void do_nothing(void *unused)
+{
+}
+
+static void nothing_is_hit_or_kept_while_a_fork_is_under_way(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    memory = map_pages(1);
+    use(memory, page);
+    uint64_t keys[2];
+    pthread_t thread = spawn(use_during_the_fork, keys);
+    armed = true;
+    in_child(do_nothing, NULL, PATIENCE_SECONDS);
+    join(thread);
+    assert_true(keys[0] == 2 && keys[1] == 3);
+    assert_int_equal(use(memory, page), 4);
+    assert_int_equal(use(memory, page), 4);
+}
+
+int main(void)
+{
+    /* Registered before reltap's, so they run between it and the fork. */
+    pthread_atfork(lock_runtime, unlock_runtime, unlock_runtime);
+    pthread_atfork(stall_the_fork, NULL, NULL);
+    const struct CMUnitTest tests[] = {
+        rig_test(neither_side_hits_and_only_the_parent_deregisters),
+        rig_test(children_of_a_busy_process_never_hang),
+        rig_test(nothing_is_hit_or_kept_while_a_fork_is_under_way),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,229 @@
+/* Hits, merging, access rights, and forgetting on request. */
+#include "rig.h"
+
+static void assert_region(const reltap_region *region, const char *start, size_t pages,
+                          uint32_t access)
+{
+    assert_ptr_equal(region->address, start);
+    assert_int_equal(region->length, pages * page);
+    assert_int_equal(region->access, access);
+}
+
+static void any_part_of_a_region_is_a_hit(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    char *memory = map_pages(5);
+    const reltap_region *region = get(memory + page + 10, 2 * page, READ);
+    assert_region(region, memory + page, 3, READ);
+    put(region);
+    assert_int_equal(use(memory + page, 3 * page), 1);
+    assert_int_equal(use(memory + 2 * page + 7, 1), 1);
+    assert_int_equal(use(memory + 4 * page - 1, 1), 1);
+    assert_int_equal(use(memory + 4 * page, 1), 2);
+    assert_int_equal(use(memory + page - 1, 1), 3);
+    reltap_cache_statistics now = statistics();
+    assert_true(now.hits == 3 && now.misses == 3 && now.registrations == 3 && now.merges == 0);
+    assert_true(now.regions == 3 && now.bytes == 5 * page && now.uncached == 0);
+    assert_string_equal(now.reason, "");
+}
+
+static void *put_on_thread(void *region)
+{
+    put(region);
+    return NULL;
+}
+
+static void holds_are_counted_and_any_thread_may_put(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    char *memory = map_pages(1);
+    const reltap_region *region = get(memory, 1, READ);
+    assert_ptr_equal(get(memory, page, READ), region);
+    assert_int_equal(reltap_cache_flush(rig.cache), 0);
+    put(region);
+    assert_int_equal(live(), 1);
+    pthread_t thread = spawn(put_on_thread, (void *)region);
+    join(thread);
+    assert_int_equal(live(), 0);
+}
+
+static void overlaps_merge_and_their_holders_keep_the_old_regions(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    char *memory = map_pages(12);
+    const reltap_region *held = get(memory, 3 * page, READ);
+    use(memory + 4 * page, page);
+    use(memory + 6 * page, 3 * page);
+    use(memory + 9 * page, page);
+    const reltap_region *merged = get(memory + 2 * page, 5 * page, READ);
+    assert_region(merged, memory, 9, READ);
+    assert_region(held, memory, 3, READ);
+    assert_int_equal(live(), 3);
+    put(held);
+    put(merged);
+    assert_int_equal(live(), 2);
+    assert_int_equal(use(memory, 9 * page), 5);
+    assert_int_equal(use(memory + 9 * page, page), 4);
+    reltap_cache_statistics now = statistics();
+    assert_true(now.merges == 3 && now.hits == 2 && now.misses == 5 && now.bytes == 10 * page);
+}
+
+static void a_hit_needs_every_right_and_merging_keeps_them_all(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    char *memory = map_pages(2);
+    put(get(memory, 2 * page, READ));
+    const reltap_region *region = get(memory, page, WRITE);
+    assert_region(region, memory, 2, READ | WRITE);
+    put(region);
+    for (uint32_t access = 0; access <= (READ | WRITE); access++)
+        put(get(memory + page, page, access));
+    assert_int_equal(rig.registered, 2);
+    put(get(memory, 1, 1U << 31));
+    assert_int_equal(rig.registered, 3);
+}
+
+static char *read_only;
+
+static int refuse_to_write_it(const reltap_region *region)
+{
+    return region->address == read_only && region->access & WRITE ? -EACCES : 0;
+}
+
+static void a_merge_that_is_refused_falls_back_to_the_request(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    rig.on_register = refuse_to_write_it;
+    read_only = map_pages(4);
+    use(read_only, 2 * page);
+    use(read_only + 3 * page, page);
+    const reltap_region *region = get(read_only + page, 2 * page, WRITE);
+    assert_region(region, read_only + page, 2, WRITE);
+    put(region);
+    put(get(read_only + page, page, WRITE));
+    reltap_cache_statistics now = statistics();
+    assert_true(now.failures == 1 && now.evictions == 0 && now.hits == 1 && now.misses == 3);
+    assert_int_equal(reltap_cache_get(rig.cache, read_only, 1, WRITE, &region), -EACCES);
+}
+
+static void invalidate_forgets_what_overlaps_and_flush_the_rest(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    char *memory = map_pages(4);
+    for (size_t i = 0; i < 4; i++)
+        use(memory + i * page, page);
+    assert_int_equal(reltap_cache_invalidate(rig.cache, memory + 5, 0), 0);
+    assert_int_equal(reltap_cache_invalidate(rig.cache, memory + 2 * page - 1, 2), 0);
+    assert_int_equal(live(), 2);
+    assert_int_equal(use(memory, page), 1);
+    assert_int_equal(use(memory + 3 * page, page), 4);
+    assert_int_equal(use(memory + page, page), 5);
+    assert_int_equal(reltap_cache_invalidate(rig.cache, memory + 3 * page, UINT64_MAX), 0);
+    assert_int_equal(live(), 2);
+    assert_int_equal(reltap_cache_flush(rig.cache), 0);
+    assert_int_equal(live(), 0);
+    reltap_cache_statistics now = statistics();
+    assert_true(now.invalidations == 5 && now.deregistrations == 5 && now.hits == 2);
+    assert_true(now.regions == 0 && now.bytes == 0);
+    reltap_statistics process = {.size = sizeof process};
+    assert_int_equal(reltap_get_statistics(rig.session, &process), 0);
+    assert_int_equal(process.watches, 0);
+}
+
+static void large_regions_are_found_from_every_part(void **state)
+{
+    enum { PARTS = 997 };
+    rig_open((reltap_cache_options){0});
+    for (size_t length = 3 * page; length < (size_t)1 << 40; length = 7 * length + page) {
+        char *memory = mmap(NULL, length + 2 * page, PROT_NONE, ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED)
+            break;
+        char *start = memory + page;
+        uint64_t key = use(start, length);
+        for (size_t part = 0; part <= PARTS; part++)
+            assert_int_equal(use(start + (length - 1) * part / PARTS, 1), key);
+        assert_int_equal(use(start - 1, 1), key + 1);
+        assert_int_equal(use(start + length, 1), key + 2);
+        assert_int_equal(reltap_cache_invalidate(rig.cache, start + length / 2, 1), 0);
+        assert_int_equal(use(start + length / 3, 1), key + 3);
+        munmap(memory, length + 2 * page);
+        assert_int_equal(statistics().regions, 0);
+    }
+    assert_true(rig.registered >= 20);
+}
+
+static void a_tagged_pointer_is_never_cached(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    char *memory = map_pages(1), *tagged = (char *)((uintptr_t)memory | (uintptr_t)0x2a << 56);
+    assert_int_equal(use(memory, page), 1);
+    assert_int_equal(use(tagged, page), 2);
+    assert_int_equal(use(tagged, page), 3);
+    assert_int_equal(use(memory, page), 1);
+    assert_int_equal(statistics().uncached, 2);
+}
+
+static void millions_of_holds_do_not_overflow_a_region(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    char *memory = map_pages(1);
+    const reltap_region *first = get(memory, page, READ), *region = first;
+    unsigned long holds = 0;
+    for (; region == first && holds < 1UL << 25; holds++)
+        reltap_cache_get(rig.cache, memory, page, READ, &region);
+    assert_int_equal(region->key, 2);
+    put(region);
+    while (--holds)
+        reltap_cache_put(rig.cache, first);
+    assert_int_equal(live(), 2);
+    put(first);
+    assert_int_equal(live(), 1);
+}
+
+static atomic_int registering, may_finish;
+
+static int stall_the_first(const reltap_region *region)
+{
+    if (!atomic_exchange(&registering, true))
+        await(&may_finish, 1);
+    return 0;
+}
+
+static void *use_page(void *memory)
+{
+    use(memory, page);
+    pthread_testcancel();
+    return NULL;
+}
+
+static void a_slow_registration_blocks_nobody_and_is_kept_even_if_cancelled(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    rig.on_register = stall_the_first;
+    char *memory = map_pages(1);
+    pthread_t thread = spawn(use_page, memory);
+    await(&registering, 1);
+    assert_int_equal(use(memory, page), 1);
+    pthread_cancel(thread);
+    may_finish = true;
+    join(thread);
+    assert_int_equal(use(memory, page), 2);
+    assert_int_equal(live(), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        rig_test(any_part_of_a_region_is_a_hit),
+        rig_test(holds_are_counted_and_any_thread_may_put),
+        rig_test(overlaps_merge_and_their_holders_keep_the_old_regions),
+        rig_test(a_hit_needs_every_right_and_merging_keeps_them_all),
+        rig_test(a_merge_that_is_refused_falls_back_to_the_request),
+        rig_test(invalidate_forgets_what_overlaps_and_flush_the_rest),
+        rig_test(large_regions_are_found_from_every_part),
+        rig_test(a_tagged_pointer_is_never_cached),
+        rig_test(millions_of_holds_do_not_overflow_a_region),
+        rig_test(a_slow_registration_blocks_nobody_and_is_kept_even_if_cancelled),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
