@@ -1,10 +1,5 @@
-string(TOLOWER "${CMAKE_SYSTEM_PROCESSOR}" cpu)
-if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/arch/${cpu}/CMakeLists.txt)
-  message(FATAL_ERROR "reltap does not support ${cpu}. To port it, add src/patcher/arch/${cpu}/cpu.h "
-                      "and the files beside it that src/patcher/arch/arch.h asks for.")
-endif()
-add_subdirectory(arch/${cpu})
-target_include_directories(reltap PRIVATE arch/${cpu})
+add_subdirectory(arch/${RELTAP_CPU})
+target_include_directories(reltap PRIVATE arch/${RELTAP_CPU})
 
 target_sources(reltap PRIVATE
   dlsym.c hooks.c image.c lock.c objects.c patcher.c protect.c routes.c scope.c sites.c slots.c
