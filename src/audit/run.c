@@ -112,8 +112,8 @@ int run_main(int argc, char **argv)
         .help = "Usage: patch-audit run [--plugin NAME[:key=value,...]]... -- COMMAND...\n"
                 "Run a dynamic program and its children with reltap plugins loaded.\n"
                 "The exit status is the command's, or 2 if it could not be started.\n\n"
-                "  --plugin SPEC    load this plugin; may be repeated. The default is\n"
-                "                   $RELTAP_PLUGINS, or else stats\n",
+                "  --plugin SPEC     load this plugin; may be repeated. The default is\n"
+                "                    $RELTAP_PLUGINS, or else stats\n",
         .examples = "  patch-audit run -- python3 job.py\n"
                     "  patch-audit run --plugin stats:file=stats-%p.json -- make\n"
                     "  patch-audit run --plugin libfabric --plugin align:bytes=64 -- ./solver\n"

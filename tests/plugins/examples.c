@@ -43,14 +43,15 @@ static void c_embeds_it(void **state)
                         "loaded: asked for bytes=1024,from=12288\n");
 }
 
-/* By a relative name, which the library must see through to find its plugins. */
+/* By a relative name, and then it changes folder: the library must still find its plugins. */
 static void python_embeds_it(void **state)
 {
     if (!have_program("python3"))
         skip_because("no python3");
-    assert_contains(
-        succeed("cd " BUILD_DIR " && python3 " EXAMPLES "python/embed.py lib/libreltap.so.1").out,
-        "munmap: 3 calls, 3145728 bytes from ");
+    const char *out =
+        succeed("cd " BUILD_DIR " && python3 " EXAMPLES "python/embed.py lib/libreltap.so.1").out;
+    assert_contains(out, "munmap: 3 calls, 3145728 bytes from ");
+    assert_contains(out, "about to unlink stats.json\n");
 }
 
 int main(void)

@@ -141,7 +141,7 @@ static void a_stalled_reader_costs_records_and_they_are_counted(void **state)
 {
     struct outcome outcome = succeed("mkfifo pipe && exec 3<>pipe 4<pipe && " TRACE(
         "file=pipe,buffer=4k,events=none,call=int munmap(ptr, size_t),"
-        "callers=caller_*") WORKLOAD " burst && exec 3>&- && grep -c munmap <&4");
+        "callers=caller_*") WORKLOAD " flood && exec 3>&- && grep -c munmap <&4");
     long written = 0, dropped = 0;
     assert_contains(outcome.err, "dropped ");
     assert_int_equal(sscanf(strstr(outcome.err, "dropped "), "dropped %ld", &dropped), 1);

@@ -105,7 +105,7 @@ static int read_descriptor(struct manifest *manifest, uint64_t address)
     info->abi_minor = record.descriptor.abi_minor;
     /* A newer minor version is refused, but it can still be described. */
     bool readable = info->abi_major == RELTAP_ABI_MAJOR;
-    reltap_plugin_descriptor names = record.descriptor, checked;
+    reltap_plugin_descriptor names = record.descriptor, checked = {0};
     if (readable && resolve(elf, &names.name) && resolve(elf, &names.version) &&
         resolve(elf, &names.summary)) {
         info->name = names.name;
