@@ -154,11 +154,15 @@ static void realloc_to_nothing_is_not_taken_for_a_failure(void)
 
 static void a_failed_realloc_restores_the_block(void)
 {
-    static char *block;
+    static char *volatile block;
     uintptr_t address = (uintptr_t)(block = malloc(100));
-    start();
+    errno = 0;
     assert_null(realloc(block, too_much));
-    assert_int_equal(errno, ENOMEM);
+    int unhooked_error = errno;
+    start();
+    errno = 0;
+    assert_null(realloc(block, too_much));
+    assert_int_equal(errno, unhooked_error);
     expect(RELTAP_EVENT_FREE, RELTAP_CAUSE_REALLOC, address, 0);
     assert_int_equal(expect(RELTAP_EVENT_ALLOCATE, RELTAP_CAUSE_REALLOC, address, 0).flags,
                      RELTAP_FLAG_RESTORED);

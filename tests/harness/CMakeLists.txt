@@ -17,4 +17,5 @@ if(CMAKE_CXX_COMPILER)
 endif()
 
 reltap_fixture(releaser releaser.c)
+target_link_options(fixture_releaser PRIVATE LINKER:-z,now,-z,relro)
 add_dependencies(test_process fixture_releaser)

@@ -4,11 +4,15 @@ include(${PROJECT_SOURCE_DIR}/tests/harness/Variants.cmake)
 add_library(test_denial STATIC denial.c)
 target_link_libraries(test_denial PUBLIC test_listener)
 
-foreach(name IN ITEMS releases objects watches sessions arguments debug_block contexts kernel)
+foreach(name IN ITEMS releases objects watches sessions arguments debug_block contexts kernel
+                      hardship registers)
   reltap_test(monitor_${name} SOURCES ${name}.c LIBRARIES test_denial LABELS monitor)
 endforeach()
+reltap_fixture(embedder embedder.c)
+target_link_libraries(fixture_embedder PRIVATE reltap)
 reltap_test(monitor_rivals SOURCES rivals.c LIBRARIES test_listener adapter_load LABELS monitor)
 reltap_test(monitor_restarts SOURCES restarts.c LIBRARIES test_process adapter_load LABELS monitor)
+add_dependencies(test_monitor_restarts fixture_embedder)
 
 reltap_test(monitor_ways LIBRARIES test_denial LABELS monitor TIMEOUT 300
   SOURCES ways/main.c ways/judge.c ways/memory_ways.c ways/file_ways.c ways/library_ways.c)

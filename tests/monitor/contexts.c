@@ -3,6 +3,7 @@
 
 #include <execinfo.h>
 #include <limits.h>
+#include <malloc.h>
 #include <signal.h>
 
 /* Counts every allocation in the process, the library's included. */
@@ -267,6 +268,44 @@ static void a_child_does_not_wait_for_its_parents_threads(void)
     join(thread);
 }
 
+static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void take_cache_lock(const reltap_event *event, void *data)
+{
+    handled++;
+    pthread_mutex_lock(&cache_lock);
+    pthread_mutex_unlock(&cache_lock);
+}
+
+static void *trim_the_heap(void *unused)
+{
+    malloc_trim(0);
+    return NULL;
+}
+
+/* One thread holds the cache's lock. The other wants it, and holds the allocator's. */
+static void watching_needs_no_lock_that_a_callback_can_be_under(void)
+{
+    enum { HEAP_BLOCK = MIB };
+    mallopt(M_MMAP_THRESHOLD, 4 * HEAP_BLOCK);
+    char *block = malloc(HEAP_BLOCK);
+    pages = malloc(HEAP_BLOCK); /* keeps the block from the top of the heap */
+    reltap_subscription *subscription =
+        subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED, take_cache_lock, NULL);
+    need_source(subscription, RELTAP_SOURCE_SITE);
+    assert_ok(reltap_watch(subscription, block, HEAP_BLOCK));
+    free(block);
+    pthread_mutex_lock(&cache_lock);
+    pthread_t thread = spawn(trim_the_heap, NULL);
+    await(&handled, 1);
+    for (size_t i = 1; i < 5000; i++)
+        assert_ok(reltap_watch(subscription, (char *)(i * page), page));
+    assert_ok(reltap_unwatch(subscription, (char *)page, page));
+    assert_ok(reltap_sync(session()));
+    pthread_mutex_unlock(&cache_lock);
+    join(thread);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -280,6 +319,7 @@ int main(void)
         isolated(a_backtrace_from_a_callback_reaches_the_program),
         isolated(fork_is_heard_on_both_sides_and_watches_carry_on),
         isolated(a_child_does_not_wait_for_its_parents_threads),
+        isolated(watching_needs_no_lock_that_a_callback_can_be_under),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,9 +3,11 @@
 
 #include <reltap/debug.h>
 
+static const reltap_debug_block *block;
+
 static const reltap_debug_subscription *subscription_with(reltap_event_fn callback)
 {
-    const reltap_debug_subscription *entry = reltap_debug.subscriptions;
+    const reltap_debug_subscription *entry = block->subscriptions;
     while (entry && !(entry->events && entry->callback == callback))
         entry = entry->next;
     return entry;
@@ -15,7 +17,7 @@ static uint32_t depth_seen;
 
 static void look_at_own_thread(const reltap_event *event, void *data)
 {
-    for (const reltap_debug_thread *thread = reltap_debug.threads; thread; thread = thread->next)
+    for (const reltap_debug_thread *thread = block->threads; thread; thread = thread->next)
         if (thread->tid == gettid())
             depth_seen = thread->inside[subscription_with(look_at_own_thread)->index];
 }
@@ -32,8 +34,8 @@ static void it_lists_subscriptions_and_who_is_inside_them(void)
     assert_ok(reltap_subscribe(named, &options, &subscription));
     char *address = map_pages(1);
     assert_ok(reltap_watch(subscription, address, page));
-    assert_int_equal(reltap_debug.size, sizeof reltap_debug);
-    assert_int_equal(reltap_debug.version, RELTAP_DEBUG_VERSION);
+    assert_int_equal(block->size, sizeof *block);
+    assert_int_equal(block->version, RELTAP_DEBUG_VERSION);
     const reltap_debug_subscription *entry = subscription_with(look_at_own_thread);
     assert_non_null(entry);
     assert_string_equal(entry->owner, "a runtime");
@@ -42,8 +44,8 @@ static void it_lists_subscriptions_and_who_is_inside_them(void)
     assert_int_equal(entry->watches, 1);
     munmap(address, page);
     assert_int_equal(depth_seen, 1);
-    assert_int_equal(coverage_of(subscription).ways, reltap_debug.coverage->ways);
-    assert_int_equal(reltap_debug.statistics->slots, statistics().slots);
+    assert_int_equal(coverage_of(subscription).ways, block->coverage->ways);
+    assert_int_equal(block->statistics->slots, statistics().slots);
     assert_ok(reltap_close(named));
     assert_null(subscription_with(look_at_own_thread));
 }
@@ -58,7 +60,7 @@ static void it_lists_a_hook_with_its_stub_and_original(void)
     void *original = find(RTLD_DEFAULT, "getppid");
     reltap_hook *hook = hook_typed("getppid", one, 0);
     assert_int_equal(getppid(), 1);
-    const reltap_debug_route *route = reltap_debug.routes;
+    const reltap_debug_route *route = block->routes;
     while (route && !(route->hooks && strcmp(route->symbol, "getppid") == 0))
         route = route->next;
     assert_non_null(route);
@@ -73,7 +75,7 @@ static void it_lists_a_hook_with_its_stub_and_original(void)
 static uint64_t active_sites(void)
 {
     uint64_t count = 0;
-    for (const reltap_debug_site *site = reltap_debug.sites; site; site = site->next)
+    for (const reltap_debug_site *site = block->sites; site; site = site->next)
         count += site->active;
     return count;
 }
@@ -83,7 +85,7 @@ static void it_lists_the_sites(void)
     need_source(listen_to_releases()->subscription, RELTAP_SOURCE_SITE);
     assert_int_equal(active_sites(), statistics().sites);
     bool in_libc = false;
-    for (const reltap_debug_site *site = reltap_debug.sites; site; site = site->next)
+    for (const reltap_debug_site *site = block->sites; site; site = site->next)
         in_libc |= site->number == SYS_munmap && strcmp(file_at(site->address), "libc.so.6") == 0;
     assert_true(in_libc);
     close_session();
@@ -97,5 +99,6 @@ int main(void)
         isolated(it_lists_a_hook_with_its_stub_and_original),
         isolated(it_lists_the_sites),
     };
+    block = find(RTLD_DEFAULT, "reltap_debug");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

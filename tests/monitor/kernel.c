@@ -168,6 +168,48 @@ static void closing_ends_the_thread_and_the_descriptors(void)
         sched_yield();
 }
 
+/* As a daemon does. */
+static void closing_every_descriptor_is_no_silent_loss(void)
+{
+    start();
+    pages = watched_pages(listener, 1);
+    for (int file = STDERR_FILENO + 1; file < 64; file++)
+        close(file);
+    int reused = memfd_create("the program's", 0);
+    assert_true(releases_after_inline_unmap(pages) > 0);
+    assert_true(coverage_of(listener->subscription).ways & RELTAP_WAY_INLINE);
+    pages = watched_pages(listener, 1);
+    listener->count = 0;
+    assert_true(releases_after_inline_unmap(pages) > 0);
+    close_session();
+    assert_int_equal(close(reused), 0);
+}
+
+static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void take_cache_lock(const reltap_event *event, void *data)
+{
+    pthread_mutex_lock(&cache_lock);
+    pthread_mutex_unlock(&cache_lock);
+}
+
+static void a_flood_under_the_callbacks_own_lock_neither_hangs_nor_is_lost(void)
+{
+    enum { PAGES = 3000 };
+    start();
+    reltap_subscription *locker =
+        subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED, take_cache_lock, NULL);
+    pages = watched_pages(listener, PAGES);
+    assert_ok(reltap_watch(locker, pages, PAGES * page));
+    pthread_mutex_lock(&cache_lock);
+    for (size_t i = 0; i < PAGES; i++)
+        unmap_inline(pages + i * page);
+    pthread_mutex_unlock(&cache_lock);
+    assert_ok(reltap_sync(session()));
+    for (size_t i = 0; i < PAGES; i++)
+        assert_true(releases_of(listener, pages + i * page) > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -182,6 +224,8 @@ int main(void)
         isolated(both_sides_of_a_fork_go_on_hearing),
         isolated(sync_waits_for_the_release_of_an_address_that_was_reused),
         isolated(closing_ends_the_thread_and_the_descriptors),
+        isolated(closing_every_descriptor_is_no_silent_loss),
+        isolated(a_flood_under_the_callbacks_own_lock_neither_hangs_nor_is_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -192,6 +192,38 @@ static void restarts_are_safe_under_signals_that_release(void)
     run_rounds_beside(signal_for_ever, 50);
 }
 
+static void *load_embedder(void)
+{
+    void *embedder = load(FIXTURE("embedder"), RTLD_LAZY);
+    const atomic_int *heard = find(embedder, "releases_heard");
+    int before = *heard;
+    release_a_page();
+    assert_true(*heard > before);
+    return embedder;
+}
+
+static void a_library_can_start_in_its_constructor_and_stop_in_its_destructor(void)
+{
+    static const char *const sources[] = {"auto", "all", "reloc"};
+    pthread_t thread = spawn(allocate_for_ever, NULL);
+    for (size_t round = 0; round < 3 * COUNT(sources); round++) {
+        setenv("RELTAP_SOURCES", sources[round % COUNT(sources)], 1);
+        unload(load_embedder());
+        assert_false(is_loaded(FIXTURE("embedder")));
+    }
+    stopping = 1;
+    join(thread);
+}
+
+static void the_process_can_exit_while_threads_release(void)
+{
+    setenv("RELTAP_SOURCES", "all", 1);
+    load_embedder();
+    spawn(allocate_for_ever, NULL);
+    await(&steps, 1);
+    exit(0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -204,6 +236,8 @@ int main(void)
         isolated(restarts_are_safe_beside_a_thread_in_dl_iterate_phdr),
         isolated(restarts_are_safe_beside_a_forking_thread),
         isolated(restarts_are_safe_under_signals_that_release),
+        isolated(a_library_can_start_in_its_constructor_and_stop_in_its_destructor),
+        isolated(the_process_can_exit_while_threads_release),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -173,11 +173,44 @@ static void a_loss_that_went_unseen_is_repaired_and_counts_as_a_release_of_every
     assert_true(hears_large_free(listener));
 }
 
+static pid_t add_million(const reltap_link *link)
+{
+    return ((pid_t(*)(void))link->next)() + 1000000;
+}
+
+static void hooks_of_two_copies_stack(enum side removed_first)
+{
+    const reltap_hook_options options = {
+        .size = sizeof options, .symbol = "getppid", .function = (reltap_function)add_million};
+    pid_t parent = getppid();
+    add_hook(options);
+    start(THEIRS, "copy");
+    assert_int_equal(COPY(reltap_add_hook)(copy_session, &options, NULL), 0);
+    assert_int_equal(getppid(), parent + 2000000);
+    for (int closed = 1; closed <= SIDES; closed++, removed_first = !removed_first) {
+        if (removed_first == OURS)
+            close_session();
+        else
+            stop(THEIRS);
+        assert_int_equal(getppid(), parent + (SIDES - closed) * 1000000);
+    }
+}
+
+static void the_older_copys_hook_comes_off_first(void)
+{
+    hooks_of_two_copies_stack(OURS);
+}
+
+static void the_newer_copys_hook_comes_off_first(void)
+{
+    hooks_of_two_copies_stack(THEIRS);
+}
+
 int main(void)
 {
     static const char *const rivals[] = {"ompi", "ucx", "ucx-got", "copy"};
     static struct pairing pairings[4 * COUNT(rivals)];
-    struct CMUnitTest tests[COUNT(pairings) + 2];
+    struct CMUnitTest tests[COUNT(pairings)];
     for (size_t i = 0; i < COUNT(pairings); i++) {
         struct pairing *pairing = &pairings[i];
         *pairing = (struct pairing){"", rivals[i / 4], i / 2 % 2, i % 2};
@@ -186,8 +219,12 @@ int main(void)
                  pairing->stops_first == THEIRS ? "first" : "last");
         tests[i] = (struct CMUnitTest){pairing->name, test_pairing, NULL, NULL, pairing};
     }
-    tests[COUNT(pairings)] = isolated(a_patcher_that_restores_libc_causes_no_silent_loss);
-    tests[COUNT(pairings) + 1] =
-        isolated(a_loss_that_went_unseen_is_repaired_and_counts_as_a_release_of_everything);
-    return cmocka_run_group_tests(tests, make_copy, NULL);
+    const struct CMUnitTest others[] = {
+        isolated(a_patcher_that_restores_libc_causes_no_silent_loss),
+        isolated(a_loss_that_went_unseen_is_repaired_and_counts_as_a_release_of_everything),
+        isolated(the_older_copys_hook_comes_off_first),
+        isolated(the_newer_copys_hook_comes_off_first),
+    };
+    return cmocka_run_group_tests(tests, make_copy, NULL) +
+           cmocka_run_group_tests(others, NULL, NULL);
 }

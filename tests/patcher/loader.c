@@ -41,7 +41,15 @@ static void rtld_next_starts_after_the_caller(void)
 {
     hook_everything();
     assert_int_equal(look_up_from_opener(RTLD_NEXT, "greeting")(0), OTHER_PROVIDER);
-    assert_int_equal(look_up_from_opener(RTLD_NEXT, "answer")(0), OTHER_PROVIDER + MARK);
+    mark("greeting");
+    assert_int_equal(look_up_from_opener(RTLD_NEXT, "greeting")(0), OTHER_PROVIDER + MARK);
+}
+
+/* The calls that it passes on have been through the hook already. */
+static void an_interposer_is_given_the_real_function(void)
+{
+    hook_everything();
+    assert_int_equal(look_up_from_opener(RTLD_NEXT, "answer")(0), OTHER_PROVIDER);
 }
 
 static void rtld_default_searches_the_callers_scope(void)
@@ -131,6 +139,7 @@ int main(void)
         isolated(dlopen_searches_its_callers_runpath),
         isolated(origin_is_the_folder_of_dlopens_caller),
         isolated(rtld_next_starts_after_the_caller),
+        isolated(an_interposer_is_given_the_real_function),
         isolated(rtld_default_searches_the_callers_scope),
         isolated(dlvsym_gives_each_version_hooked),
         isolated(a_pointer_from_dlsym_outlives_its_hook),

@@ -4,6 +4,7 @@ struct claim claims[MAX_CLAIMS];
 
 static reltap_subscription *subscription;
 static reltap_coverage coverage;
+static pid_t parent;
 
 static unsigned pages_within(const reltap_event *event, const char *base, unsigned pages)
 {
@@ -15,7 +16,11 @@ static unsigned pages_within(const reltap_event *event, const char *base, unsign
 
 static void on_release(const reltap_event *event, void *data)
 {
-    assert_int_not_equal(event->cause, RELTAP_CAUSE_GAP); /* it would excuse every lost event */
+    /* A gap would excuse every lost event. A child gets one if the kernel's were still queued. */
+    if (event->cause == RELTAP_CAUSE_GAP) {
+        assert_int_not_equal(getpid(), parent);
+        return;
+    }
     bool certain = !(event->flags & (RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_LATE));
     for (struct claim *claim = claims; claim < claims + MAX_CLAIMS; claim++) {
         unsigned generation = claim->generation;
@@ -32,6 +37,7 @@ static void on_release(const reltap_event *event, void *data)
 
 void model_start(void)
 {
+    parent = getpid();
     subscription = subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED, on_release, NULL);
     coverage = coverage_of(subscription);
     assert_true(model_covers(RELTAP_WAY_IMPORTED | RELTAP_WAY_ALLOCATOR));

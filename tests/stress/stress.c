@@ -203,7 +203,7 @@ static void run_a_session(void)
         add_hooks(owner, mine);
     if (below(4) == 0)
         assert_ok(reltap_request_alignment(owner, 64, 12 * KIB, NULL));
-    if (below(4) == 0)
+    if (below(4) == 0 && (options.events & RELTAP_EVENT_RELEASE))
         assert_true(coverage_of(subscription).ways & RELTAP_WAY_IMPORTED);
     release_pages();
     if (below(2))
