@@ -1,0 +1,27 @@
+/* Keeps a forked child from disturbing its parent's endpoints. */
+#ifndef TRANSPORTS_FORK_H
+#define TRANSPORTS_FORK_H
+
+#include <stdbool.h>
+
+/* How many forks lie between this process and the one that loaded the library. It changes only
+ * while the process has one thread. */
+extern unsigned fork_generation;
+
+/* Call before relying on anything else here. */
+int fork_watch(void);
+
+/* A socket that is closed in the child of a fork, so that its other end hangs up exactly when this
+ * process closes it, dies or calls exec. It starts zeroed, and must not move while it is open. */
+struct private_socket {
+    struct private_socket *next, **link;
+    int fd;
+};
+
+/* Opens a non-blocking local socket or, given a listener, accepts one. Sets errno if it fails. */
+bool private_socket_open(struct private_socket *private, const struct private_socket *listener);
+
+/* Does nothing unless it is open. */
+void private_socket_close(struct private_socket *private);
+
+#endif
