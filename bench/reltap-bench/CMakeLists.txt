@@ -29,6 +29,19 @@ if(BENCH_RCACHE_FOUND)
   target_link_libraries(bench_cache PRIVATE PkgConfig::BENCH_RCACHE)
 endif()
 
+reltap_optional(BENCH_MPI "the benchmark's shm group" ompi-c)
+find_program(BENCH_MPIRUN NAMES mpirun.openmpi mpirun)
+if(BENCH_MPI_FOUND AND BENCH_MPIRUN)
+  add_executable(bench_shm_ranks groups/shm_ranks.c)
+  target_link_libraries(bench_shm_ranks PRIVATE reltap::transport PkgConfig::BENCH_MPI)
+  set_target_properties(bench_shm_ranks PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  bench_group(shm SOURCES groups/shm.c)
+  target_compile_definitions(bench_shm PRIVATE
+    MPIRUN="${BENCH_MPIRUN}" RANKS="$<TARGET_FILE:bench_shm_ranks>")
+  add_dependencies(bench_shm bench_shm_ranks)
+endif()
+
 # The object that the hooks group loads thousands of copies of.
 add_library(bench_filler MODULE groups/hooks_filler.c)
 target_link_options(bench_filler PRIVATE -s LINKER:-z,now,-z,relro)
