@@ -91,7 +91,8 @@ int reltap_cache_open(reltap_session *session, const reltap_cache_options *given
         return result;
     if (!opened)
         return fail(EINVAL, "reltap_cache_open: `cache` is NULL");
-    struct arena arena = {0};
+    struct arena arena;
+    atomic_init(&arena.newest, NULL);
     reltap_cache *cache = arena_allocate(&arena, sizeof *cache);
     if (!cache)
         return fail(ENOMEM, "reltap_cache_open: no memory for the cache");

@@ -18,7 +18,7 @@ static struct region *first_in(const struct index_node *node, unsigned shift, st
     for (uintptr_t end; span.start < span.end; span.start = end) {
         end = (span.start | (block(shift) - 1)) + 1;
         uintptr_t entry = read_slot(node, span.start, shift);
-        if (entry & INDEX_NODE) {
+        if (shift > INDEX_GRAIN && entry & INDEX_NODE) {
             struct span part = {span.start, end < span.end ? end : span.end};
             entry = (uintptr_t)first_in((void *)(entry - INDEX_NODE), shift - INDEX_BITS, part);
         }
