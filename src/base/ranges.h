@@ -45,20 +45,22 @@ typedef void range_fn(struct range *node, void *argument);
 bool ranges_visit(const struct ranges *set, uintptr_t start, uintptr_t end, range_fn *visit,
                   void *argument);
 
-/* False only if nothing in the set overlaps the range. */
-static inline bool ranges_may_overlap(const struct ranges *set, uintptr_t start, uintptr_t end)
+/* False only if nothing in the set overlaps the range. The bounds are read plainly, which saves an
+ * instruction each: a torn one is caught like a stale one. */
+RACY static inline bool ranges_may_overlap(const struct ranges *set, uintptr_t start, uintptr_t end)
 {
     uint64_t version = LOAD(set->version, ACQUIRE);
-    const struct range *node = LOAD(set->root, ACQUIRE);
+    const struct range *node = LOAD(set->root, RELAXED);
     while (node) {
-        if (end <= LOAD(node->start, ACQUIRE))
-            node = LOAD(node->left, ACQUIRE);
-        else if (start < LOAD(node->reach, ACQUIRE))
+        if (end <= node->start)
+            node = LOAD(node->left, RELAXED);
+        else if (start < node->reach)
             return true;
         else
-            node = LOAD(node->right, ACQUIRE);
+            node = LOAD(node->right, RELAXED);
     }
-    return LOAD(set->version, RELAXED) != (version & ~1ULL);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return set->version != (version & ~1ULL);
 }
 
 #endif

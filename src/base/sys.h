@@ -17,6 +17,9 @@
 #define STORE(field, value, order) __atomic_store_n(&(field), value, __ATOMIC_##order)
 #define ADD(field, value, order) __atomic_add_fetch(&(field), value, __ATOMIC_##order)
 
+/* For a function whose races are by design, or ordered where ThreadSanitizer cannot see. */
+#define RACY __attribute__((no_sanitize("thread")))
+
 /* Declared here so that the compiler addresses a variable directly, and not through the GOT. */
 #define INTERNAL extern __attribute__((visibility("hidden")))
 

@@ -75,7 +75,7 @@ static struct thread *take_new(int32_t tid)
 
 /* The record's last owner is dead, which orders its writes before these in a way that
  * ThreadSanitizer cannot see. */
-__attribute__((no_sanitize("thread"))) static void clear(struct thread *thread)
+RACY static void clear(struct thread *thread)
 {
     volatile char *byte = (char *)&thread->allocating;
     while (byte <= thread->error)

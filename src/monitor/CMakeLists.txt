@@ -3,6 +3,7 @@ target_sources(reltap PRIVATE
   events/dispatch.c events/queries.c events/subscription.c events/watch.c
   hooks/hook.c hooks/signature.c hooks/signature_hook.c
   host/coverage.c host/demand.c host/fork.c host/selftest.c host/session.c
-  sources/calls.c sources/files.c sources/kernel.c sources/maps.c sources/reloc.c sources/site.c)
+  sources/calls.c sources/direct.c sources/files.c sources/forward.c sources/kernel.c
+  sources/maps.c sources/reloc.c sources/site.c)
 
 reltap_subdirectories()

@@ -26,7 +26,10 @@ int window_open(struct window *window, const void *address, int protection)
         return 0;
     window_close(window);
     if (!is_writable(address)) {
-        int result = protect(page, protection | PROT_WRITE);
+        /* A writable page can be read whatever it is called. Leaving PROT_READ out stops the
+         * kernel from merging a RELRO page with the data after it only to split them again, which
+         * is half of the cost. Only a debugger's read from outside can tell. */
+        int result = protect(page, (protection == PROT_READ ? 0 : protection) | PROT_WRITE);
         if (result)
             return result;
         window->restore = protection;

@@ -65,7 +65,7 @@ void slots_forget(struct object *object)
 
 /* Returns -EAGAIN if the slot no longer holds what was read. The program may be using a data slot
  * with plain accesses, which ThreadSanitizer would report. */
-__attribute__((no_sanitize("thread"))) static int store(struct slot *slot, void *value)
+RACY static int store(struct slot *slot, void *value)
 {
     if (value == slot->value)
         return 0;
@@ -204,7 +204,7 @@ static bool holds_function(const struct object *object, const Elf64_Rela *reloca
            ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT;
 }
 
-__attribute__((no_sanitize("thread"))) static int
+RACY static int
 update_table(struct slot *slot, const struct relocations *table, enum slots_scope scope)
 {
     struct object *object = slot->object;

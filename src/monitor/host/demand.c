@@ -5,6 +5,7 @@
 #include "monitor/alloc/freed.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/host/coverage.h"
+#include "monitor/sources/direct.h"
 #include "monitor/sources/kernel.h"
 #include "monitor/sources/reloc.h"
 #include "monitor/sources/site.h"
@@ -174,7 +175,7 @@ int demand_update(void)
         everyone |= listeners[i];
     int result = 0;
     needs_update = false;
-    reloc_set_shortcut(false);
+    direct_allow(false);
     if (sources_of(everyone) || hook_users) {
         now.releases = releases;
         result =
@@ -182,7 +183,7 @@ int demand_update(void)
                         sources_of(releases | listeners_to(RELTAP_EVENT_MAP)));
         int fallbacks = start_fallbacks(sources_of(releases & watchers));
         result = result ? result : fallbacks;
-        reloc_set_shortcut(true);
+        direct_allow(true);
     } else {
         stop_everything();
     }

@@ -1,8 +1,8 @@
 #include "monitor/host/selftest.h"
 
 #include "monitor/events/dispatch.h"
+#include "monitor/sources/direct.h"
 #include "monitor/sources/kernel.h"
-#include "monitor/sources/reloc.h"
 #include "patcher/lock.h"
 #include "patcher/objects.h"
 
@@ -123,7 +123,7 @@ static bool test_kernel(void)
 unsigned selftest(unsigned ways)
 {
     was_heard();
-    reloc_set_shortcut(false);
+    direct_allow(false);
     STORE(dispatch_filter, listen_for_target, RELEASE);
     unsigned passed = 0;
     if (ways & RELTAP_WAY_IMPORTED && test_unmap(patcher_shim()->munmap))
@@ -137,6 +137,6 @@ unsigned selftest(unsigned ways)
     if (ways & RELTAP_WAY_INLINE && test_kernel())
         passed |= RELTAP_WAY_INLINE;
     STORE(dispatch_filter, NULL, RELEASE);
-    reloc_set_shortcut(true);
+    direct_allow(true);
     return passed;
 }

@@ -1,139 +1,14 @@
 #include "monitor/sources/reloc.h"
 
-#include "monitor/events/dispatch.h"
+#include "monitor/sources/direct.h"
 #include "monitor/sources/files.h"
-#include "monitor/sources/kernel.h"
+#include "monitor/sources/forward.h"
 #include "patcher/patcher.h"
 #include "patcher/sites.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-
-typedef long any_fn(long, long, long, long, long, long, long);
-
-static long call_next(const reltap_link *link, const long *a)
-{
-    return ((any_fn *)link->next)(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
-}
-
-static long with_errno(long result)
-{
-    if (likely(!sys_failed(result)))
-        return result;
-    errno = (int)-result;
-    return -1;
-}
-
-static struct call call_of(long number, const long *arguments, const void *caller)
-{
-    return (struct call){
-        .number = number, .arguments = arguments, .caller = caller, .source = RELTAP_SOURCE_RELOC};
-}
-
-/* Calls the next function, which gets `passed`, and sees that `call` is reported once. If it is
- * sure to reach a site, the site does that. Otherwise there may be a site further on, behind
- * another hooker, and twice is better than never. */
-static long forward(struct call *call, const struct site *site, const reltap_link *link,
-                    const long *passed)
-{
-    if (site) {
-        struct thread *self = thread_self();
-        self->caller = call->caller;
-        long result = call_next(link, passed);
-        self->caller = NULL;
-        return result;
-    }
-    call_before(call);
-    long result = call_next(link, passed);
-    /* Of an int only the lower half counts, and no mapping's address ends as -1 does. */
-    call_after(call, (int)result == -1 ? -1 : call->number == SYS_munmap ? 0 : result);
-    return result;
-}
-
-/* libc's munmap and madvise do nothing but make the system call, so where that function is next
- * and untouched, making it here saves the site from saving every register. */
-static long forward_plain(struct call *call, const reltap_link *link)
-{
-    const struct site *site = site_serving(link->next);
-    if (!site || !sites_lie_near(link->next, 1)) /* another libc has another errno */
-        return forward(call, site, link, call->arguments);
-    call_before(call);
-    long result = site_call(site, call->arguments);
-    call_after(call, result);
-    return with_errno(result);
-}
-
-/* munmap with one subscriber, no kernel source and no other hooker. `function` is stored last and
- * cleared first. A thread that reads a mixture is racing with subscribe, and owes it nothing. */
-static struct {
-    const void *function;
-    uint64_t head;
-    reltap_subscription *only;
-} shortcut;
-
-__attribute__((noinline)) static int unmap_in_general(uintptr_t start, size_t length,
-                                                      const reltap_link *link, void *caller)
-{
-    const long arguments[7] = {(long)start, (long)length};
-    struct call call = call_of(SYS_munmap, arguments, caller);
-    return (int)forward_plain(&call, link);
-}
-
-__attribute__((noinline, cold)) static int unmap_failed(long result)
-{
-    return (int)with_errno(result);
-}
-
-static inline int unmap(uintptr_t start, size_t length)
-{
-    long result = sys2(SYS_munmap, (long)start, (long)length);
-    return likely(!result) ? (int)result : unmap_failed(result);
-}
-
-__attribute__((noinline)) static int unmap_watched(uintptr_t start, size_t length,
-                                                   const reltap_link *link, void *caller,
-                                                   reltap_subscription *to)
-{
-    struct thread *self = this_thread;
-    if (unlikely(!self))
-        return unmap_in_general(start, length, link, caller);
-    const reltap_event event = {.size = sizeof event,
-                                .type = RELTAP_EVENT_RELEASE,
-                                .cause = RELTAP_CAUSE_MUNMAP,
-                                .source = RELTAP_SOURCE_RELOC,
-                                .flags = RELTAP_FLAG_IN_ALLOCATOR,
-                                .address = (void *)start,
-                                .length = length,
-                                .caller = caller};
-    int saved_errno = *self->errno_at;
-    deliver_to(to, self, RELTAP_EVENT_RELEASE, &event);
-    *self->errno_at = saved_errno;
-    return unmap((uintptr_t)event.address, event.length);
-}
-
-static int on_munmap(uintptr_t start, size_t length, const reltap_link *link, void *caller)
-{
-    const void *next = (const void *)link->next;
-    uint64_t head;
-    memcpy(&head, next, sizeof head);
-    uintptr_t end = start + length;
-    if (unlikely(next != LOAD(shortcut.function, ACQUIRE) || head != LOAD(shortcut.head, RELAXED) ||
-                 (start | length) & page_mask || end <= start))
-        return unmap_in_general(start, length, link, caller);
-    reltap_subscription *only = LOAD(shortcut.only, RELAXED);
-    if (ranges_may_overlap(&only->watches, start, end))
-        return unmap_watched(start, length, link, caller, only);
-    return unmap(start, length);
-}
-
-static int on_madvise(long start, long length, long advice, const reltap_link *link, void *caller)
-{
-    const long arguments[7] = {start, length, advice};
-    struct call call = call_of(SYS_madvise, arguments, caller);
-    return (int)forward_plain(&call, link);
-}
 
 /* For a function with the arguments of the system call whose number is link->data. */
 static bool on_call(long arguments[7], const reltap_link *link, void *caller)
@@ -208,8 +83,8 @@ static bool on_open(long arguments[7], const reltap_link *link, void *caller)
     }
 
 static struct hook hooks[] = {
-    HOOK("munmap", on_munmap, 2, HOOK_UNLISTED, 0),
-    HOOK("madvise", on_madvise, 3, HOOK_UNLISTED, 0),
+    HOOK("munmap", direct_munmap, 2, HOOK_UNLISTED, 0),
+    HOOK("madvise", direct_madvise, 3, HOOK_UNLISTED, 0),
     HOOK("mmap", on_call, HOOK_GATE, HOOK_UNLISTED, SYS_mmap),
     HOOK("mmap64", on_call, HOOK_GATE, HOOK_UNLISTED, SYS_mmap),
     HOOK("mremap", on_call, HOOK_GATE, HOOK_UNLISTED, SYS_mremap),
@@ -257,19 +132,4 @@ bool reloc_is_rivals_target(const char *symbol)
         if (!strcmp(hooks[i].symbol, symbol))
             return hooks[i].flags & HOOK_UNLISTED;
     return false;
-}
-
-void reloc_set_shortcut(bool allowed)
-{
-    STORE(shortcut.function, NULL, SEQ_CST);
-    uint64_t set = listeners_to(RELTAP_EVENT_RELEASE);
-    const struct object *libc = objects_libc();
-    if (!allowed || !set || set & (set - 1) || !libc || kernel_is_running())
-        return;
-    const struct site *site = site_serving(image_function_named(&libc->image, "munmap"));
-    if (!site || site->below)
-        return;
-    STORE(shortcut.head, site->head, RELAXED);
-    STORE(shortcut.only, first_of(set), RELAXED);
-    STORE(shortcut.function, site->function, RELEASE);
 }

@@ -7,9 +7,6 @@
 /* Takes effect at the next patcher_commit. */
 int reloc_set(bool wanted);
 
-/* Allows munmap's short path, if the subscriptions and sources as they now stand permit it. */
-void reloc_set_shortcut(bool allowed);
-
 /* Whether other hookers look a function up with dlsym, in order to overwrite its code. */
 bool reloc_is_rivals_target(const char *symbol);
 

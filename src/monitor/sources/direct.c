@@ -1,0 +1,131 @@
+#include "monitor/sources/direct.h"
+
+#include "monitor/events/dispatch.h"
+#include "monitor/sources/forward.h"
+#include "monitor/sources/kernel.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* A function of the program's own libc, whose errno is ours. `function` is cleared before a change
+ * and stored after it. These are read with no ordering: a thread that sees a mixture is racing
+ * with a subscribe or an unsubscribe, and owes it nothing. */
+struct plain {
+    const void *function;
+    uint64_t head;
+};
+static struct plain plain_munmap, plain_madvise;
+
+/* munmap again, set only while it has one subscriber and no kernel source to attend to. */
+static struct plain solo;
+static reltap_subscription *soloist = subscriptions;
+static uintptr_t bad_start_bits;
+
+RACY static inline bool is_next(const struct plain *plain, const reltap_link *link)
+{
+    const void *next = (const void *)link->next;
+    return likely(next == plain->function) &&
+           likely(!memcmp(next, &plain->head, sizeof plain->head));
+}
+
+__attribute__((noinline, cold)) static int failed(long result)
+{
+    errno = (int)-result;
+    return -1;
+}
+
+static inline int as_libc(long result)
+{
+    return likely(result >= 0) ? (int)result : failed(result);
+}
+
+static inline int report_and_call(long number, const long *arguments, void *caller)
+{
+    struct call call = call_of(number, arguments, caller);
+    call_before(&call);
+    long result = sys3(number, arguments[0], arguments[1], arguments[2]);
+    call_after(&call, result);
+    return as_libc(result);
+}
+
+static int in_general(long number, const long *arguments, const struct plain *plain,
+                      const reltap_link *link, void *caller)
+{
+    if (is_next(plain, link))
+        return report_and_call(number, arguments, caller);
+    struct call call = call_of(number, arguments, caller);
+    return (int)forward(&call, site_serving(link->next), link, arguments);
+}
+
+int direct_madvise(long start, long length, long advice, const reltap_link *link, void *caller)
+{
+    return in_general(SYS_madvise, (long[7]){start, length, advice}, &plain_madvise, link, caller);
+}
+
+__attribute__((noinline)) static int unmap_in_general(long start, long length,
+                                                      const reltap_link *link, void *caller)
+{
+    return in_general(SYS_munmap, (long[7]){start, length}, &plain_munmap, link, caller);
+}
+
+/* For a thread's first event, and for a call that is bound to fail. */
+__attribute__((noinline, cold)) static int unmap_oddly(long start, long length, void *caller)
+{
+    return report_and_call(SYS_munmap, (long[7]){start, length}, caller);
+}
+
+RACY static inline int unmap_watched(uintptr_t start, size_t length, void *caller,
+                                     reltap_subscription *to)
+{
+    static const reltap_event model = {.size = sizeof model,
+                                       .type = RELTAP_EVENT_RELEASE,
+                                       .cause = RELTAP_CAUSE_MUNMAP,
+                                       .source = RELTAP_SOURCE_RELOC,
+                                       .flags = RELTAP_FLAG_IN_ALLOCATOR};
+    struct thread *self = this_thread;
+    if (unlikely(!self || start & bad_start_bits || (long)length <= 0))
+        return unmap_oddly((long)start, (long)length, caller);
+    reltap_event event;
+    memcpy(&event, &model, offsetof(reltap_event, address));
+    event.address = (void *)start;
+    event.length = ((length - 1) | page_mask) + 1;
+    event.caller = caller;
+    int *errno_at = self->errno_at, saved_errno = *errno_at;
+    deliver_to(to, self, RELTAP_EVENT_RELEASE, &event);
+    *errno_at = saved_errno;
+    return as_libc(sys2(SYS_munmap, (long)event.address, (long)event.length));
+}
+
+RACY int direct_munmap(uintptr_t start, size_t length, const reltap_link *link, void *caller)
+{
+    if (unlikely(!is_next(&solo, link)))
+        return unmap_in_general((long)start, (long)length, link, caller);
+    reltap_subscription *to = soloist;
+    if (ranges_may_overlap(&to->watches, start, start + length))
+        return unmap_watched(start, length, caller, to);
+    return as_libc(sys2(SYS_munmap, (long)start, (long)length));
+}
+
+static void set_plain(struct plain *plain, const char *name, bool allowed)
+{
+    STORE(plain->function, NULL, SEQ_CST);
+    const struct object *libc = allowed ? objects_libc() : NULL;
+    const struct site *site = libc ? site_serving(image_function_named(&libc->image, name)) : NULL;
+    if (site && !site->below) {
+        STORE(plain->head, site->head, RELAXED);
+        STORE(plain->function, site->function, RELEASE);
+    }
+}
+
+void direct_allow(bool allowed)
+{
+    uint64_t set = listeners_to(RELTAP_EVENT_RELEASE);
+    bool alone = allowed && set && !(set & (set - 1)) && !kernel_is_running();
+    /* With the top bits of start and length clear, no range wraps. */
+    STORE(bad_start_bits, page_mask | 1ULL << 63, RELAXED);
+    if (alone)
+        STORE(soloist, first_of(set), RELAXED);
+    set_plain(&solo, "munmap", alone);
+    set_plain(&plain_munmap, "munmap", allowed);
+    set_plain(&plain_madvise, "madvise", allowed);
+}

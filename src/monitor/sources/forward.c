@@ -1,0 +1,26 @@
+#include "monitor/sources/forward.h"
+
+#include "base/thread.h"
+
+static long call_next(const reltap_link *link, const long *a)
+{
+    long (*next)(long, long, long, long, long, long, long) = (void *)link->next;
+    return next(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
+}
+
+long forward(struct call *call, const struct site *site, const reltap_link *link,
+             const long *passed)
+{
+    if (site) {
+        struct thread *self = thread_self();
+        self->caller = call->caller;
+        long result = call_next(link, passed);
+        self->caller = NULL;
+        return result;
+    }
+    call_before(call);
+    long result = call_next(link, passed);
+    /* Of an int only the lower half counts, and no mapping's address ends as -1 does. */
+    call_after(call, (int)result == -1 ? -1 : call->number == SYS_munmap ? 0 : result);
+    return result;
+}
