@@ -1,0 +1,203 @@
+#include "import.h"
+
+#include "import/feed.h"
+#include "import/library.h"
+#include "import/locks.h"
+#include "monitor.h"
+
+#include <dlfcn.h>
+#include <rdma/providers/fi_prov.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* 1.13.0 crashes on an import and 1.13.1 can deadlock; fi_version has no patch level. */
+#define OLDEST_VERSION FI_VERSION(1, 14)
+
+struct library {
+    void *handle;
+    uint32_t version;
+    __typeof__(fi_open) *open;
+    __typeof__(fi_getparams) *getparams;
+    __typeof__(fi_freeparams) *freeparams;
+    __typeof__(fi_param_get) *param_get;
+};
+
+/* Under LOCK_IMPORT. */
+static void *imported; /* a handle to the libfabric that has our monitor */
+static unsigned holds;
+static bool held_while_loaded, exiting;
+
+static bool find(struct library *library, reltap_function member)
+{
+    void *handle = library_find(member, "libfabric.so.1", "fi_version");
+    if (!handle)
+        return false;
+    *library = (struct library){
+        .handle = handle,
+        .version = ((__typeof__(fi_version) *)library_function(handle, "fi_version"))(),
+        .open = (__typeof__(fi_open) *)library_function(handle, "fi_open"),
+        .getparams = (__typeof__(fi_getparams) *)library_function(handle, "fi_getparams"),
+        .freeparams = (__typeof__(fi_freeparams) *)library_function(handle, "fi_freeparams"),
+        .param_get = (__typeof__(fi_param_get) *)library_function(handle, "fi_param_get"),
+    };
+    return true;
+}
+
+static bool accept_version(const struct library *library)
+{
+    unsigned major = FI_MAJOR(library->version), minor = FI_MINOR(library->version);
+    if (library->version < OLDEST_VERSION)
+        feed_show(RELTAP_PLUGIN_DECLINED, "found libfabric %u.%u, and need %u.%u or later", major,
+                  minor, FI_MAJOR(OLDEST_VERSION), FI_MINOR(OLDEST_VERSION));
+    else if (!library->open || !library->getparams || !library->freeparams)
+        feed_show(RELTAP_PLUGIN_DECLINED, "this libfabric %u.%u lacks fi_open or fi_getparams",
+                  major, minor);
+    else
+        return true;
+    return false;
+}
+
+/* The parameter is defined by initialisation, and asking for it initialises nothing. */
+static int get_monitor_choice(const struct library *library, char **choice)
+{
+    return library->param_get ? library->param_get(NULL, "mr_cache_monitor", choice) : -FI_ENOENT;
+}
+
+/* An import would override the user's choice, even of no cache at all. */
+static bool accept_choice(const struct library *library)
+{
+    char *choice = getenv("FI_MR_CACHE_MONITOR");
+    if (!choice)
+        get_monitor_choice(library, &choice); /* which reads libfabric's configuration file too */
+    if (!choice || !*choice || strcmp(choice, "import") == 0)
+        return true;
+    feed_show(RELTAP_PLUGIN_DECLINED, "FI_MR_CACHE_MONITOR is set to %s", choice);
+    return false;
+}
+
+/* fi_open does not initialise libfabric, and a monitor imported before that crashes it. */
+static bool initialise_library(const struct library *library)
+{
+    struct fi_param *parameters = NULL;
+    int count = 0, result = library->getparams(&parameters, &count);
+    if (result < 0)
+        feed_show(RELTAP_PLUGIN_DECLINED, "fi_getparams failed: %s", strerror(-result));
+    else if (parameters)
+        library->freeparams(parameters);
+    return result >= 0;
+}
+
+/* Ends the import if nothing needs it, and gives up LOCK_IMPORT. */
+static void settle_and_unlock(void)
+{
+    void *finished = NULL;
+    bool loaded = !exiting && feed_exists();
+    held_while_loaded &= loaded;
+    if (imported && !held_while_loaded && !(holds && loaded) && monitor_withdraw()) {
+        /* An exiting process has no need to unload, and may be past libfabric's destructor. */
+        finished = exiting ? NULL : imported;
+        imported = NULL;
+        monitor_show();
+    }
+    unlock(LOCK_IMPORT);
+    if (finished)
+        dlclose(finished);
+}
+
+void import_review(void)
+{
+    lock(LOCK_IMPORT);
+    settle_and_unlock();
+}
+
+void import_drop(void)
+{
+    lock(LOCK_IMPORT);
+    holds--;
+    settle_and_unlock();
+}
+
+/* Where a fabric holds the import, closing it settles the matter on the program's own thread. */
+static void on_idle(void)
+{
+    lock(LOCK_IMPORT);
+    if (holds)
+        unlock(LOCK_IMPORT);
+    else
+        settle_and_unlock();
+}
+
+/* A libfabric built with assertions aborts in its destructor if a monitor is still imported. */
+static void on_exit_of_process(void)
+{
+    lock(LOCK_IMPORT);
+    exiting = true;
+    settle_and_unlock();
+}
+
+static bool import_into(const struct library *library)
+{
+    static bool exit_handler_added;
+    struct fid *cache = NULL;
+    int result = library->open(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &cache, NULL);
+    if (result >= 0) {
+        result = monitor_import(cache, on_idle);
+        fi_close(cache);
+    }
+    if (result == -FI_EBUSY)
+        feed_show(RELTAP_PLUGIN_DECLINED,
+                  "another monitor is imported already, or in use by an open domain");
+    else if (result < 0)
+        feed_show(RELTAP_PLUGIN_DECLINED, "libfabric refused the import: %s", strerror(-result));
+    else if (!exit_handler_added)
+        exit_handler_added = atexit(on_exit_of_process) == 0;
+    return result >= 0;
+}
+
+/* Takes over the library's handle. */
+static bool hold(const struct library *library)
+{
+    void *spare = library->handle;
+    feed_check();
+    bool acceptable = feed_trusted() && accept_version(library) && initialise_library(library) &&
+                      accept_choice(library);
+    lock(LOCK_IMPORT);
+    if (!imported && acceptable && !exiting && import_into(library)) {
+        imported = spare;
+        spare = NULL;
+    }
+    bool held = imported == library->handle;
+    holds += held;
+    if (imported)
+        monitor_show();
+    unlock(LOCK_IMPORT);
+    if (spare)
+        dlclose(spare);
+    return held;
+}
+
+bool import_hold(reltap_function member)
+{
+    struct library library;
+    if (find(&library, member))
+        return hold(&library);
+    feed_show(RELTAP_PLUGIN_DECLINED, "fi_fabric was called, but no libfabric can be found");
+    return false;
+}
+
+void import_hold_while_loaded(bool initialise)
+{
+    struct library library;
+    char *choice = NULL;
+    if (!find(&library, NULL))
+        return;
+    if (!accept_version(&library) ||
+        (!initialise && get_monitor_choice(&library, &choice) == -FI_ENOENT)) {
+        dlclose(library.handle);
+    } else if (hold(&library)) {
+        lock(LOCK_IMPORT);
+        held_while_loaded = true;
+        holds--;
+        settle_and_unlock();
+    }
+}

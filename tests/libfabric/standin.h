@@ -1,0 +1,26 @@
+/* A stand-in for libfabric: for the versions that no registry has, and to drive the monitor
+ * without a device. It aborts wherever some real build would crash or abort. */
+#ifndef TESTS_STANDIN_H
+#define TESTS_STANDIN_H
+
+#include <pthread.h>
+#include <rdma/fi_ext.h>
+#include <stdatomic.h>
+
+/* Exported as `standin`. */
+struct standin {
+    uint32_t version;
+    bool initialised;
+    struct fid_mem_monitor *_Atomic monitor;
+    pthread_mutex_t cache_lock; /* libfabric's mm_lock */
+    atomic_int evictions;
+
+    void (*open_domain)(void);
+    void (*close_domain)(void);
+    /* Registers a buffer through the cache, and says whether that was a hit. */
+    bool (*hit)(const void *address, size_t length);
+    /* The same, for a caller that holds cache_lock. */
+    bool (*hit_locked)(const void *address, size_t length);
+};
+
+#endif
