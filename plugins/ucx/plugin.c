@@ -1,0 +1,204 @@
+/* Makes reltap the source of UCX's "memory was unmapped" event, which its registration caches
+ * live by. UCX installs its own hooks when a handler first asks for the event, unless told by then
+ * that it comes from outside. Its handlers are written to run inside the allocator, so releases
+ * are passed straight on. */
+#include "import/feed.h"
+#include "import/library.h"
+#include "import/locks.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <ucm/api/ucm.h>
+
+struct libucm {
+    __typeof__(ucm_vm_munmap) *vm_munmap;
+    __typeof__(ucm_set_external_event) *set_external;
+    __typeof__(ucm_unset_external_event) *unset_external;
+    __typeof__(ucm_set_event_handler) *set_handler;
+    __typeof__(ucm_unset_event_handler) *unset_handler;
+};
+
+/* Filled once, under LOCK_IMPORT and before `serving` is first set. libucm then stays loaded, as
+ * it does when it installs its own hooks. `serving` and `handlers` change under that lock. */
+static struct libucm ucm;
+static atomic_bool serving;
+static unsigned handlers;
+
+struct load {
+    const reltap_host *host;
+    struct feed *feed;
+};
+
+static void on_release(uintptr_t start, uintptr_t end)
+{
+    if (serving)
+        ucm.vm_munmap((void *)start, end - start);
+}
+
+static bool find(struct libucm *found, reltap_function member)
+{
+    void *handle = library_find(member, "libucm.so.0", "ucm_vm_munmap");
+    if (!handle)
+        return false;
+    *found = (struct libucm){
+        (__typeof__(ucm.vm_munmap))library_function(handle, "ucm_vm_munmap"),
+        (__typeof__(ucm.set_external))library_function(handle, "ucm_set_external_event"),
+        (__typeof__(ucm.unset_external))library_function(handle, "ucm_unset_external_event"),
+        (__typeof__(ucm.set_handler))library_function(handle, "ucm_set_event_handler"),
+        (__typeof__(ucm.unset_handler))library_function(handle, "ucm_unset_event_handler"),
+    };
+    return found->set_external && found->unset_external && found->set_handler &&
+           found->unset_handler;
+}
+
+static void serve(reltap_function member)
+{
+    struct libucm found;
+    feed_check();
+    if (serving || !feed_trusted())
+        return;
+    if (!find(&found, member)) {
+        feed_show(RELTAP_PLUGIN_DECLINED, "found no libucm that takes external events");
+        return;
+    }
+    lock(LOCK_IMPORT);
+    if (!ucm.vm_munmap)
+        ucm = found;
+    if (feed_exists()) {
+        serving = true;
+        ucm.set_external(UCM_EVENT_VM_UNMAPPED);
+    }
+    unlock(LOCK_IMPORT);
+}
+
+static void count_handlers(int change)
+{
+    lock(LOCK_IMPORT);
+    if (serving) {
+        if (change >= 0 || handlers)
+            handlers += change;
+        if (handlers)
+            feed_show(RELTAP_PLUGIN_ACTIVE, "in use as UCX's source of unmap events");
+        else
+            feed_show(RELTAP_PLUGIN_READY, "UCX has no handler for unmap events");
+    }
+    unlock(LOCK_IMPORT);
+}
+
+/* With several loads a call passes several hooks, and both ways count it as often. */
+static ucs_status_t on_set_handler(int events, int priority, ucm_event_callback_t callback,
+                                   void *argument, const reltap_link *link)
+{
+    __typeof__(ucm.set_handler) next = (__typeof__(next))link->next;
+    if (!(events & UCM_EVENT_VM_UNMAPPED))
+        return next(events, priority, callback, argument);
+    serve((reltap_function)next);
+    ucs_status_t status = next(events, priority, callback, argument);
+    count_handlers(status == UCS_OK);
+    return status;
+}
+
+static void on_unset_handler(int events, ucm_event_callback_t callback, void *argument,
+                             const reltap_link *link)
+{
+    ((__typeof__(ucm.unset_handler))link->next)(events, callback, argument);
+    if (events & UCM_EVENT_VM_UNMAPPED)
+        count_handlers(-1);
+}
+
+/* UCX never asks whether an entry is still good. So while releases may be missed, each region is
+ * dropped from the cache as soon as it is made; its holder keeps it until the put.
+ *
+ * Later versions have a seventh parameter. For earlier ones a stray word is passed and ignored. */
+static ucs_status_t on_rcache_get(void *cache, void *address, size_t length, void *fourth,
+                                  void *fifth, void *sixth, void *seventh, const reltap_link *link)
+{
+    ucs_status_t (*next)(void *, void *, size_t, void *, void *, void *, void *) =
+        (__typeof__(next))link->next;
+    if (serving)
+        feed_check_after_loss();
+    bool trusted = feed_trusted();
+    ucs_status_t status = next(cache, address, length, fourth, fifth, sixth, seventh);
+    if (!trusted || !feed_trusted())
+        on_release((uintptr_t)address, (uintptr_t)address + length);
+    return status;
+}
+
+static const reltap_hook_options hooks[] = {
+    {sizeof *hooks, .symbol = "ucm_set_event_handler", .function = (reltap_function)on_set_handler,
+     .words = 4},
+    {sizeof *hooks, .symbol = "ucm_unset_event_handler",
+     .function = (reltap_function)on_unset_handler, .words = 3},
+    {sizeof *hooks, .symbol = "ucs_rcache_get", .function = (reltap_function)on_rcache_get,
+     .words = 7},
+    {0},
+};
+
+static const struct feed_user user = {
+    .on_release = on_release,
+    .hooks = hooks,
+    .waiting = "UCX has not asked for unmap events",
+};
+
+static int open_plugin(const reltap_host *host, void **state)
+{
+    struct load *load = malloc(sizeof *load);
+    if (!load)
+        return -ENOMEM;
+    load->host = host;
+    int result = feed_open(host, &user, &load->feed);
+    if (result < 0)
+        free(load);
+    else
+        *state = load;
+    return result;
+}
+
+static void ignore_event(ucm_event_type_t type, ucm_event_t *event, void *argument)
+{
+}
+
+/* Asking for the event makes UCX install its own hooks for the caches that outlive us. */
+static bool hand_back(void)
+{
+    bool hooked = ucm.set_handler(UCM_EVENT_VM_UNMAPPED, 0, ignore_event, NULL) == UCS_OK;
+    if (hooked)
+        ucm.unset_handler(UCM_EVENT_VM_UNMAPPED, ignore_event, NULL);
+    ucm.vm_munmap(NULL, ADDRESS_LIMIT);
+    return hooked;
+}
+
+static void close_plugin(void *state)
+{
+    struct load *load = state;
+    feed_close(load->feed);
+
+    bool orphans = false;
+    lock(LOCK_IMPORT);
+    if (serving && !feed_exists()) {
+        ucm.unset_external(UCM_EVENT_VM_UNMAPPED);
+        orphans = handlers;
+        handlers = 0;
+        serving = false;
+    }
+    unlock(LOCK_IMPORT);
+
+    const reltap_log_service *log = load->host->query(RELTAP_SERVICE_LOG);
+    if (orphans && !hand_back())
+        log->log(load->host->session, RELTAP_LOG_ERROR,
+                 "a UCX registration cache outlives the ucx plugin, and UCX's own hooks are off: "
+                 "it will hear of no release");
+    free(load);
+}
+
+const reltap_plugin_descriptor reltap_plugin_entry = {
+    .size = sizeof reltap_plugin_entry,
+    .abi_major = RELTAP_ABI_MAJOR,
+    .abi_minor = RELTAP_ABI_MINOR,
+    .name = "ucx",
+    .version = RELTAP_VERSION,
+    .summary = "keeps UCX's registration cache correct",
+    .open = open_plugin,
+    .close = close_plugin,
+};

@@ -1,0 +1,15 @@
+reltap_optional(TEST_UCS "the ucx plugin's tests" ucx-ucs)
+if(NOT TEST_UCS_FOUND)
+  return()
+endif()
+
+add_library(test_rcache OBJECT rcache.c)
+target_link_libraries(test_rcache PUBLIC test_buffers PkgConfig::TEST_UCS)
+
+add_executable(ucx_unmodified unmodified.c)
+target_link_libraries(ucx_unmodified PRIVATE test_rcache)
+
+reltap_test(ucx SOURCES test_ucx.c LIBRARIES test_rcache test_loading)
+add_dependencies(test_ucx reltap_plugin_ucx ucx_unmodified)
+set_tests_properties(ucx PROPERTIES
+  ENVIRONMENT "UCX_MEM_MMAP_HOOK_MODE=none;UCX_MEM_MALLOC_HOOKS=no;UCX_HANDLE_ERRORS=none")

@@ -1,0 +1,16 @@
+/* A real ucs_rcache whose registrations pin pages. */
+#ifndef TESTS_RCACHE_H
+#define TESTS_RCACHE_H
+
+#include "importing/buffers.h"
+
+/* Fails if UCX has no source of unmap events. */
+bool open_rcache(void);
+void close_rcache(void);
+
+/* The buffer's first byte, as a device would read it through the cached registration. */
+char read_through_rcache(char *buffer);
+
+extern int registrations;
+
+#endif

@@ -1,0 +1,172 @@
+/* The ucx plugin, on a real registration cache. UCX reads its settings as it loads, so it is
+ * CMakeLists.txt that turns its own hooks off. */
+#include "importing/loading.h"
+#include "rcache.h"
+
+#include <ucm/api/ucm.h>
+
+static char after_munmap(void)
+{
+    char *buffer = map_buffer(NULL, 'a');
+    assert_int_equal(read_through_rcache(buffer), 'a');
+    replace_buffer(buffer, 'b');
+    return read_through_rcache(buffer);
+}
+
+static char after_free(void)
+{
+    char *buffer = allocate_buffer('a');
+    uintptr_t address = (uintptr_t)buffer;
+    assert_int_equal(read_through_rcache(buffer), 'a');
+    free(buffer);
+    buffer = allocate_buffer('b');
+    assert_int_equal((uintptr_t)buffer, address);
+    return read_through_rcache(buffer);
+}
+
+static bool hits(char *buffer)
+{
+    int before = registrations;
+    read_through_rcache(buffer);
+    return registrations == before;
+}
+
+static char *cached_buffer(void)
+{
+    char *buffer = map_buffer(NULL, 'a');
+    assert_false(hits(buffer));
+    assert_true(hits(buffer));
+    return buffer;
+}
+
+static struct plugin open_all(void)
+{
+    struct plugin plugin = load_plugin("ucx");
+    assert_state(plugin, RELTAP_PLUGIN_WAITING, "");
+    assert_true(open_rcache());
+    assert_state(plugin, RELTAP_PLUGIN_ACTIVE, "in use");
+    return plugin;
+}
+
+static void a_silent_source_gives_stale_bytes(void)
+{
+    ucm_set_external_event(UCM_EVENT_VM_UNMAPPED);
+    assert_true(open_rcache());
+    assert_int_equal(after_munmap(), 'a');
+    assert_int_equal(after_free(), 'a');
+}
+
+static void the_cache_hits_and_gives_the_right_bytes(void)
+{
+    open_all();
+    char *kept = cached_buffer();
+    assert_int_equal(after_munmap(), 'b');
+    assert_int_equal(after_free(), 'b');
+    assert_true(hits(kept));
+}
+
+static void passes_the_self_test_of_ucx(void)
+{
+    open_all();
+    assert_int_equal(ucm_test_external_events(UCM_EVENT_VM_UNMAPPED), UCS_OK);
+}
+
+static void a_release_of_everything_empties_the_cache(void)
+{
+    struct plugin plugin = open_all();
+    char *buffer = cached_buffer();
+    assert_int_equal(reltap_report_release(plugin.session, NULL, UINT64_MAX, 0), 0);
+    assert_false(hits(buffer));
+    assert_true(hits(buffer));
+}
+
+static void declines_when_coverage_is_short(void)
+{
+    setenv("RELTAP_SOURCES", "reloc", 1);
+    struct plugin plugin = load_plugin("ucx");
+    assert_false(open_rcache());
+    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "coverage is short");
+}
+
+static void caches_nothing_while_coverage_is_lost(void)
+{
+    struct plugin plugin = open_all();
+    char *buffer = cached_buffer();
+    void *go = load(FIXTURE("like_go"), RTLD_NOW);
+    assert_false(hits(buffer));
+    assert_false(hits(buffer));
+    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "Go makes its own system calls");
+
+    unload(go);
+    close_rcache();
+    assert_true(open_rcache());
+    assert_state(plugin, RELTAP_PLUGIN_ACTIVE, "in use");
+    cached_buffer();
+}
+
+static void every_reopening_works_and_every_close_undoes(void)
+{
+    for (int round = 0; round < 10; round++) {
+        struct plugin plugin = open_all();
+        assert_int_equal(after_munmap(), 'b');
+        close_rcache();
+        assert_state(plugin, RELTAP_PLUGIN_READY, "");
+        close_plugin(plugin);
+        assert_false(open_rcache());
+    }
+}
+
+static void a_second_session_takes_over_from_the_first(void)
+{
+    struct plugin first = open_all(), second = load_plugin("ucx");
+    close_plugin(first);
+    assert_state(second, RELTAP_PLUGIN_ACTIVE, "in use");
+    cached_buffer();
+    assert_int_equal(after_free(), 'b');
+}
+
+static void outlive_the_plugin(void)
+{
+    struct plugin plugin = open_all();
+    cached_buffer();
+    close_plugin(plugin);
+    cached_buffer();
+    assert_int_equal(after_munmap(), 'b');
+}
+
+static void a_cache_that_outlives_the_plugin_goes_back_to_the_hooks_of_ucx(void **state)
+{
+    struct outcome run =
+        run_shell("env -u UCX_MEM_MMAP_HOOK_MODE " PROGRAM("test_ucx") " outlive_the_plugin");
+    assert_string_equal(run.err, "");
+    assert_int_equal(run.status, 0);
+}
+
+static void serves_an_unmodified_program(void **state)
+{
+    assert_string_equal(run_shell(PROGRAM("ucx_unmodified")).out, "no cache\n");
+    struct outcome run = run_shell(PATCH_AUDIT " run --plugin ucx -- " PROGRAM("ucx_unmodified"));
+    assert_string_equal(run.out, "b\n");
+    assert_int_equal(run.status, 0);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], "outlive_the_plugin") == 0) {
+        outlive_the_plugin();
+        return 0;
+    }
+    const struct CMUnitTest tests[] = {
+        isolated(a_silent_source_gives_stale_bytes),
+        isolated(the_cache_hits_and_gives_the_right_bytes),
+        isolated(passes_the_self_test_of_ucx),
+        isolated(a_release_of_everything_empties_the_cache),
+        isolated(declines_when_coverage_is_short),
+        isolated(caches_nothing_while_coverage_is_lost),
+        isolated(every_reopening_works_and_every_close_undoes),
+        isolated(a_second_session_takes_over_from_the_first),
+        cmocka_unit_test(a_cache_that_outlives_the_plugin_goes_back_to_the_hooks_of_ucx),
+        cmocka_unit_test(serves_an_unmodified_program),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
