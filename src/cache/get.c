@@ -7,26 +7,24 @@
 
 static _Thread_local uint64_t ticks __attribute__((tls_model("initial-exec")));
 
-static __attribute__((noinline)) int drop_under_lock(struct region *region, uint64_t amount)
+static __attribute__((noinline)) int review(struct region *region)
 {
     struct visit visit = ledger_enter(region->cache);
-    ledger_put(&visit, region, amount);
+    ledger_review(&visit, region);
     ledger_leave(&visit);
     return 0;
 }
 
-/* Takes `amount`, which includes one hold, off the state. */
+/* Takes `amount`, which includes one hold, off the state. It looks only afterwards, since a load
+ * so soon after the get's atomic operation stalls. */
 static inline int drop(struct region *region, uint64_t amount)
 {
-    uint64_t state = atomic_load_explicit(&region->state, memory_order_relaxed);
-    do {
-        if (unlikely(!(state & STATE_HOLDS)))
-            return fail_with(EINVAL, "reltap_cache_put: the region is not held");
-        if (unlikely((state & (STATE_HOLDS | STATE_NOTIFY)) == (STATE_HOLD | STATE_NOTIFY)))
-            return drop_under_lock(region, amount);
-    } while (!atomic_compare_exchange_weak_explicit(&region->state, &state, state - amount,
-                                                    memory_order_release, memory_order_relaxed));
-    return 0;
+    uint64_t before = atomic_fetch_sub_explicit(&region->state, amount, memory_order_release);
+    if (unlikely(holds_in(before) == 0)) {
+        region->state += amount;
+        return fail_with(EINVAL, "reltap_cache_put: the region is not held");
+    }
+    return unlikely(before & STATE_NOTIFY) && holds_in(before) == 1 ? review(region) : 0;
 }
 
 /* Whether the call may go ahead with no check or chore. It calls nothing, so needs no frame. */

@@ -48,7 +48,7 @@ uint64_t ledger_count_hits(const struct visit *visit)
     uint64_t hits = visit->cache->statistics.hits;
     for (const struct slab *slab = visit->cache->slabs; slab; slab = slab->older)
         for (size_t i = 0; i < slab->count; i++)
-            hits += slab->regions[i].state / STATE_HIT;
+            hits += hits_in(slab->regions[i].state);
     return hits;
 }
 
@@ -73,7 +73,7 @@ struct region *ledger_new_region(struct visit *visit, struct span span, uint32_t
 static void retire(struct visit *visit, struct region *region)
 {
     reltap_cache *cache = visit->cache;
-    cache->statistics.hits += atomic_exchange(&region->state, 0) / STATE_HIT;
+    cache->statistics.hits += hits_in(atomic_exchange(&region->state, 0));
     if (!region->inherited) {
         cache->statistics.regions--;
         cache->statistics.bytes -= region->visible.length;
@@ -132,7 +132,7 @@ void ledger_forget(struct visit *visit, struct region *region)
     region->indexed = false;
     end_watch(visit, region);
     region->state |= STATE_NOTIFY;
-    if (!(atomic_fetch_and(&region->state, ~STATE_LISTED) & STATE_HOLDS))
+    if (!holds_in(atomic_fetch_and(&region->state, ~STATE_LISTED)))
         retire(visit, region);
 }
 
@@ -173,7 +173,7 @@ bool ledger_evict(struct visit *visit)
     for (struct region *region; (region = lru_oldest(&cache->lru, cache->epoch));) {
         /* One that is held leaves the order, and its last put brings it back. */
         lru_remove(&cache->lru, region);
-        if (atomic_fetch_or(&region->state, STATE_NOTIFY) & STATE_HOLDS)
+        if (holds_in(atomic_fetch_or(&region->state, STATE_NOTIFY)))
             continue;
         cache->statistics.evictions++;
         ledger_forget(visit, region);
@@ -194,9 +194,10 @@ void ledger_trim(struct visit *visit)
         continue;
 }
 
-void ledger_put(struct visit *visit, struct region *region, uint64_t amount)
+void ledger_review(struct visit *visit, struct region *region)
 {
-    if ((region->state -= amount) & STATE_HOLDS)
+    uint64_t state = region->state;
+    if (holds_in(state) || !(state & STATE_NOTIFY))
         return;
     if (!region->indexed) {
         retire(visit, region);
@@ -207,6 +208,13 @@ void ledger_put(struct visit *visit, struct region *region, uint64_t amount)
     ledger_trim(visit);
 }
 
+void ledger_abandon(struct visit *visit, struct region *region)
+{
+    if (region->indexed)
+        ledger_forget(visit, region);
+    retire(visit, region);
+}
+
 static void inherit(struct visit *visit, struct region *region)
 {
     visit->cache->statistics.invalidations += region->indexed;
@@ -214,7 +222,7 @@ static void inherit(struct visit *visit, struct region *region)
     region->place = 0;
     region->inherited = true;
     region->state = (region->state & ~STATE_LISTED) | STATE_NOTIFY;
-    if (!(region->state & STATE_HOLDS))
+    if (!holds_in(region->state))
         retire(visit, region);
 }
 

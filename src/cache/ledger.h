@@ -69,8 +69,11 @@ struct region *ledger_new_region(struct visit *visit, struct span span, uint32_t
  * changed nothing, if its releases cannot all be heard. */
 bool ledger_index(struct visit *visit, struct region *region);
 
-/* Takes `amount`, which includes one hold, off a region's state. */
-void ledger_put(struct visit *visit, struct region *region, uint64_t amount);
+/* Does what a last put leaves to do, if that is still to be done. It is harmless on any region. */
+void ledger_review(struct visit *visit, struct region *region);
+
+/* Gives up a new region that was not registered. */
+void ledger_abandon(struct visit *visit, struct region *region);
 
 /* Takes a region out of the index. It is doomed as soon as nobody holds it. */
 void ledger_forget(struct visit *visit, struct region *region);

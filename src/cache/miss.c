@@ -59,7 +59,7 @@ static struct region *admit(struct visit *visit, struct request request, bool me
         struct region *region = ledger_new_region(visit, wide.span, wide.access);
         if (!region || ledger_index(visit, region))
             return region;
-        ledger_put(visit, region, STATE_HOLD);
+        ledger_abandon(visit, region);
     }
     return ledger_new_region(visit, request.span, request.access);
 }
@@ -94,9 +94,7 @@ static void conclude(reltap_cache *cache, struct region *region, int result, uns
     struct visit visit = ledger_enter(cache);
     cache->statistics.failures += retries + (result < 0);
     if (result < 0) {
-        if (region->indexed)
-            ledger_forget(&visit, region);
-        ledger_put(&visit, region, STATE_HOLD);
+        ledger_abandon(&visit, region);
     } else {
         region->registered = true;
         cache->statistics.registrations++;

@@ -19,22 +19,31 @@ struct stamp {
     uint64_t epoch, tick;
 };
 
-/* `state` holds two counts and two flags.
+/* `state` holds two flags, a count of hits and a count of holds.
  *
- * Without the cache's lock it changes in two ways only. A hold is added while LISTED is set
- * (acquire), and dropped unless it is the last and NOTIFY is set (release). So a region that is
- * neither LISTED nor held belongs to whoever has the lock.
+ * Without the cache's lock only the counts change. A hold is added only while LISTED is set
+ * (acquire), so a region that is neither LISTED nor held belongs to whoever has the lock. Whoever
+ * drops the last hold (release) and finds NOTIFY set goes on to ledger_review.
  *
  * A region's memory is never anything but a region. A reader may thus reach one that has been
  * reused since it looked: it adds its hold first, and only then reads `visible`, which is written
- * before LISTED is set and not again until the last hold has gone. */
-#define STATE_HOLD UINT64_C(1)
-#define STATE_HOLDS ((UINT64_C(1) << 23) - 1)
-#define STATE_LISTED (UINT64_C(1) << 23) /* registered, and may be hit */
-#define STATE_NOTIFY (UINT64_C(1) << 24) /* not in the LRU order: the last put has work to do */
-#define STATE_HIT (UINT64_C(1) << 25)
+ * before LISTED is set and not again until the last hold has gone. A spare region's state is 0. */
+#define STATE_LISTED UINT64_C(1) /* registered, and may be hit */
+#define STATE_NOTIFY UINT64_C(2) /* not in the LRU order: the last put has work to do */
+#define STATE_HIT UINT64_C(4)
+#define STATE_HOLD (UINT64_C(1) << 41)
 /* The top bit of each count. A get misses on such a region and replaces it, so none overflows. */
-#define STATE_FULL (UINT64_C(1) << 22 | UINT64_C(1) << 63)
+#define STATE_FULL (STATE_HOLD / 2 | UINT64_C(1) << 63)
+
+static inline uint64_t hits_in(uint64_t state)
+{
+    return state % STATE_HOLD / STATE_HIT;
+}
+
+static inline uint64_t holds_in(uint64_t state)
+{
+    return state / STATE_HOLD;
+}
 
 struct region {
     _Alignas(CACHE_LINE) reltap_region visible;
