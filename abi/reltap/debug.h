@@ -1,7 +1,9 @@
 /* The block that a debugger or patch-audit reads from outside the process.
  *
  * Each copy of libreltap exports one, as `reltap_debug`. Its pointers are addresses in that
- * process. It changes while it is read, so bound every walk and expect a read to fail.
+ * process. A program reads its own through dlsym on the library's handle: naming it would make the
+ * linker take a copy, which never changes. It changes while it is read, so bound every walk and
+ * expect a read to fail.
  */
 #ifndef RELTAP_DEBUG_H
 #define RELTAP_DEBUG_H

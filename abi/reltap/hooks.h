@@ -2,8 +2,10 @@
  *
  * A hook takes the calls that objects make through their relocations, in objects loaded now or
  * later, and the calls through pointers that dlsym and dlvsym return from then on. The exception
- * is dlsym of the mmap family, which other libraries use to find libc's code. Exceptions, thread
- * cancellation and backtraces pass through a hook.
+ * is dlsym of the mmap family, which other libraries use to find libc's code and overwrite it.
+ * Hooking a lazy slot binds it, and if that is to an RTLD_GLOBAL library that the caller does not
+ * depend on, the library stays loaded for good. Exceptions, thread cancellation and backtraces pass
+ * through a hook.
  */
 #ifndef RELTAP_HOOKS_H
 #define RELTAP_HOOKS_H

@@ -4,6 +4,7 @@
 #include "patcher/patcher.h"
 #include "patcher/routes.h"
 #include "patcher/scope.h"
+#include "patcher/sites.h"
 #include "patcher/slots.h"
 
 #include <dlfcn.h>
@@ -44,7 +45,9 @@ static int answer(void *argument)
     if (special || !objects_of(request->handle))
         patcher_catch_up();
     struct symbol *symbol = symbol_find(request->query.name);
-    if (!symbol || !objects_first() || symbol_flags(symbol) & HOOK_UNLISTED)
+    /* Where we may not write code, neither may those who would ask in order to overwrite it. */
+    if (!symbol || !objects_first() ||
+        (symbol_flags(symbol) & HOOK_UNLISTED && !sites_are_denied()))
         return 0;
     const struct object *caller = objects_at(request->caller);
     caller = caller ? caller : objects_first();

@@ -97,15 +97,10 @@ bool object_is_loader(const struct object *object)
     return object->segments.bias == _r_debug.r_ldbase;
 }
 
-bool object_is_libc(const struct object *object)
-{
-    return !strcmp(object->image.soname, "libc.so.6");
-}
-
 struct object *objects_libc(void)
 {
     struct object *object = first;
-    while (object && !object_is_libc(object))
+    while (object && !object->is_libc)
         object = object->next;
     return object;
 }
@@ -171,6 +166,7 @@ static int add(struct link_map *map, const struct segments *segments)
     object->extent = extent;
     object->segments = *segments;
     image_read(&object->image, map);
+    object->is_libc = !strcmp(object->image.soname, "libc.so.6");
     object->listed = true;
     object->started = object->unbound = false;
     object->refused = 0;

@@ -19,13 +19,14 @@ struct object {
     reltap_object shown;
     struct object *next_record;
 
+    bool is_libc;
     bool listed;  /* the loader still has it */
     bool started; /* its constructors have begun, or may have */
 
     /* For slots.c. */
     struct patch *patches;
     size_t patch_count, patch_capacity;
-    bool unbound; /* a hooked slot has no definition yet */
+    bool unbound; /* a hooked lazy slot has no definition in scope yet */
     int refused;  /* the errno with which a slot could not be patched */
 };
 
@@ -36,7 +37,6 @@ struct object *objects_of(const struct link_map *map);
 struct object *objects_libc(void); /* the program's own */
 bool object_is_self(const struct object *object);
 bool object_is_loader(const struct object *object);
-bool object_is_libc(const struct object *object);
 
 /* The program's link map, and the first of the namespace that `map` is in. */
 struct link_map *objects_program(void);

@@ -6,6 +6,7 @@
 #include "patcher/lock.h"
 #include "patcher/routes.h"
 #include "patcher/sites.h"
+#include "patcher/slots.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -48,30 +49,38 @@ static bool is_late(const struct object *object, enum moment moment)
     return moment == AFTERWARDS;
 }
 
+/* Tries again the slots with no definition, in the objects before `end`. */
+static void bind_again(const struct object *end)
+{
+    bool any = false;
+    for (struct object *object = objects_first(); object != end; object = object->next) {
+        if (object->unbound)
+            slots_update(object, SLOTS_ALL);
+        any |= object->unbound;
+    }
+    any_unbound = any;
+}
+
 static void take_in(enum moment moment, uintptr_t relro)
 {
     bool blind = !sites_hear_unloading();
-    if (blind && moment != AT_RELRO) {
+    if (blind) {
         objects_mark_unloaded();
         drop_unlisted();
     }
     struct object *before = objects_last();
     objects_add_new(relro, blind);
     struct object *first_new = before ? before->next : objects_first();
+    if (any_unbound && moment != AT_START)
+        bind_again(first_new);
     if (!first_new || moment == AT_START)
         return;
 
-    bool retry = any_unbound, has_libc = false;
-    any_unbound = false;
-    for (struct object *o = objects_first(); retry && o != first_new; o = o->next) {
-        if (o->unbound)
-            slots_update(o, SLOTS_ALL);
-        any_unbound |= o->unbound;
-    }
+    bool has_libc = false;
     for (struct object *o = first_new; o; o = o->next) {
         slots_update(o, SLOTS_ALL);
         any_unbound |= o->unbound;
-        has_libc |= object_is_libc(o);
+        has_libc |= o->is_libc;
     }
     if (has_libc)
         sites_update();
@@ -146,8 +155,11 @@ static int catch_up(void *unused)
 
 static int on_dlclose(void *handle, const reltap_link *link)
 {
+    bool idle = !patcher_is_busy();
+    if (idle) /* which keeps loaded what a provisional binding has come to depend on */
+        patcher_locked(catch_up, NULL);
     int result = ((int (*)(void *))link->next)(handle);
-    if (!result && !patcher_is_busy())
+    if (!result && idle)
         patcher_locked(catch_up, NULL);
     return result;
 }
@@ -192,28 +204,41 @@ int patcher_start(const struct observer *new_observer, bool sites)
     return set_own_hooks(true, sites);
 }
 
-int patcher_commit(enum slots_scope scope)
+static int update_slots(enum slots_scope scope)
 {
-    bool changed = scope != SLOTS_CHANGED;
-    for (struct symbol *symbol = symbol_first(); symbol; symbol = symbol->next)
-        changed |= symbol->changed;
     int outcome = 0;
-    for (struct object *object = objects_first(); changed && object; object = object->next) {
+    for (struct object *object = objects_first(); object; object = object->next) {
         int result = slots_update(object, scope);
         outcome = result ? result : outcome;
         any_unbound |= object->unbound;
     }
+    return outcome;
+}
+
+int patcher_commit(void)
+{
+    bool changed = false;
+    for (struct symbol *symbol = symbol_first(); symbol; symbol = symbol->next)
+        changed |= symbol->changed;
+    int result = changed ? update_slots(SLOTS_CHANGED) : 0;
     for (struct symbol *symbol = symbol_first(); symbol; symbol = symbol->next)
         symbol->changed = false;
-    if (scope != SLOTS_CHANGED || sites_are_stale())
+    if (sites_are_stale())
         sites_update();
-    return outcome;
+    return result;
+}
+
+bool patcher_repair(bool insist)
+{
+    uint64_t before = slots_count_writes();
+    update_slots(insist ? SLOTS_INSIST : SLOTS_ALL);
+    return sites_update() || slots_count_writes() != before;
 }
 
 void patcher_stop(void)
 {
     set_own_hooks(false, false);
-    patcher_commit(SLOTS_CHANGED);
+    patcher_commit();
     for (struct object *object; (object = objects_last());) {
         slots_forget(object);
         objects_remove(object);

@@ -6,8 +6,8 @@
 #ifndef PATCHER_PATCHER_H
 #define PATCHER_PATCHER_H
 
+#include "patcher/hooks.h"
 #include "patcher/objects.h"
-#include "patcher/slots.h"
 
 /* The fields of one of the library's own hooks that runs last, and that dlsym does not show. */
 #define BUILT_IN_HOOK(hook_function, hook_words)                         \
@@ -36,7 +36,11 @@ int patcher_start(const struct observer *observer, bool sites);
 void patcher_stop(void);
 
 /* Brings slots and sites into line with the hooks and the site handler. */
-int patcher_commit(enum slots_scope scope);
+int patcher_commit(void);
+
+/* Patches again whatever has been undone behind our back, and returns whether anything had. With
+ * `insist` it also goes on top of other hookers, for the hooks that allow it. */
+bool patcher_repair(bool insist);
 
 /* Looks for objects that came or went unnoticed. */
 void patcher_catch_up(void);

@@ -1,5 +1,6 @@
 #include "patcher/scope.h"
 
+#include <dlfcn.h>
 #include <stddef.h>
 
 struct search_list {
@@ -71,6 +72,45 @@ void *scope_find(const struct object *object, const struct query *query)
             if (defines((*list)->maps[i], query, &function))
                 return function;
     return NULL;
+}
+
+static bool is_loaded_with(const struct object *object, const struct object *definer)
+{
+    const struct scopes *scopes = scopes_of(object->map);
+    if (!scopes)
+        return false;
+    const struct search_list *global = scopes_of(objects_namespace_head(object->map))->own;
+    for (struct search_list **list = scopes->lists; list && *list; list++)
+        for (unsigned i = 0; *list != global && i < (*list)->count; i++)
+            if ((*list)->maps[i] == definer->map)
+                return true;
+    return false;
+}
+
+static void *only_definition(const struct object *object, const struct query *query)
+{
+    void *function = NULL;
+    int count = 0;
+    for (const struct link_map *map = objects_namespace_head(object->map); map; map = map->l_next)
+        count += defines(map, query, count ? &(void *){NULL} : &function);
+    return count == 1 ? function : NULL;
+}
+
+void *scope_bind(const struct object *object, const struct query *query, bool *provisional)
+{
+    void *function = scope_find(object, query);
+    *provisional = !function;
+    if (!function)
+        return only_definition(object, query);
+    const struct object *definer = objects_at(function);
+    if (definer && !definer->is_libc && !object->shown.link_namespace &&
+        !is_loaded_with(object, definer)) {
+        /* The loader never unloads what a library that stays has looked up in the global scope. */
+        if (!(query->version ? dlvsym(RTLD_DEFAULT, query->name, query->version)
+                             : dlsym(RTLD_DEFAULT, query->name)))
+            dlerror();
+    }
+    return function;
 }
 
 /* RTLD_NEXT searches the group that the object was loaded with: that of its dlopen, or else the

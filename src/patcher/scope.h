@@ -11,6 +11,14 @@
  * none, if it is data, or if its object is not relocated yet. */
 void *scope_find(const struct object *object, const struct query *query);
 
+/* The same for a lazy slot that we are binding in the loader's place. A global definer that the
+ * object does not depend on is kept loaded for good, as only the loader can tie it to the object.
+ *
+ * A library joins the global scope only after its constructors, or on a later dlopen, and nothing
+ * tells us when. So if the scope has no definition but just one object has, that one is returned
+ * and *provisional is set: the call could succeed no other way. */
+void *scope_bind(const struct object *object, const struct query *query, bool *provisional);
+
 /* The same for its dlsym(RTLD_NEXT). */
 void *scope_find_next(const struct object *object, const struct query *query);
 

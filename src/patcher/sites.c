@@ -13,7 +13,7 @@
 static site_fn *handler;
 static bool (*handler_wants)(long number);
 static void (*listener)(long number, const long *arguments);
-static bool stale, hears_unloading;
+static bool stale, denied, hears_unloading;
 static struct extent libc_extent;
 static char problem[160];
 
@@ -81,6 +81,7 @@ bool sites_lie_near(const void *address, size_t length)
 static void complain(const struct object *object, const char *what, int error)
 {
     const char *name = object->image.soname[0] ? object->image.soname : object->shown.path;
+    denied |= error != 0;
     if (!problem[0])
         snprintf(problem, sizeof problem, "%s %s%s%s", what, name, error ? ": " : "",
                  error ? strerror(error) : "");
@@ -296,9 +297,9 @@ static void take_stock(void)
 bool sites_update(void)
 {
     problem[0] = '\0';
-    stale = false;
+    stale = denied = false;
     for (const struct object *object = objects_first(); object; object = object->next) {
-        bool libc = handler && object_is_libc(object);
+        bool libc = handler && object->is_libc;
         if (libc || ((handler || listener) && object_is_loader(object)))
             discover(object);
         if (libc && !object->shown.link_namespace) {
@@ -356,6 +357,11 @@ bool sites_are_stale(void)
 const char *sites_problem(void)
 {
     return problem[0] ? problem : NULL;
+}
+
+bool sites_are_denied(void)
+{
+    return denied;
 }
 
 bool sites_hear_unloading(void)

@@ -47,6 +47,9 @@ void sites_forget(const struct object *object);
 /* Why a wanted site is not redirected, or NULL if all are. */
 const char *sites_problem(void);
 
+/* Whether that is because this process may not write code. */
+bool sites_are_denied(void);
+
 /* Whether every unloading of an object reaches the listener. */
 bool sites_hear_unloading(void);
 

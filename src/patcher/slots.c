@@ -14,6 +14,7 @@ struct patch {
     void **address;
     void *found; /* what to put back */
     struct route *route;
+    bool provisional; /* see scope_bind */
 };
 
 /* The slot being looked at. */
@@ -24,7 +25,10 @@ struct slot {
     uint32_t type, symbol_index;
     void **address;
     void *value;
+    bool provisional;
 };
+
+static uint64_t slots_written;
 
 static struct patch *patch_at(const struct object *object, void **address)
 {
@@ -74,7 +78,13 @@ RACY static int store(struct slot *slot, void *value)
     if (!result && !__atomic_compare_exchange_n(slot->address, &slot->value, value, false,
                                                 __ATOMIC_RELEASE, __ATOMIC_RELAXED))
         return -EAGAIN;
+    slots_written += !result;
     return result;
+}
+
+uint64_t slots_count_writes(void)
+{
+    return slots_written;
 }
 
 bool slots_is_stand_in(const char *name, const void *function)
@@ -87,11 +97,24 @@ bool slots_is_stand_in(const char *name, const void *function)
     return symbol && symbol->st_shndx == SHN_UNDEF;
 }
 
+static struct query query_of(const struct slot *slot)
+{
+    return (struct query){.name = slot->symbol->name,
+                          .version = image_version(&slot->object->image, slot->symbol_index)};
+}
+
 static void *definition(const struct slot *slot)
 {
-    const char *version = image_version(&slot->object->image, slot->symbol_index);
-    return scope_find(slot->object,
-                      &(struct query){.name = slot->symbol->name, .version = version});
+    struct query query = query_of(slot);
+    return scope_find(slot->object, &query);
+}
+
+static void *bind_early(struct slot *slot)
+{
+    struct query query = query_of(slot);
+    void *function = scope_bind(slot->object, &query, &slot->provisional);
+    slot->object->unbound |= slot->provisional;
+    return function;
 }
 
 static bool is_unbound(const struct slot *slot)
@@ -103,13 +126,10 @@ static bool is_unbound(const struct slot *slot)
 }
 
 /* What a call through an unpatched slot would reach, or NULL to leave the slot alone. */
-static void *original_of(const struct slot *slot)
+static void *original_of(struct slot *slot)
 {
-    if (is_unbound(slot)) {
-        void *function = definition(slot);
-        slot->object->unbound |= !function;
-        return function;
-    }
+    if (is_unbound(slot))
+        return bind_early(slot);
     if (slot->type == RELOC_JUMP_SLOT || !slot->value)
         return slot->value;
     /* Leaving it keeps the function's address the same everywhere. */
@@ -159,8 +179,26 @@ static int patch_slot(struct slot *slot, void *original, void *found, uint64_t c
     if (result)
         return result;
     drop_patch(object, patch_at(object, slot->address));
-    object->patches[object->patch_count++] = (struct patch){slot->address, found, route};
+    object->patches[object->patch_count++] =
+        (struct patch){slot->address, found, route, slot->provisional};
     ADD(statistics.slots, 1, RELAXED);
+    return 0;
+}
+
+/* A stub with no record was put back by another hooker, or copied here by the program. */
+static int update_patched(struct slot *slot, const struct route *route, bool wanted,
+                          uint64_t chosen)
+{
+    struct patch *patch = patch_at(slot->object, slot->address);
+    bool recorded = patch && patch->route == route;
+    void *original = route->shown.original, *found = recorded ? patch->found : original;
+    if (wanted && recorded && patch->provisional)
+        original = bind_early(slot);
+    if (wanted && original)
+        return patch_slot(slot, original, found, chosen);
+    if (found && store(slot, found) == -EAGAIN)
+        return -EAGAIN;
+    drop_patch(slot->object, patch);
     return 0;
 }
 
@@ -168,21 +206,11 @@ static int update_slot(struct slot *slot, bool insist)
 {
     uint64_t chosen;
     bool wanted = symbol_wants(slot->symbol, &slot->object->shown, &chosen);
+    const struct route *route = route_at(slot->value);
+    slot->provisional = false;
+    if (route)
+        return update_patched(slot, route, wanted, chosen);
     struct patch *patch = patch_at(slot->object, slot->address);
-    struct route *route = route_at(slot->value);
-    if (route) {
-        /* A stub with no record was put back by another hooker, or copied here by the program. */
-        void *original = route->shown.original;
-        void *found = patch && patch->route == route ? patch->found : original;
-        if (!original)
-            return 0;
-        if (wanted)
-            return patch_slot(slot, original, found, chosen);
-        int result = store(slot, found);
-        if (result != -EAGAIN)
-            drop_patch(slot->object, patch);
-        return result == -EAGAIN ? result : 0;
-    }
     bool displaced =
         patch && slot->value != patch->found && slot->value != patch->route->shown.original;
     if (displaced ? stays_displaced(slot, patch, wanted, insist) : leads_to_us(slot->value))
@@ -204,8 +232,8 @@ static bool holds_function(const struct object *object, const Elf64_Rela *reloca
            ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT;
 }
 
-RACY static int
-update_table(struct slot *slot, const struct relocations *table, enum slots_scope scope)
+RACY static int update_table(struct slot *slot, const struct relocations *table,
+                             enum slots_scope scope)
 {
     struct object *object = slot->object;
     const struct image *image = &object->image;
@@ -251,8 +279,7 @@ int slots_update(struct object *object, enum slots_scope scope)
     return data ? data : plt;
 }
 
-/* The loader keeps an object for as long as a slot that it bound leads there. It knows nothing of
- * the lazy slots that we bound, so those go back to being lazy. */
+/* Only a lazy slot that we bound can outlive its definer. It goes back to being lazy. */
 void slots_unbind_dead(struct object *object)
 {
     struct window window = {0};

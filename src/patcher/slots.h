@@ -14,6 +14,9 @@ enum slots_scope {
 /* Returns -ENOMEM if a route could not be made. A denial is left in object->refused. */
 int slots_update(struct object *object, enum slots_scope scope);
 
+/* How many times a slot has ever been written. */
+uint64_t slots_count_writes(void);
+
 /* Unpatches the slots whose original has been unloaded, and marks the object `unbound`. */
 void slots_unbind_dead(struct object *object);
 

@@ -66,7 +66,7 @@ static void a_missing_weak_function_stays_null(void)
     assert_int_equal(result_of(caller, "has_weak_function"), 0);
 }
 
-/* Binding to an object keeps it loaded for as long as the caller is. */
+/* Binding to an object keeps it loaded, also once the slot is lazy again. */
 static void a_definition_in_use_is_not_unloaded(void)
 {
     void *provider = load(ELF_FIXTURE("provider"), RTLD_NOW | RTLD_GLOBAL);
@@ -74,8 +74,8 @@ static void a_definition_in_use_is_not_unloaded(void)
     assert_int_equal(result_of(caller, "call"), PROVIDER + MARK);
     unload(provider);
     assert_int_equal(result_of(caller, "call"), PROVIDER + MARK);
-    unload(caller);
-    assert_false(is_loaded(ELF_FIXTURE("provider")));
+    close_session();
+    assert_int_equal(result_of(caller, "call"), PROVIDER);
 }
 
 static void pointers_in_data_are_hooked(void)

@@ -32,9 +32,9 @@ static size_t threshold[LARGEST_SHIFT + 1], lowest_threshold = SIZE_MAX;
 /* The least size that has ever been aligned, under an allocator that trusts sizes. */
 static size_t lowest_ever = SIZE_MAX;
 
-static size_t alignment_for(size_t size, const struct allocator *allocator)
+static size_t alignment_for(size_t size)
 {
-    if (likely(size < LOAD(lowest_threshold, RELAXED)) || !allocator || !allocator->posix_memalign)
+    if (likely(size < LOAD(lowest_threshold, RELAXED)))
         return 0;
     for (int shift = LARGEST_SHIFT; shift > MALLOC_SHIFT; shift--)
         if (LOAD(threshold[shift], RELAXED) - 1 < size)
@@ -45,8 +45,8 @@ static size_t alignment_for(size_t size, const struct allocator *allocator)
 /* NULL if no alignment applies or it cannot be had. The ordinary call then says how it fails. */
 static void *allocate_aligned(size_t size, const struct allocator *allocator)
 {
-    size_t alignment = alignment_for(size, allocator);
-    if (!alignment)
+    size_t alignment = alignment_for(size);
+    if (!alignment || !allocator || !allocator->posix_memalign)
         return NULL;
     void *block;
     int saved_errno = errno, error = allocator->posix_memalign(&block, alignment, size);
@@ -86,7 +86,7 @@ static void *on_calloc(size_t count, size_t size, size_t c, const reltap_link *l
 /* Resizing first keeps growth in place cheap, and needs no knowledge of the old size. */
 static void *realign(void *block, size_t size, const struct allocator *allocator)
 {
-    size_t alignment = block ? alignment_for(size, allocator) : 0;
+    size_t alignment = block ? alignment_for(size) : 0;
     void *aligned =
         alignment && (uintptr_t)block % alignment ? allocate_aligned(size, allocator) : NULL;
     if (!aligned)
@@ -112,6 +112,13 @@ static void *on_new(size_t size, size_t b, size_t c, const reltap_link *link)
     const struct allocator *allocator = link->data;
     void *block = allocator && !allocator->checks_pairs ? allocate_aligned(size, allocator) : NULL;
     return block ? block : allocator_next(link, size, b, c);
+}
+
+static void *on_new_aligned(size_t size, size_t own, size_t c, const reltap_link *link)
+{
+    const struct allocator *allocator = link->data;
+    size_t wanted = allocator && allocator->checks_pairs ? 0 : alignment_for(size);
+    return allocator_next(link, size, wanted > own ? wanted : own, c);
 }
 
 /* An aligned block may belong to a larger size class than its size suggests, and an allocator
@@ -149,7 +156,8 @@ static int apply_requests(void)
                     [KIND_CALLOC] = (reltap_function)on_calloc,
                     [KIND_REALLOC] = (reltap_function)on_realloc,
                     [KIND_REALLOCARRAY] = (reltap_function)on_reallocarray,
-                    [KIND_NEW] = (reltap_function)on_new},
+                    [KIND_NEW] = (reltap_function)on_new,
+                    [KIND_NEW_ALIGNED] = (reltap_function)on_new_aligned},
         .priority = PRIORITY_LAST,
         .bound = true,
     };

@@ -39,8 +39,8 @@ static const struct {
     {"_ZdaPvRKSt9nothrow_t", KIND_DELETE},
     {"_ZdlPvSt11align_val_t", KIND_DELETE},
     {"_ZdaPvSt11align_val_t", KIND_DELETE},
-    {"_ZdlPvmSt11align_val_t", KIND_DELETE},
-    {"_ZdaPvmSt11align_val_t", KIND_DELETE},
+    {"_ZdlPvmSt11align_val_t", KIND_DELETE_SIZED},
+    {"_ZdaPvmSt11align_val_t", KIND_DELETE_SIZED},
     {"_ZdlPvSt11align_val_tRKSt9nothrow_t", KIND_DELETE},
     {"_ZdaPvSt11align_val_tRKSt9nothrow_t", KIND_DELETE},
 };
@@ -114,17 +114,17 @@ bool allocator_is_opaque(void)
     static enum { UNKNOWN, PLAIN, OPAQUE } answer;
     const struct object *object = answer ? NULL : process_allocator();
     if (object)
-        answer = !object_is_libc(object) &&
-                         (is_sanitizer(object) || sites_exist_in(object, call_is_memory))
-                     ? OPAQUE
-                     : PLAIN;
+        answer =
+            !object->is_libc && (is_sanitizer(object) || sites_exist_in(object, call_is_memory))
+                ? OPAQUE
+                : PLAIN;
     return answer != PLAIN;
 }
 
 bool allocator_trusts_sizes(void)
 {
     const struct object *object = process_allocator();
-    return object && !object_is_libc(object) && !is_sanitizer(object) &&
+    return object && !object->is_libc && !is_sanitizer(object) &&
            (defines(object, "_ZdlPvm") || defines(object, "free_sized"));
 }
 

@@ -7,6 +7,10 @@
 #include <errno.h>
 #include <pthread.h>
 
+#define NO_PAGE 1
+
+uintptr_t watch_starts[];
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct range_pool pool;
 static struct range whole = {.end = UINTPTR_MAX, .reach = UINTPTR_MAX, .highest = UINTPTR_MAX};
@@ -32,6 +36,8 @@ static void remove_watch(reltap_subscription *subscription, struct range *node)
 {
     uintptr_t start = node->start, end = node->end;
     bool registered = node->value;
+    if (*watch_bucket(start) == start)
+        STORE(*watch_bucket(start), NO_PAGE, RELAXED);
     ranges_remove(&subscription->watches, &pool, node);
     count(subscription, -1);
     if (registered)
@@ -40,6 +46,7 @@ static void remove_watch(reltap_subscription *subscription, struct range *node)
 
 void watches_open(reltap_subscription *subscription, bool everything)
 {
+    STORE(*watch_bucket(0), NO_PAGE, RELAXED); /* where the initial 0 would mean something */
     STORE(subscription->watches.root, everything ? &whole : NULL, RELEASE);
 }
 
@@ -85,6 +92,7 @@ int reltap_watch(reltap_subscription *subscription, const void *address, uint64_
         if (!node->count)
             count(subscription, 1);
         node->count += node->count < UINT32_MAX; /* one that saturates lasts for good */
+        STORE(*watch_bucket(node->start), node->start, RELAXED);
         result = kernel_watch(node) ? 0 : RELTAP_WATCH_PARTIAL;
     }
     watch_unlock();

@@ -143,7 +143,8 @@ void coverage_review(void)
 static void test_and_repair(void)
 {
     const struct conditions *now = demand_conditions();
-    patcher_commit(SLOTS_ALL);
+    if (patcher_repair(false))
+        dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
     for (int attempt = 0; attempt < 2; attempt++) {
         demand_update();
         failed = claims(now) & ~selftest(claims(now));
@@ -152,7 +153,7 @@ static void test_and_repair(void)
         coverage_review();
         if (failed & LIBC)
             demand_distrust_sites();
-        patcher_commit(SLOTS_INSIST);
+        patcher_repair(true);
     }
     coverage_review();
 }

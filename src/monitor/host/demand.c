@@ -63,7 +63,7 @@ static void announce_object(uint32_t type, const struct object *object, uint32_t
 static void on_loaded(const struct object *object, bool late)
 {
     bool go = !now.go && is_go(object);
-    if (go || object->refused || object_is_libc(object)) {
+    if (go || object->refused || object->is_libc) {
         now.go |= go;
         now.refuser = object->refused ? object->shown.path : now.refuser;
         if (now.site && (now.no_site = site_shortfall()))
@@ -81,7 +81,7 @@ static void on_unloaded(const struct object *object, bool gone)
     announce_object(RELTAP_EVENT_UNLOAD, object, gone ? RELTAP_FLAG_LATE : 0);
     if (gone && !now.site)
         announce_object(RELTAP_EVENT_RELEASE, object, RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE);
-    needs_update |= object->refused || object_is_libc(object);
+    needs_update |= object->refused || object->is_libc;
 }
 
 static void on_settled(void)
@@ -129,7 +129,7 @@ static int start_hooks(unsigned sources, unsigned memory_sources)
     if (!result)
         result = allocation_events_set();
     site_set(sites);
-    int committed = patcher_commit(SLOTS_CHANGED);
+    int committed = patcher_commit();
 
     now.no_site = !may_write         ? "valgrind does not run rewritten code"
                   : !sites           ? "it is not among the sources asked for"
@@ -152,7 +152,7 @@ static int start_fallbacks(unsigned sources)
     if (now.no_kernel)
         kernel_stop();
     now.freed = sources && (!now.site || allocator_is_opaque());
-    int result = freed_set(now.freed), committed = patcher_commit(SLOTS_CHANGED);
+    int result = freed_set(now.freed), committed = patcher_commit();
     return result ? result : committed;
 }
 

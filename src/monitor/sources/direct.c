@@ -1,6 +1,6 @@
 #include "monitor/sources/direct.h"
 
-#include "monitor/events/dispatch.h"
+#include "monitor/events/watch.h"
 #include "monitor/sources/forward.h"
 #include "monitor/sources/kernel.h"
 
@@ -101,7 +101,7 @@ RACY int direct_munmap(uintptr_t start, size_t length, const reltap_link *link, 
     if (unlikely(!is_next(&solo, link)))
         return unmap_in_general((long)start, (long)length, link, caller);
     reltap_subscription *to = soloist;
-    if (ranges_may_overlap(&to->watches, start, start + length))
+    if (*watch_bucket(start) == start || ranges_may_overlap(&to->watches, start, start + length))
         return unmap_watched(start, length, caller, to);
     return as_libc(sys2(SYS_munmap, (long)start, (long)length));
 }

@@ -31,7 +31,7 @@ static bool on_sbrk(long arguments[7], const reltap_link *link, void *caller)
 static void *bind_sbrk(const struct hook *hook, void *original)
 {
     const struct object *object = objects_at(original);
-    return object && object_is_libc(object) ? image_function_named(&object->image, "brk") : NULL;
+    return object && object->is_libc ? image_function_named(&object->image, "brk") : NULL;
 }
 
 static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)

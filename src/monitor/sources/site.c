@@ -38,7 +38,7 @@ const char *site_shortfall(void)
     if (!sites_hear_unloading())
         return "the loader's munmap was not found";
     for (const struct object *object = objects_first(); object; object = object->next) {
-        for (size_t i = 0; object_is_libc(object) && i < COUNT(used_by_libc); i++) {
+        for (size_t i = 0; object->is_libc && i < COUNT(used_by_libc); i++) {
             const void *function = image_function_named(&object->image, used_by_libc[i]);
             if (function && (site_serving(function) || sites_is_diverted(object, function)))
                 continue;
