@@ -74,8 +74,8 @@ __attribute__((noinline, cold)) static int unmap_oddly(long start, long length, 
     return report_and_call(SYS_munmap, (long[7]){start, length}, caller);
 }
 
-RACY static inline int unmap_watched(uintptr_t start, size_t length, void *caller,
-                                     reltap_subscription *to)
+__attribute__((noinline)) RACY static int unmap_watched(uintptr_t start, size_t length,
+                                                        void *caller, reltap_subscription *to)
 {
     static const reltap_event model = {.size = sizeof model,
                                        .type = RELTAP_EVENT_RELEASE,
