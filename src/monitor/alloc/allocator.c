@@ -91,6 +91,17 @@ static void *bind_allocator(const struct hook *hook, void *original)
     return defines(object, "free") ? describe(object) : NULL;
 }
 
+#ifdef __SANITIZE_THREAD__
+/* ThreadSanitizer has libc allocate on a new thread before instrumented code can run there. */
+static int is_not_libc(const reltap_object *object, void *unused)
+{
+    return !CONTAINER(object, const struct object, shown)->is_libc;
+}
+#define ACCEPT_CALLER is_not_libc
+#else
+#define ACCEPT_CALLER NULL
+#endif
+
 int allocator_hooks_set(struct allocator_hooks *set, bool wanted)
 {
     int result = 0;
@@ -102,6 +113,7 @@ int allocator_hooks_set(struct allocator_hooks *set, bool wanted)
                                   .words = ALLOCATOR_WORDS,
                                   .priority = set->priority,
                                   .owner = "reltap",
+                                  .accept = ACCEPT_CALLER,
                                   .bind = set->bound ? bind_allocator : NULL};
         result = hook_set(hook, wanted && hook->function);
     }
