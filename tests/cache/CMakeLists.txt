@@ -1,10 +1,10 @@
 add_library(cache_rig STATIC rig.c)
 target_link_libraries(cache_rig PUBLIC test_process reltap)
 
-foreach(name IN ITEMS regions limits calls)
+foreach(name IN ITEMS regions limits calls releases)
   reltap_test(cache_${name} SOURCES ${name}.c LIBRARIES cache_rig LABELS cache sanitize)
 endforeach()
-foreach(name IN ITEMS releases fork sources)
+foreach(name IN ITEMS fork sources)
   reltap_test(cache_${name} SOURCES ${name}.c LIBRARIES cache_rig LABELS cache)
 endforeach()
 reltap_fixture(cache_go go.c)
@@ -14,7 +14,7 @@ reltap_test(cache_model SOURCES model.c model_generations.c LIBRARIES cache_rig
 
 if(TARGET reltap::uring)
   reltap_test(cache_uring SOURCES model.c uring.c
-              LIBRARIES cache_rig reltap::uring PkgConfig::RELTAP_URING LABELS cache)
+              LIBRARIES cache_rig reltap::uring PkgConfig::RELTAP_URING LABELS cache sanitize)
   reltap_test(cache_story SOURCES story.c LIBRARIES test_process LABELS cache)
   add_dependencies(test_cache_story reltap-story)
 endif()
