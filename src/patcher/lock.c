@@ -69,19 +69,24 @@ int patcher_locked(int (*function)(void *), void *argument)
     return job.result;
 }
 
+/* In the base namespace wherever we are: glibc crashes on RTLD_GLOBAL in any other. */
+static void *open_global(const char *file, int flags)
+{
+    return dlmopen(LM_ID_BASE, file, RTLD_NOW | RTLD_GLOBAL | flags);
+}
+
 /* One that another copy has loaded, else the one beside us, else whichever the loader finds. */
 static void *open_shim(void)
 {
-    const int flags = RTLD_NOW | RTLD_GLOBAL;
     char folder[PATH_MAX], path[PATH_MAX + sizeof SHIM_FILE];
-    void *handle = dlopen(SHIM_FILE, flags | RTLD_NOLOAD), *self;
+    void *handle = open_global(SHIM_FILE, RTLD_NOLOAD), *self;
     Dl_info info;
     if (!handle && dladdr1(&mutex, &info, &self, RTLD_DL_LINKMAP) &&
         !dlinfo(self, RTLD_DI_ORIGIN, folder)) {
         snprintf(path, sizeof path, "%s/%s", folder, SHIM_FILE);
-        handle = dlopen(path, flags);
+        handle = open_global(path, 0);
     }
-    return handle ? handle : dlopen(SHIM_FILE, flags);
+    return handle ? handle : open_global(SHIM_FILE, 0);
 }
 
 int patcher_join(struct shim_copy *copy)
