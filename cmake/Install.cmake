@@ -81,6 +81,10 @@ reltap_install("reltap_preload" $ORIGIN LIBRARY COMPONENT runtime)
 reltap_install("${product_plugins}" ""
                LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/reltap COMPONENT runtime)
 reltap_install(patch-audit $ORIGIN/${RELTAP_BIN_TO_LIB} RUNTIME COMPONENT tools)
+if(TARGET patch-audit)
+  install(FILES src/audit/patch-audit.bash RENAME patch-audit
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT tools)
+endif()
 
 set_target_properties(reltap_headers PROPERTIES EXPORT_NAME headers)
 install(TARGETS reltap_headers EXPORT reltap)

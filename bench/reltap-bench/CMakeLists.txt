@@ -49,6 +49,12 @@ set_target_properties(bench_filler PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_C
 target_compile_definitions(bench_hooks PRIVATE FILLER="$<TARGET_FILE:bench_filler>")
 add_dependencies(bench_hooks bench_filler)
 
+if(RELTAP_AUDIT_FOUND)
+  bench_group(audit SOURCES groups/audit.c)
+  target_compile_definitions(bench_audit PRIVATE FILLER="$<TARGET_FILE:bench_filler>")
+  add_dependencies(bench_audit bench_filler patch-audit)
+endif()
+
 if(NOT CMAKE_CROSSCOMPILING)
   add_test(NAME bench COMMAND ${CMAKE_COMMAND}
     -DBENCH=$<TARGET_FILE:reltap-bench> -P ${CMAKE_CURRENT_SOURCE_DIR}/smoke.cmake)

@@ -1,11 +1,21 @@
-reltap_optional(AUDIT "patch-audit" libelf jansson)
-if(NOT AUDIT_FOUND)
+reltap_optional(RELTAP_AUDIT "patch-audit" libelf jansson)
+if(NOT RELTAP_AUDIT_FOUND)
   return()
 endif()
 
+# All that reads files and processes. The tests and fuzzers link it too.
+add_library(reltap_audit STATIC
+  elf/aarch64.c elf/dynamic.c elf/functions.c elf/image.c elf/symbols.c elf/x86_64.c
+  file/command.c file/inspect.c file/needed.c file/print.c file/search.c
+  output/cli.c output/coverage.c output/files.c output/memory.c output/report.c output/table.c
+  output/text.c
+  pid/baseline.c pid/binding.c pid/code.c pid/command.c pid/compare.c pid/conflicts.c pid/entry.c
+  pid/hookers.c pid/loaded.c pid/object.c pid/print.c pid/process.c pid/scan.c pid/slots.c pid/tap.c)
+target_include_directories(reltap_audit PUBLIC ..)
+target_link_libraries(reltap_audit PUBLIC reltap::headers PkgConfig::RELTAP_AUDIT)
+
 add_executable(patch-audit
   main.c plugin.c preloadable.c run.c
-  output/cli.c output/memory.c output/report.c output/table.c output/text.c)
-target_include_directories(patch-audit PRIVATE ..)
+  doctor/child.c doctor/command.c doctor/print.c doctor/trial.c doctor/ways.c)
 target_compile_definitions(patch-audit PRIVATE RELTAP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(patch-audit PRIVATE reltap::reltap PkgConfig::AUDIT)
+target_link_libraries(patch-audit PRIVATE reltap_audit reltap::reltap Threads::Threads ${CMAKE_DL_LIBS})

@@ -10,6 +10,9 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"file", file_main, "say whether a hook will see an ELF file's memory calls"},
+    {"pid", pid_main, "show the hooks and patches in running processes"},
+    {"doctor", doctor_main, "show which releases reltap sees here, and what is denied"},
     {"plugin", plugin_main, "list the installed plugins, or show one's options"},
     {"run", run_main, "run a program with plugins loaded"},
     {NULL, NULL, NULL},

@@ -51,8 +51,7 @@ static void print_list(const json_t *report)
     printf("%zu plugin%s found; this reltap has ABI %s\n", count, plural(count),
            text_of(report, "abi"));
     struct table table = table_begin("NAME\tVERSION\tABI\tSTATUS\tSUMMARY");
-    json_array_foreach(plugins, index, plugin)
-    {
+    json_array_foreach (plugins, index, plugin) {
         const char *problem = text_of(plugin, "problem");
         add_members(&table, plugin, (const char *[]){"name", "version", "abi", NULL});
         table_add(&table, *problem ? STYLE_BAD : STYLE_GOOD, *problem ? "refused" : "compatible");
@@ -75,8 +74,7 @@ static void print_plugin(const json_t *plugin, const char *our_abi)
     struct table table = table_begin("OPTION\tTYPE\tDEFAULT\tMEANING");
     const json_t *option;
     size_t index;
-    json_array_foreach(json_object_get(plugin, "options"), index, option)
-    {
+    json_array_foreach (json_object_get(plugin, "options"), index, option) {
         const char *choices = text_of(option, "choices");
         add_members(&table, option, (const char *[]){"name", "type", "default", NULL});
         table_addf(&table, STYLE_PLAIN, "%s%s%s", text_of(option, "help"), *choices ? ": " : "",
@@ -89,8 +87,7 @@ static void print_each(const json_t *report)
 {
     const json_t *plugin;
     size_t index;
-    json_array_foreach(json_object_get(report, "plugins"), index, plugin)
-    {
+    json_array_foreach (json_object_get(report, "plugins"), index, plugin) {
         if (index)
             putchar('\n');
         print_plugin(plugin, text_of(report, "abi"));

@@ -16,8 +16,9 @@
 #define APPEND(array)                                                           \
     ((array).items = grow((array).items, (array).count, sizeof *(array).items), \
      &(array).items[(array).count++])
-#define EACH(item, array)                                                                         \
-    for (__typeof__((array).items) item = (array).items; /* NOLINT(bugprone-macro-parentheses) */ \
+#define EACH(item, array)                                            \
+    for (__typeof__(&*(array).items) item =                          \
+             (array).items; /* NOLINT(bugprone-macro-parentheses) */ \
          (item) && (item) < (array).items + (array).count; (item)++)
 
 __attribute__((returns_nonnull)) void *grow(void *items, size_t count, size_t size);

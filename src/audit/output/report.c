@@ -7,6 +7,7 @@
 
 #include "audit/output/cli.h"
 #include "audit/output/memory.h"
+#include "audit/output/table.h"
 #include "audit/output/text.h"
 
 enum { PROGRESS_AFTER_MS = 500, PROGRESS_EVERY_MS = 100 };
@@ -32,8 +33,8 @@ json_t *report_begin(const char *command)
 {
     json_set_alloc_funcs(allocate_json, free);
     progress_due = milliseconds() + PROGRESS_AFTER_MS;
-    report = json_pack("{si ss s[]}", "schema_version", REPORT_SCHEMA_VERSION, "command", command,
-                       "errors");
+    report = json_pack("{si ss s[] s[]}", "schema_version", REPORT_SCHEMA_VERSION, "command",
+                       command, "errors", "warnings");
     return report;
 }
 
@@ -54,25 +55,51 @@ static void clear_progress(void)
     progress_shown = false;
 }
 
+/* Frees `cause`. */
+static void complain(const char *list, const char *subject, char *cause)
+{
+    json_t *line = json_pack("{so so}", "subject", text_json(subject), "cause", text_json(cause));
+    free(cause);
+    clear_progress();
+    fprintf(stderr, "patch-audit: %s: %s\n", text_of(line, "subject"), text_of(line, "cause"));
+    json_array_append_new(json_object_get(report, list), line);
+}
+
 void report_error(const char *subject, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *cause = format_list(format, arguments);
+    complain("errors", subject, format_list(format, arguments));
     va_end(arguments);
-    json_t *error = json_pack("{so so}", "subject", text_json(subject), "cause", text_json(cause));
-    free(cause);
-    clear_progress();
-    fprintf(stderr, "patch-audit: %s: %s\n", text_of(error, "subject"), text_of(error, "cause"));
-    json_array_append(json_object_get(report, "errors"), error);
-    json_decref(error);
     status = EXIT_TROUBLE;
+}
+
+void report_warning(const char *subject, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    complain("warnings", subject, format_list(format, arguments));
+    va_end(arguments);
 }
 
 void report_finding(const char *kind)
 {
     if (status == EXIT_CLEAN && cli_fails_on(kind))
         status = EXIT_FINDINGS;
+}
+
+void print_outcome(const json_t *finished)
+{
+    size_t findings = (size_t)number_of(json_object_get(finished, "summary"), "findings");
+    size_t errors = count_of(finished, "errors");
+    fputs(": ", stdout);
+    if (findings)
+        print_styled(STYLE_BAD, "%zu finding%s", findings, plural(findings));
+    else
+        print_styled(STYLE_GOOD, "no findings");
+    if (errors)
+        print_styled(STYLE_WARNING, ", %zu error%s", errors, plural(errors));
+    putchar('\n');
 }
 
 int report_end(void (*print_text)(const json_t *report))

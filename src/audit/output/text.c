@@ -1,6 +1,5 @@
 #include "audit/output/text.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,6 +54,13 @@ char *text_escape(const char *raw)
     return escaped;
 }
 
+bool text_is_printable(const char *text)
+{
+    for (size_t length = 1; *text && length; text += length)
+        length = printable_length((const unsigned char *)text);
+    return !*text;
+}
+
 json_t *text_json(const char *raw)
 {
     if (!raw)
@@ -85,6 +91,11 @@ const char *text_of(const json_t *object, const char *key)
 long long number_of(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
+}
+
+size_t count_of(const json_t *object, const char *key)
+{
+    return json_array_size(json_object_get(object, key));
 }
 
 char *text_join(const json_t *strings, const char *separator)

@@ -1,0 +1,146 @@
+/* Functions with two hookers: which of them no longer hears the calls, and what to set. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "audit/elf/functions.h"
+#include "audit/output/text.h"
+#include "audit/pid/entry.h"
+#include "audit/pid/hookers.h"
+
+/* One hooker's hold on one function. With neither code nor slots it has been displaced. */
+struct party {
+    const struct object *object; /* NULL for reltap */
+    bool holds_code;
+    size_t slots;
+    size_t slots_past_reltap; /* those whose calls reltap does not see first */
+};
+typedef ARRAY(struct party) party_list;
+
+static const char *name_of(const struct party *party)
+{
+    return party->object ? hooker_name(party->object) : "reltap";
+}
+
+static struct party *party_for(party_list *parties, const struct object *object)
+{
+    EACH (party, *parties)
+        if (party->object == object)
+            return party;
+    struct party *party = APPEND(*parties);
+    party->object = object;
+    return party;
+}
+
+static party_list parties_on(struct scan *scan, const char *function)
+{
+    party_list parties = {0};
+    EACH (claim, scan->claims) {
+        if (strcmp(function_family(claim->function), function) != 0)
+            continue;
+        struct party *party = party_for(&parties, claim->hooker);
+        party->holds_code |= claim->in_code;
+        party->slots += !claim->in_code;
+        party->slots_past_reltap += !claim->in_code && !claim->behind_reltap;
+    }
+    EACH (route, scan->tap.routes)
+        if (json_array_size(route->owners) && !strcmp(function_family(route->symbol), function))
+            party_for(&parties, NULL);
+    EACH (object, scan->loaded.objects) {
+        const struct hooker *known = hooker_of(object);
+        if (known && known->believes_hooked(scan, object, function))
+            party_for(&parties, object);
+    }
+    return parties;
+}
+
+/* A code patch finishes the call itself, by `syscall` or by an instruction of its own. */
+static bool reltap_follows(const struct scan *scan, const struct object *rival,
+                           const char *function)
+{
+    const struct system_call *call = rival->image.cpu->system_calls;
+    while (call->name && strcmp(call->name, function) != 0)
+        call++;
+    EACH (claim, scan->claims)
+        if (!claim->hooker && claim->place == rival &&
+            !strcmp(claim->function, claim->in_code ? function : "syscall"))
+            return true;
+    return !call->name;
+}
+
+/* Whether `rival` keeps calls from `party`. */
+static bool deafens(const struct scan *scan, const struct party *rival, const struct party *party,
+                    const char *function)
+{
+    if (rival == party)
+        return false;
+    if (party->object && !party->holds_code && !party->slots)
+        return true;
+    if (!rival->object) /* reltap passes every call on */
+        return false;
+    if (!party->object && rival->holds_code)
+        return !reltap_follows(scan, rival->object, function);
+    /* A slot's hook ends by calling the function, so whoever holds the code hears it. */
+    if (party->holds_code)
+        return false;
+    return party->object ? rival->slots > 0 : rival->slots_past_reltap > 0;
+}
+
+static bool is_deaf(struct scan *scan, const party_list *parties, const struct party *party,
+                    const char *function)
+{
+    const struct hooker *known = party->object ? hooker_of(party->object) : NULL;
+    if (known && known->is_fed && known->is_fed(scan))
+        return false;
+    EACH (rival, *parties)
+        if (deafens(scan, rival, party, function))
+            return true;
+    return false;
+}
+
+/* One known hooker must step back. Failing that, reltap can listen beneath a stranger. */
+static const char *cure_for(const party_list *parties)
+{
+    const struct hooker *first = NULL;
+    bool has_reltap = false;
+    EACH (party, *parties) {
+        const struct hooker *known = party->object ? hooker_of(party->object) : NULL;
+        has_reltap |= !party->object;
+        if (known && (!first || known < first))
+            first = known;
+    }
+    if (first)
+        return first->setting;
+    return has_reltap ? "RELTAP_SOURCES=all" : NULL;
+}
+
+static void note_conflict(struct scan *scan, const party_list *parties, const char *function)
+{
+    json_t *hookers = json_array(), *deaf = json_array();
+    EACH (party, *parties) {
+        json_array_append_new(hookers, text_json(name_of(party)));
+        if (is_deaf(scan, parties, party, function))
+            json_array_append_new(deaf, text_json(name_of(party)));
+    }
+    json_t *entry = entry_add(scan, "conflict", NULL, 0, function);
+    bool harmful = json_array_size(deaf) > 0;
+    entry_judge(entry, harmful ? "deaf" : "shared", harmful ? FINDING_DEAF : FINDING_SHARED);
+    json_object_set_new(entry, "hookers", hookers);
+    json_object_set_new(entry, "deaf", deaf);
+    json_object_set_new(entry, "cure", text_json(harmful ? cure_for(parties) : NULL));
+}
+
+void check_conflicts(struct scan *scan)
+{
+    json_t *done = json_object();
+    EACH (claim, scan->claims) {
+        const char *function = function_family(claim->function);
+        if (!*function || json_object_get(done, function))
+            continue;
+        json_object_set_new_nocheck(done, function, json_true());
+        party_list parties = parties_on(scan, function);
+        if (parties.count > 1)
+            note_conflict(scan, &parties, function);
+        free(parties.items);
+    }
+    json_decref(done);
+}

@@ -1,0 +1,33 @@
+/* One object of a process, with the file that it was loaded from. */
+#ifndef AUDIT_OBJECT_H
+#define AUDIT_OBJECT_H
+
+#include "audit/elf/image.h"
+#include "audit/pid/process.h"
+
+struct object {
+    const char *path;
+    uint64_t bias;
+    struct image image; /* empty if it could not be read */
+    void *copy;         /* the image's bytes, if they had to come from the process's memory */
+
+    char *loaded_as; /* the loader's name for it */
+    size_t space;    /* 0 unless it was loaded by dlmopen */
+    bool repeated;   /* ld.so again, as it is listed in another namespace */
+    bool initial;    /* in the global scope since the namespace began */
+    bool preloaded;
+    struct object *root; /* whose loading brought it in */
+    ARRAY(struct object *) needs;
+};
+
+/* Reads the object that holds `address`. `floor` is no higher than its first page, and above any
+ * other copy of it. Returns whether it could; close it either way. */
+bool object_open(struct object *object, struct process *process, uint64_t address, uint64_t floor);
+void object_close(struct object *object);
+
+bool object_is_vdso(const struct object *object);
+
+/* The address in the process of a symbol that it exports, or 0. */
+uint64_t object_symbol(const struct object *object, const char *name);
+
+#endif

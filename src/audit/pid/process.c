@@ -1,0 +1,282 @@
+#include "audit/pid/process.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "audit/output/files.h"
+
+static char *read_in(const char *folder, const char *name, size_t *size)
+{
+    char path[128];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return read_whole_file(path, size);
+}
+
+static pid_list numbers_in(const char *folder)
+{
+    pid_list numbers = {0};
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        long number = strtol(entry->d_name, NULL, 10);
+        if (number > 0)
+            *APPEND(numbers) = (pid_t)number;
+    }
+    if (listing)
+        closedir(listing);
+    return numbers;
+}
+
+static pid_list threads_of(pid_t pid)
+{
+    char folder[64];
+    snprintf(folder, sizeof folder, "/proc/%d/task", pid);
+    return numbers_in(folder);
+}
+
+/* The last number on a line of /proc/PID/status, or 0. */
+static long status_number(const char *status, const char *line)
+{
+    const char *at = status ? strstr(status, line) : NULL;
+    long number = 0;
+    for (char *end = at ? (char *)at + strlen(line) : NULL; end && *end == '\t';) {
+        at = end;
+        number = strtol(at, &end, 10);
+        if (end == at)
+            break;
+    }
+    return number;
+}
+
+static char *status_of(pid_t pid)
+{
+    char folder[64];
+    snprintf(folder, sizeof folder, "/proc/%d", pid);
+    return read_in(folder, "status", NULL);
+}
+
+/* The kernel writes a newline in a path as \012. */
+static void take_path(struct mapping *mapping, char *path)
+{
+    static const char mark[] = " (deleted)";
+    for (char *at = path; (at = strstr(at, "\\012")); memmove(at, at + 3, strlen(at + 3) + 1))
+        *at++ = '\n';
+    size_t length = strlen(path);
+    mapping->deleted = length > strlen(mark) && !strcmp(path + length - strlen(mark), mark);
+    if (mapping->deleted)
+        path[length - strlen(mark)] = '\0';
+    mapping->path = path;
+}
+
+static bool parse_mapping(char *line, struct mapping *mapping)
+{
+    char *fields[5], *end = NULL;
+    for (size_t i = 0; i < COUNT(fields); i++)
+        if (!(fields[i] = strsep(&line, " ")))
+            return false;
+    mapping->start = strtoull(fields[0], &end, 16);
+    if (*end != '-' || strlen(fields[1]) != sizeof mapping->permissions - 1)
+        return false;
+    mapping->end = strtoull(end + 1, NULL, 16);
+    memcpy(mapping->permissions, fields[1], sizeof mapping->permissions);
+    mapping->offset = strtoull(fields[2], NULL, 16);
+    mapping->inode = strtoull(fields[4], NULL, 10);
+    take_path(mapping, line ? line + strspn(line, " ") : strchr(fields[4], '\0'));
+    return mapping->start < mapping->end;
+}
+
+void process_set_maps(struct process *process, char *text)
+{
+    process->maps_text = text;
+    uint64_t reached = 0;
+    for (char *line; (line = strsep(&text, "\n"));) {
+        struct mapping mapping = {0};
+        /* The file is made as it is read, so a line may go over old ground. */
+        if (!parse_mapping(line, &mapping) || mapping.end <= reached)
+            continue;
+        if (mapping.start < reached) {
+            mapping.offset += reached - mapping.start;
+            mapping.start = reached;
+        }
+        reached = mapping.end;
+        *APPEND(process->mappings) = mapping;
+    }
+}
+
+static char *explain_denial(pid_t pid)
+{
+    char *status = status_of(pid),
+         *setting = read_in("/proc/sys/kernel/yama", "ptrace_scope", NULL);
+    long owner = status_number(status, "\nUid:"), scope = setting ? strtol(setting, NULL, 10) : 0;
+    free(status);
+    free(setting);
+    if (scope >= 3)
+        return copy_string(
+            "permission denied: kernel.yama.ptrace_scope is 3, which forbids reading "
+            "any process until a reboot");
+    if (owner != (long)geteuid())
+        return format_string("permission denied: it belongs to user %ld; run as that user, or with "
+                             "CAP_SYS_PTRACE (sudo; in a container, --cap-add SYS_PTRACE)",
+                             owner);
+    if (scope)
+        return format_string("permission denied: kernel.yama.ptrace_scope is %ld; run with "
+                             "CAP_SYS_PTRACE (sudo), or 'sysctl kernel.yama.ptrace_scope=0'",
+                             scope);
+    return copy_string(
+        "permission denied: it is not dumpable, or a security policy restricts "
+        "ptrace; run with CAP_SYS_PTRACE (sudo; in a container, --cap-add SYS_PTRACE)");
+}
+
+static void read_auxiliary_vector(struct process *process)
+{
+    size_t size = 0;
+    Elf64_auxv_t *vector = (void *)read_in(process->folder, "auxv", &size);
+    for (size_t i = 0; vector && i < size / sizeof *vector; i++) {
+        if (vector[i].a_type == AT_PHDR)
+            process->program_headers = vector[i].a_un.a_val;
+        if (vector[i].a_type == AT_BASE)
+            process->loader_base = vector[i].a_un.a_val;
+    }
+    free(vector);
+}
+
+/* Returns 0 or an errno. */
+static int open_thread(struct process *process, pid_t thread)
+{
+    char path[128];
+    snprintf(process->folder, sizeof process->folder, "/proc/%d", thread);
+    snprintf(path, sizeof path, "%s/mem", process->folder);
+    char *maps = read_in(process->folder, "maps", NULL);
+    if (!maps)
+        return errno;
+    process->memory = *maps ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (process->memory < 0) {
+        int error = *maps ? errno : ESRCH;
+        free(maps);
+        return error;
+    }
+    process_set_maps(process, maps);
+    read_auxiliary_vector(process);
+    return 0;
+}
+
+char *process_open(struct process *process, pid_t pid)
+{
+    *process = (struct process){.pid = pid, .memory = -1};
+    int error = open_thread(process, pid);
+    /* A process outlives its first thread, whose entry then shows no memory. */
+    pid_list threads = error == ESRCH ? threads_of(pid) : (pid_list){0};
+    EACH (thread, threads)
+        if (error && open_thread(process, *thread) == 0)
+            error = 0;
+    free(threads.items);
+    if (error == EACCES || error == EPERM)
+        return explain_denial(pid);
+    if (error == ESRCH)
+        return copy_string("has no memory: it has exited, or is a kernel thread");
+    return error ? copy_string(error == ENOENT ? "no such process" : strerror(error)) : NULL;
+}
+
+void process_close(struct process *process)
+{
+    if (process->memory >= 0)
+        close(process->memory);
+    free(process->maps_text);
+    free(process->mappings.items);
+}
+
+static int compare_address(const void *key, const void *item)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct mapping *mapping = item;
+    return address < mapping->start ? -1 : address >= mapping->end;
+}
+
+const struct mapping *process_mapping_at(const struct process *process, uint64_t address)
+{
+    if (!process->mappings.count)
+        return NULL;
+    return bsearch(&address, process->mappings.items, process->mappings.count,
+                   sizeof *process->mappings.items, compare_address);
+}
+
+size_t process_read_some(struct process *process, uint64_t address, void *to, size_t size)
+{
+    /* Reading a device's registers can do things. */
+    const struct mapping *mapping = process_mapping_at(process, address);
+    if (!size || (mapping && !mapping->deleted && !strncmp(mapping->path, "/dev/", 5) &&
+                  strncmp(mapping->path, "/dev/shm/", 9) != 0))
+        return 0;
+    ssize_t got = pread(process->memory, to, size, (off_t)address);
+    /* A bad address gives an error; only a lost address space gives nothing. */
+    process->gone |= got == 0;
+    return got < 0 ? 0 : (size_t)got;
+}
+
+bool process_read(struct process *process, uint64_t address, void *to, size_t size)
+{
+    return process_read_some(process, address, to, size) == size;
+}
+
+uint64_t process_word(struct process *process, uint64_t address)
+{
+    uint64_t word = 0;
+    return process_read(process, address, &word, sizeof word) ? word : 0;
+}
+
+char *process_string(struct process *process, uint64_t address)
+{
+    enum { STEP = 256 };
+    char text[PATH_MAX + 1];
+    size_t length = 0, got = STEP;
+    for (; got == STEP && length < PATH_MAX && !memchr(text, 0, length); length += got)
+        got = process_read_some(process, address + length, text + length, STEP);
+    text[length] = '\0';
+    return copy_string(text);
+}
+
+pid_t process_thread(const struct process *process, pid_t inner)
+{
+    pid_t found = 0;
+    pid_list threads = threads_of(process->pid);
+    EACH (thread, threads) {
+        char *status = found ? NULL : status_of(*thread);
+        long known_as = status_number(status, "\nNSpid:");
+        if (status && (known_as ? known_as : *thread) == inner)
+            found = *thread;
+        free(status);
+    }
+    free(threads.items);
+    return found;
+}
+
+void process_descendants(pid_t ancestor, pid_list *found)
+{
+    pid_list all = numbers_in("/proc");
+    long *parents = allocate(all.count, sizeof *parents);
+    for (size_t i = 0; i < all.count; i++) {
+        char *status = status_of(all.items[i]);
+        bool is_zombie =
+            status && strstr(status, "\nState:\tZ") && status_number(status, "\nThreads:") <= 1;
+        if (!is_zombie && all.items[i] != getpid())
+            parents[i] = status_number(status, "\nPPid:");
+        free(status);
+    }
+    size_t next = found->count;
+    for (pid_t parent = ancestor; parent; parent = next < found->count ? found->items[next++] : 0) {
+        for (size_t i = 0; i < all.count; i++) {
+            if (parents[i] == parent) {
+                *APPEND(*found) = all.items[i];
+                parents[i] = 0;
+            }
+        }
+    }
+    free(parents);
+    free(all.items);
+}

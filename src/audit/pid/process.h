@@ -1,0 +1,56 @@
+/* Another process, read through /proc while it runs. Nothing here stops it or writes to it. */
+#ifndef AUDIT_PROCESS_H
+#define AUDIT_PROCESS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "audit/output/memory.h"
+
+struct mapping {
+    uint64_t start, end, offset, inode;
+    char permissions[5];
+    const char *path; /* "" if it has none */
+    bool deleted;
+};
+
+struct process {
+    pid_t pid;
+    char folder[64]; /* in /proc */
+    int memory;
+    bool gone; /* a read found that it has exited, or run another program */
+    char *maps_text;
+    ARRAY(struct mapping) mappings;
+    uint64_t program_headers, loader_base; /* from the auxiliary vector */
+};
+
+/* Returns NULL, or the cause of the failure, which the caller frees. Close it either way. */
+char *process_open(struct process *process, pid_t pid);
+void process_close(struct process *process);
+
+/* Takes over the text of a maps file. */
+void process_set_maps(struct process *process, char *text);
+
+/* NULL where nothing is mapped. */
+const struct mapping *process_mapping_at(const struct process *process, uint64_t address);
+
+/* How many of the bytes could be read. */
+size_t process_read_some(struct process *process, uint64_t address, void *to, size_t size);
+bool process_read(struct process *process, uint64_t address, void *to, size_t size);
+
+/* 0 if it cannot be read. */
+uint64_t process_word(struct process *process, uint64_t address);
+
+/* As much as can be read, up to a path's length. The caller frees it. */
+char *process_string(struct process *process, uint64_t address);
+
+/* Our name for a thread that the process knows as `inner`, or 0 if it has exited. */
+pid_t process_thread(const struct process *process, pid_t inner);
+
+typedef ARRAY(pid_t) pid_list;
+
+/* Appends those that are alive, other than this program. */
+void process_descendants(pid_t ancestor, pid_list *found);
+
+#endif

@@ -1,0 +1,43 @@
+if(NOT RELTAP_AUDIT_FOUND)
+  return()
+endif()
+
+add_library(audit_harness STATIC harness.c)
+target_link_libraries(audit_harness PUBLIC test_support PkgConfig::RELTAP_AUDIT)
+add_dependencies(audit_harness patch-audit)
+
+add_library(audit_fuzz_targets STATIC fuzz/targets.c)
+target_link_libraries(audit_fuzz_targets PUBLIC reltap_audit)
+
+reltap_test(audit_parts SOURCES parts.c LIBRARIES audit_harness reltap_audit LABELS sanitize)
+reltap_test(audit_file SOURCES file.c LIBRARIES audit_harness LABELS sanitize TIMEOUT 300)
+
+# The rest inspect processes of the CPU that they run on.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+reltap_test(audit_cli SOURCES cli.c LIBRARIES audit_harness LABELS sanitize)
+reltap_test(audit_fuzz SOURCES fuzz/seeded.c LIBRARIES audit_harness audit_fuzz_targets
+            LABELS sanitize TIMEOUT 300)
+reltap_test(audit_needed SOURCES needed.c LIBRARIES audit_harness LABELS sanitize)
+reltap_test(audit_system SOURCES system.c LIBRARIES audit_harness TIMEOUT 600)
+reltap_test(audit_ordinary SOURCES ordinary.c LIBRARIES audit_harness TIMEOUT 300)
+reltap_test(audit_patched SOURCES patched.c LIBRARIES audit_harness LABELS sanitize)
+reltap_test(audit_baseline SOURCES baseline.c LIBRARIES audit_harness LABELS sanitize)
+reltap_test(audit_rivals SOURCES rivals.c LIBRARIES audit_harness TIMEOUT 300)
+reltap_test(audit_reltap SOURCES reltap.c LIBRARIES audit_harness)
+reltap_test(audit_doctor SOURCES doctor.c LIBRARIES audit_harness TIMEOUT 300)
+
+reltap_fixture(audit_embedder fixtures/embedder.c)
+target_link_libraries(fixture_audit_embedder PRIVATE reltap Threads::Threads)
+add_dependencies(test_audit_reltap fixture_audit_embedder)
+
+# Needs clang, and -fsanitize=fuzzer-no-link,address in CMAKE_C_FLAGS.
+if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
+  foreach(target IN ITEMS elf process maps cache baseline text)
+    add_executable(fuzz_${target} fuzz/libfuzzer.c)
+    target_compile_definitions(fuzz_${target} PRIVATE FUZZ_TARGET=fuzz_${target})
+    target_link_libraries(fuzz_${target} PRIVATE audit_fuzz_targets -fsanitize=fuzzer)
+  endforeach()
+endif()

@@ -1,0 +1,110 @@
+/* The conventions that patch-audit's commands share. */
+#include <string.h>
+
+#include "audit/harness.h"
+
+#define COMPLETION SOURCE_DIR "/src/audit/patch-audit.bash"
+#define COMMANDS "file pid doctor plugin run"
+
+static void help_has_examples_and_version_has_a_number(void **state)
+{
+    must("for command in '' " COMMANDS "; do " AUDIT " $command --help | grep -A1 '^Examples:' |"
+         "grep -q \"patch-audit $command\"; done;" AUDIT
+         " --version | grep -q '^patch-audit [0-9]'");
+}
+
+static void mistakes_get_one_line_and_status_2(void **state)
+{
+    static const char *const cases[][2] = {
+        {"frobnicate", "unknown command 'frobnicate'"},
+        {"file", "name a file"},
+        {"file --nonsense x", "unknown option '--nonsense'"},
+        {"file -z x", "unknown option '-z'"},
+        {"file x --symbol", "--symbol needs a value"},
+        {"file --format xml x", "not 'xml'"},
+        {"file --color sometimes x", "not 'sometimes'"},
+        {"file --fail-on foreign-patch x", "'foreign-patch' is not a kind"},
+        {"pid", "name a process"},
+        {"pid 12x", "'12x' is not a process id"},
+        {"pid 99999999999", "is not a process id"},
+        {"pid --code some 1", "not 'some'"},
+        {"doctor now", "unexpected argument"},
+        {"file /bin/sh >/dev/full", "cannot write"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        struct outcome outcome = run_shell(AUDIT " %s", cases[i][0]);
+        assert_int_equal(outcome.status, 2);
+        assert_contains(outcome.err, cases[i][1]);
+        assert_string_equal(strchr(outcome.err, '\n'), "\n");
+    }
+}
+
+static const char *on_terminal(const char *command)
+{
+    need_program("script");
+    return must("TERM=xterm script -qec '%s' /dev/null </dev/null", command);
+}
+
+static void colour_is_for_terminals(void **state)
+{
+    assert_null(strchr(must(AUDIT " file /bin/sh"), '\033'));
+    assert_contains(must("NO_COLOR=1 " AUDIT " file --color always /bin/sh"), "\033[32m");
+    assert_contains(on_terminal(AUDIT " file /bin/sh"), "\033[32m");
+    assert_null(strstr(on_terminal("NO_COLOR=1 " AUDIT " file /bin/sh"), "\033[32m"));
+    assert_null(strstr(on_terminal(AUDIT " file --color never /bin/sh"), "\033[32m"));
+}
+
+/* The baseline comes through a pipe, late, so that the scan is long on any machine. */
+static void a_long_scan_shows_progress_on_a_terminal(void **state)
+{
+    must("mkfifo late; echo '(sleep 0.6; cat " SOURCE_DIR "/tests/audit/reports/version-1.json)"
+         " >late & " AUDIT " pid --baseline late $$ || true' >slow");
+    assert_contains(on_terminal("sh slow"), "\r0 of 1 processes");
+    assert_null(strstr(run_shell("sh slow").err, "0 of 1"));
+}
+
+static const char *complete(const char *words)
+{
+    return must("PATH=" BUILD_DIR "/bin:$PATH bash -c 'source " COMPLETION
+                "; COMP_WORDS=(patch-audit %s);"
+                "COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _patch_audit; echo \"${COMPREPLY[@]}\"'",
+                words);
+}
+
+static void completion_knows_commands_options_and_values(void **state)
+{
+    must("touch library.so");
+    assert_string_equal(complete("\"\""), COMMANDS "\n");
+    assert_string_equal(complete("pid --ba"), "--baseline\n");
+    assert_string_equal(complete("pid --code l"), "libc\n");
+    assert_string_equal(complete("pid --format = j"), "json\n");
+    assert_string_equal(complete("pid --fail-on foreign-patch,w"),
+                        "foreign-patch,writable-relro\n");
+    assert_contains(complete("pid 1"), "1");
+    assert_string_equal(complete("file --deps libr"), "library.so\n");
+    assert_string_equal(complete("doctor --pre"), "--preload\n");
+    assert_string_equal(complete("plugin tra"), "trace\n");
+    assert_string_equal(complete("run --plugin sta"), "stats\n");
+    assert_contains(complete("run -- patch-aud"), "patch-audit");
+}
+
+static void the_man_page_has_every_option(void **state)
+{
+    must("for command in " COMMANDS "; do " AUDIT " $command --help; done |"
+         "grep -oE '^  --[a-z-]+|^ {22}[a-z-]+$' | while read -r word; do"
+         " grep -q -e \"$word\" " SOURCE_DIR
+         "/docs/man/patch-audit.1.scd || { echo $word; exit 1; }; done");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(help_has_examples_and_version_has_a_number),
+        cmocka_unit_test(mistakes_get_one_line_and_status_2),
+        cmocka_unit_test(colour_is_for_terminals),
+        cmocka_unit_test(a_long_scan_shows_progress_on_a_terminal),
+        cmocka_unit_test(completion_knows_commands_options_and_values),
+        cmocka_unit_test(the_man_page_has_every_option),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch, NULL);
+}

@@ -1,0 +1,115 @@
+#include "targets.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "audit/elf/symbols.h"
+#include "audit/file/inspect.h"
+#include "audit/file/search.h"
+#include "audit/output/text.h"
+#include "audit/pid/baseline.h"
+#include "audit/pid/scan.h"
+
+/* With `spare` zeros after them and no more, so that a sanitizer sees any overrun. */
+static char *copy_bytes(const uint8_t *data, size_t size, size_t spare)
+{
+    return memcpy(allocate(size + spare, 1), data, size);
+}
+
+/* Whatever goes into a report must come out as JSON. Takes over `record`. */
+static void check_record(json_t *record)
+{
+    char *text = json_dumps(record, JSON_ENCODE_ANY);
+    if (!text)
+        abort();
+    free(text);
+    json_decref(record);
+}
+
+bool fuzz_elf(const uint8_t *data, size_t size)
+{
+    char *bytes = copy_bytes(data, size, 0);
+    struct image image;
+    bool fine = image_open_memory(&image, bytes, size, 0);
+    if (fine) {
+        uint64_t start = 0;
+        check_record(inspect_image(&image, "", &(glob_list){0}));
+        check_record(inspect_image(&image, "", &(glob_list){(const char *[]){"*"}, 1}));
+        check_record(text_json(function_at(&image, image.header->e_entry, &start)));
+        check_record(text_json(image_interpreter(&image)));
+    }
+    image_close(&image);
+    free(bytes);
+    return fine;
+}
+
+bool fuzz_process(const uint8_t *data, size_t size)
+{
+    const struct scan_options options = {CODE_ALL, true};
+    struct scan scan = {.options = &options, .process.memory = memfd_create("memory", 0)};
+    if (write(scan.process.memory, data, size) != (ssize_t)size)
+        abort();
+    process_set_maps(&scan.process, format_string("0-%x rwxp 0 0:0 0\n%x-%zx rwxp 0 0:0 0 /object",
+                                                  FUZZ_OBJECT, FUZZ_OBJECT, size));
+    json_t *copy = tap_read(&scan.tap, &scan.process, FUZZ_RELTAP_DEBUG);
+    check_record(copy ? copy : json_null());
+    loaded_walk(&scan.loaded, &scan.process, FUZZ_R_DEBUG);
+    if (scan.loaded.objects.count)
+        check_record(scan_objects(&scan));
+    bool fine = copy && scan.slots;
+    scan_free(&scan);
+    return fine;
+}
+
+bool fuzz_maps(const uint8_t *data, size_t size)
+{
+    struct process process = {.memory = -1};
+    process_set_maps(&process, copy_bytes(data, size, 1));
+    EACH (mapping, process.mappings) {
+        if (process_mapping_at(&process, mapping->end - 1) != mapping)
+            abort();
+        check_record(text_jsonf("%s %s", mapping->permissions, mapping->path));
+    }
+    bool fine = process.mappings.count > 0;
+    process_close(&process);
+    return fine;
+}
+
+bool fuzz_cache(const uint8_t *data, size_t size)
+{
+    char *bytes = copy_bytes(data, size, 0);
+    const char *path = search_cache(&cpu_x86_64, "libc.so.6", bytes, size);
+    path = path ? path : search_cache(&cpu_aarch64, "libc.so.6", bytes, size);
+    check_record(text_json(path));
+    free(bytes);
+    return path != NULL;
+}
+
+bool fuzz_baseline(const uint8_t *data, size_t size)
+{
+    char *cause = NULL;
+    json_t *baseline = baseline_parse((const char *)data, size, &cause);
+    EACH_IN (earlier, baseline, "processes") {
+        json_t *process = json_deep_copy(earlier);
+        json_array_remove(json_object_get(process, "entries"), 0);
+        baseline_apply(baseline, process);
+        check_record(process);
+    }
+    free(cause);
+    json_decref(baseline);
+    return baseline != NULL;
+}
+
+bool fuzz_text(const uint8_t *data, size_t size)
+{
+    char *raw = copy_bytes(data, size, 1), *escaped = text_escape(raw);
+    json_t *checked = json_string(escaped);
+    if (!checked || !text_is_printable(escaped))
+        abort();
+    json_decref(checked);
+    free(escaped);
+    free(raw);
+    return true;
+}

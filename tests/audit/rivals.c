@@ -1,0 +1,103 @@
+/* patch-audit pid on the real Open MPI and UCX. */
+#include "audit/harness.h"
+
+#define START_UCX " global:" ADAPTER("ucx") " call:adapter_start"
+#define START_OMPI " global:" ADAPTER("ompi") " call:adapter_start"
+
+static json_t *entries_of(const char *environment, const char *steps)
+{
+    need_file(ADAPTER("ucx"));
+    need_file(ADAPTER("ompi"));
+    return at(audit(1, AUDIT " pid %d", start("exec env %s ./subject %s", environment, steps)),
+              ENTRIES);
+}
+
+static void assert_code_patches(const json_t *entries, const char *hooker)
+{
+    static const char *const functions[] = {"munmap", "mremap", "madvise", "shmat", "shmdt", "brk"};
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
+        char pattern[128];
+        snprintf(pattern, sizeof pattern, "kind=code;symbol=%s;finding=foreign-patch;hooker=%s",
+                 functions[i], hooker);
+        assert_matches(entries, pattern, 1);
+    }
+    assert_matches(entries, "kind=code;hooker=null", 0);
+}
+
+static void open_mpis_patches_are_named_in_live_ranks(void **state)
+{
+    need_program("mpicc");
+    need_file(ADAPTER("ucx"));
+    must("mpicc src/rank.c -o rank");
+    /* Open MPI patches only for a transport that registers memory. */
+    pid_t pid = start("exec mpirun --allow-run-as-root --oversubscribe -np 2 --mca btl self,vader"
+                      " --mca oob_tcp_if_include lo --mca pml ucx --mca pml_ucx_tls any"
+                      " --mca pml_ucx_devices any --mca opal_common_ucx_opal_mem_hooks 1"
+                      " -x UCX_TLS=self,posix ./rank");
+    json_t *report = audit(1, AUDIT " pid --tree %d", pid);
+    assert_matches(at(report, "processes"), "program=*/rank;pids=*,*", 1);
+    json_t *entries = at(report, "processes.1.entries");
+    assert_code_patches(entries, "Open MPI");
+    /* It has written over UCX's patches, but passes its events on. */
+    assert_matches(entries, "kind=conflict;symbol=munmap;finding=two-hookers;deaf=[]", 1);
+}
+
+static void ucxs_code_patches_are_named(void **state)
+{
+    json_t *entries = entries_of("UCX_MEM_MMAP_HOOK_MODE=bistro", START_UCX);
+    assert_code_patches(entries, "UCX");
+    assert_matches(entries, "kind=conflict", 0);
+}
+
+static void ucxs_slots_and_the_relro_it_leaves_writable_are_named(void **state)
+{
+    json_t *entries = entries_of("UCX_MEM_MMAP_HOOK_MODE=reloc", "open:./vandal.so" START_UCX);
+    assert_matches(entries, "kind=slot;object=*/vandal.so;symbol=munmap;hooker=UCX", 1);
+    assert_matches(entries, "object=*/vandal.so;finding=writable-relro;hooker=UCX", 1);
+    assert_matches(entries, "kind=code", 0);
+    assert_matches(entries, "kind=conflict", 0);
+}
+
+static void the_overwritten_hooker_is_deaf(void **state)
+{
+    json_t *entries = entries_of("", START_UCX START_OMPI);
+    assert_code_patches(entries, "Open MPI");
+    assert_matches(entries, "symbol=munmap;finding=deaf-hooker;deaf=[\"UCX\"]", 1);
+    entries = entries_of("", START_OMPI START_UCX);
+    assert_code_patches(entries, "UCX");
+    assert_matches(entries, "symbol=munmap;finding=deaf-hooker;deaf=[\"Open MPI\"]", 1);
+}
+
+static void the_suggested_setting_cures_the_conflict(void **state)
+{
+    json_t *entries = entries_of("", START_UCX START_OMPI);
+    char cure[128];
+    const char *text =
+        json_string_value(at(json_array_get(entries, json_array_size(entries) - 1), "cure"));
+    assert_non_null(text);
+    snprintf(cure, sizeof cure, "%s", text);
+    /* Open MPI's hooks now refuse to start, as they should. */
+    entries = entries_of(cure, START_UCX " global:" ADAPTER("ompi") " try:adapter_start");
+    assert_code_patches(entries, "UCX");
+    assert_matches(entries, "kind=conflict", 0);
+}
+
+static void a_slot_hooker_above_a_code_patch_is_not_deaf(void **state)
+{
+    json_t *entries = entries_of("UCX_MEM_MMAP_HOOK_MODE=reloc", START_UCX START_OMPI);
+    assert_matches(entries, "symbol=munmap;finding=two-hookers", 1);
+    assert_matches(entries, "finding=deaf-hooker", 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(open_mpis_patches_are_named_in_live_ranks),
+        cmocka_unit_test(ucxs_code_patches_are_named),
+        cmocka_unit_test(ucxs_slots_and_the_relro_it_leaves_writable_are_named),
+        cmocka_unit_test(the_overwritten_hooker_is_deaf),
+        cmocka_unit_test(the_suggested_setting_cures_the_conflict),
+        cmocka_unit_test(a_slot_hooker_above_a_code_patch_is_not_deaf),
+    };
+    return cmocka_run_group_tests(tests, build_subject, stop);
+}
