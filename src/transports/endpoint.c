@@ -36,7 +36,8 @@ uint64_t clock_ms(void)
 
 static int missing(const char *argument)
 {
-    return transport_error(-EINVAL, "`%s` is NULL", argument);
+    transport_error(-EINVAL, "`%s` is NULL", argument);
+    return -EINVAL;
 }
 
 static int check_endpoint(const reltap_endpoint *endpoint)

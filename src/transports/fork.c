@@ -30,20 +30,13 @@ static void drop_lock(void)
     pthread_setcancelstate(state, NULL);
 }
 
-static void close_locked(struct private_socket *private)
-{
-    close(private->fd);
-    *private->link = private->next;
-    if (private->next)
-    private->next->link = private->link;
-    private->link = NULL;
-}
-
 static void enter_child(void)
 {
     fork_generation++;
-    while (sockets)
-        close_locked(sockets);
+    for (; sockets; sockets = sockets->next) {
+        close(sockets->fd);
+        sockets->link = NULL;
+    }
     drop_lock();
 }
 
@@ -63,26 +56,31 @@ int fork_watch(void)
     return watch_error ? transport_errno("install fork handlers") : 0;
 }
 
-bool private_socket_open(struct private_socket *private, const struct private_socket *listener)
+bool private_socket_open(struct private_socket *sock, const struct private_socket *listener)
 {
     const int flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
     take_lock();
     int fd = listener ? accept4(listener->fd, NULL, NULL, flags)
                       : socket(AF_UNIX, SOCK_SEQPACKET | flags, 0);
     if (fd >= 0) {
-        *private = (struct private_socket){.next = sockets, .link = &sockets, .fd = fd};
+        *sock = (struct private_socket){.next = sockets, .link = &sockets, .fd = fd};
         if (sockets)
-            sockets->link = &private->next;
-        sockets = private;
+            sockets->link = &sock->next;
+        sockets = sock;
     }
     drop_lock();
     return fd >= 0;
 }
 
-void private_socket_close(struct private_socket *private)
+void private_socket_close(struct private_socket *sock)
 {
     take_lock();
-    if (private->link)
-        close_locked(private);
+    if (sock->link) {
+        close(sock->fd);
+        *sock->link = sock->next;
+        if (sock->next)
+            sock->next->link = sock->link;
+        sock->link = NULL;
+    }
     drop_lock();
 }

@@ -19,9 +19,9 @@ struct private_socket {
 };
 
 /* Opens a non-blocking local socket or, given a listener, accepts one. Sets errno if it fails. */
-bool private_socket_open(struct private_socket *private, const struct private_socket *listener);
+bool private_socket_open(struct private_socket *sock, const struct private_socket *listener);
 
 /* Does nothing unless it is open. */
-void private_socket_close(struct private_socket *private);
+void private_socket_close(struct private_socket *sock);
 
 #endif

@@ -1,10 +1,10 @@
 #include "harness.h"
 
 #include <dlfcn.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -237,32 +237,65 @@ void echo(struct side *side)
             break;
 }
 
-pid_t spawn(const struct side *parent, void (*body)(struct side *side), char *address)
+struct order {
+    void (*body)(struct side *side);
+    char address[RELTAP_ADDRESS_MAX];
+};
+
+static _Noreturn void obey(int socket)
+{
+    static struct side side;
+    struct order order;
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
+    signal(SIGBUS, SIG_DFL);
+    signal(SIGSEGV, SIG_DFL);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    memset(open_endpoints, 0, sizeof open_endpoints);
+    if (read(socket, &order, sizeof order) != sizeof order)
+        _exit(1);
+    side_open(&side);
+    assert_int_equal(write(socket, side.address, sizeof side.address), sizeof side.address);
+    if (before_child_connects)
+        before_child_connects();
+    side_connect(&side, order.address);
+    order.body(&side);
+    _exit(0);
+}
+
+static struct child {
+    pid_t pid;
+    int socket;
+} reserve[SIDES_MAX];
+static unsigned reserved;
+
+static struct child fork_child(void)
 {
     int ends[2];
-    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
     fflush(NULL);
-    pid_t child = fork();
-    assert_true(child >= 0);
-    if (child == 0) {
-        static struct side side;
-        setenv("CMOCKA_TEST_ABORT", "1", 1);
-        signal(SIGBUS, SIG_DFL);
-        signal(SIGSEGV, SIG_DFL);
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        memset(open_endpoints, 0, sizeof open_endpoints);
-        side_open(&side);
-        assert_int_equal(write(ends[1], side.address, sizeof side.address), sizeof side.address);
-        if (before_child_connects)
-            before_child_connects();
-        side_connect(&side, parent->address);
-        body(&side);
-        _exit(0);
-    }
-    close(ends[1]);
-    assert_int_equal(read(ends[0], address, RELTAP_ADDRESS_MAX), RELTAP_ADDRESS_MAX);
-    close(ends[0]);
+    struct child child = {fork(), ends[0]};
+    assert_true(child.pid >= 0);
+    close(ends[child.pid != 0]);
+    if (child.pid == 0)
+        obey(ends[1]);
     return child;
+}
+
+void reserve_children(void)
+{
+    while (reserved < SIDES_MAX)
+        reserve[reserved++] = fork_child();
+}
+
+pid_t spawn(const struct side *parent, void (*body)(struct side *side), char *address)
+{
+    struct child child = reserved ? reserve[--reserved] : fork_child();
+    struct order order = {.body = body};
+    memcpy(order.address, parent->address, sizeof order.address);
+    assert_int_equal(write(child.socket, &order, sizeof order), sizeof order);
+    assert_int_equal(read(child.socket, address, RELTAP_ADDRESS_MAX), RELTAP_ADDRESS_MAX);
+    close(child.socket);
+    return child.pid;
 }
 
 pid_t spawn_connected(struct side *parent, void (*body)(struct side *side))

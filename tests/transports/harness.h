@@ -77,9 +77,13 @@ void pass_message(struct side *from, struct side *to, size_t length, unsigned se
 /* Runs `body` in a child, on a side of its own that is connected to `parent`, and stores the
  * child's address. The child dies with its parent. */
 pid_t spawn(const struct side *parent, void (*body)(struct side *side), char *address);
-extern void (*before_child_connects)(void);
 /* The same, and connects the parent back. */
 pid_t spawn_connected(struct side *parent, void (*body)(struct side *side));
+/* Unless NULL, it is run by each child that spawn starts. */
+extern void (*before_child_connects)(void);
+/* Forks the next few children now. One that is forked after libibverbs has started cannot use it.
+ */
+void reserve_children(void);
 /* The exit status, or 128 + the signal. */
 int reap(pid_t child);
 

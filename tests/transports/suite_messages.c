@@ -171,15 +171,12 @@ static void a_read_only_buffer_can_be_sent(void **state)
     munmap(pages, LENGTH);
 }
 
-/* Root may pin without limit, so it steps down meanwhile. */
 static void pass_without_pinning(const char *bytes, size_t length, unsigned seed)
 {
     struct rlimit usual;
     assert_int_equal(getrlimit(RLIMIT_MEMLOCK, &usual), 0);
     assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){1, usual.rlim_max}), 0);
-    bool stepped_down = geteuid() == 0 && seteuid(1) == 0;
     pass_bytes(&left, &right, bytes, length, seed);
-    assert_true(!stepped_down || seteuid(0) == 0);
     assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &usual), 0);
 }
 

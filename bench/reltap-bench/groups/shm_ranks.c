@@ -3,7 +3,6 @@
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include <reltap/session.h>
@@ -14,7 +13,7 @@ enum { LONGEST = 1 << 20, SAMPLE_MS = 8 };
 static int rank;
 static reltap_endpoint *endpoint;
 static reltap_peer *peer;
-static char *sent, *received;
+static _Alignas(4096) char sent[LONGEST], received[LONGEST];
 
 static struct request {
     char transport[8]; /* empty at the end */
@@ -101,9 +100,6 @@ int main(int argc, char **argv)
     MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, addresses, RELTAP_ADDRESS_MAX, MPI_BYTE,
                   MPI_COMM_WORLD);
     check(reltap_connect(endpoint, addresses[!rank], RELTAP_ADDRESS_MAX, &peer));
-    sent = aligned_alloc(4096, LONGEST);
-    received = aligned_alloc(4096, LONGEST);
-    require(sent && received, "out of memory");
     while (next_request()) {
         double nanoseconds = sample();
         if (rank == 0) {
