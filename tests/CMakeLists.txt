@@ -30,4 +30,5 @@ function(reltap_fixture name)
     PREFIX "" OUTPUT_NAME ${name} C_VISIBILITY_PRESET default)
 endfunction()
 
+include(harness/Variants.cmake)
 reltap_subdirectories()

@@ -1,5 +1,3 @@
-include(${PROJECT_SOURCE_DIR}/tests/harness/Variants.cmake)
-
 reltap_fixture(private_heap private_heap.c)
 target_compile_options(fixture_private_heap PRIVATE -fno-builtin -fsemantic-interposition)
 

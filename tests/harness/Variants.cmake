@@ -1,12 +1,9 @@
-include_guard()
-
 # reltap_variant(TEST SUFFIX [ARGUMENTS argument...] [ENVIRONMENT NAME=value...]) runs the program of
 # a reltap_test once more, as the test TEST_SUFFIX.
 function(reltap_variant test suffix)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "ARGUMENTS;ENVIRONMENT")
   get_test_property(${test} LABELS labels)
   get_test_property(${test} TIMEOUT timeout)
-  list(REMOVE_ITEM labels sanitize)
   add_test(NAME ${test}_${suffix} COMMAND test_${test} ${arg_ARGUMENTS})
   set_tests_properties(${test}_${suffix} PROPERTIES
     LABELS "${labels}" SKIP_RETURN_CODE 77 TIMEOUT ${timeout} ENVIRONMENT "${arg_ENVIRONMENT}")
@@ -30,4 +27,10 @@ function(reltap_allocator_variants test label)
       reltap_skipped(${test}_${name} ${label} "${file} is not installed")
     endif()
   endforeach()
+endfunction()
+
+# reltap_sanitize(TEST...) marks tests that can run with the whole build under a sanitizer. The others
+# need what sanitizers take away: RTLD_DEEPBIND, dlmopen, RUNPATH, or the allocator's own behaviour.
+function(reltap_sanitize)
+  set_property(TEST ${ARGN} APPEND PROPERTY LABELS sanitize)
 endfunction()

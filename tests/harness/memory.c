@@ -143,6 +143,20 @@ static void note_protection(const struct mapping *mapping, void *data)
     }
 }
 
+/* A segment holds AddressSanitizer's red zones too. */
+__attribute__((no_sanitize("address"))) static char byte_at(const volatile char *address)
+{
+    return *address;
+}
+
+static char *copy_of(const char *address, size_t length)
+{
+    char *copy = map_bytes(length);
+    for (size_t i = 0; i < length; i++)
+        copy[i] = byte_at(address + i);
+    return copy;
+}
+
 static int copy_segments(struct dl_phdr_info *object, size_t size, void *data)
 {
     struct snapshot *snapshot = data;
@@ -158,7 +172,7 @@ static int copy_segments(struct dl_phdr_info *object, size_t size, void *data)
         size_t length = header->p_filesz;
         if ((header->p_flags & snapshot->flags) && length && snapshot->count < MAX_SEGMENTS)
             snapshot->segments[snapshot->count++] =
-                (struct segment){address, memcpy(map_bytes(length), address, length), length};
+                (struct segment){address, copy_of(address, length), length};
     }
     return 1;
 }
@@ -180,7 +194,7 @@ size_t bytes_changed(const struct snapshot *snapshot)
     size_t changed = 0;
     for (unsigned n = 0; n < snapshot->count; n++)
         for (size_t i = 0; i < snapshot->segments[n].length; i++)
-            changed += snapshot->segments[n].address[i] != snapshot->segments[n].copy[i];
+            changed += byte_at(snapshot->segments[n].address + i) != snapshot->segments[n].copy[i];
     return changed;
 }
 

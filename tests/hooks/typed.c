@@ -6,8 +6,9 @@
 
 typedef int (*int_fn)(int);
 
-/* Appends a digit to the argument, so that the result spells the order of the chain. */
-static int append_digit(int x, const reltap_link *link)
+/* Appends a digit to the argument, so that the result spells the order of the chain.
+ * ThreadSanitizer cannot see the stub through which the link is handed over. */
+__attribute__((no_sanitize("thread"))) static int append_digit(int x, const reltap_link *link)
 {
     return ((int_fn)link->next)(10 * x + (int)(intptr_t)link->data);
 }

@@ -1,5 +1,4 @@
 include(CheckLinkerFlag)
-include(${PROJECT_SOURCE_DIR}/tests/harness/Variants.cmake)
 
 add_library(test_denial STATIC denial.c)
 target_link_libraries(test_denial PUBLIC test_listener)
@@ -28,7 +27,7 @@ function(unmapper name)
   target_compile_options(unmapper_${name} PRIVATE ${arg_OPTIONS})
   target_link_libraries(unmapper_${name} PRIVATE reltap Threads::Threads ${arg_OPTIONS})
   add_test(NAME monitor_under_${name} COMMAND ${arg_UNDER} $<TARGET_FILE:unmapper_${name}>)
-  set_tests_properties(monitor_under_${name} PROPERTIES LABELS monitor TIMEOUT 120)
+  set_tests_properties(monitor_under_${name} PROPERTIES LABELS monitor TIMEOUT 60)
 endfunction()
 
 if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_C_FLAGS MATCHES -fsanitize)
@@ -42,8 +41,12 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_C_FLAGS MATCHES -fsanitize)
   endforeach()
   find_program(VALGRIND valgrind)
   if(VALGRIND)
-    unmapper(valgrind UNDER ${VALGRIND} --error-exitcode=9 --leak-check=full --errors-for-leak-kinds=definite)
+    unmapper(valgrind UNDER ${VALGRIND} --error-exitcode=9 --leak-check=full
+                      --errors-for-leak-kinds=definite)
   else()
     reltap_skipped(monitor_under_valgrind monitor "valgrind is not installed")
   endif()
 endif()
+
+reltap_sanitize(monitor_objects monitor_watches monitor_sessions monitor_arguments
+                monitor_debug_block)

@@ -11,6 +11,7 @@ enum { LENGTH = 64 << 10, THREADS = 2, ROUNDS = 20 };
 static reltap_subscription *subscription;
 static void *_Atomic targets[THREADS];
 static atomic_int heard;
+static atomic_uint events_heard;
 
 static void on_release(const reltap_event *event, void *data)
 {
@@ -19,6 +20,12 @@ static void on_release(const reltap_event *event, void *data)
         if (expected && atomic_compare_exchange_strong(&targets[i], &expected, NULL))
             heard++;
     }
+}
+
+/* It is instrumented, so it must not be called where the tool is not ready for that. */
+static void on_anything(const reltap_event *event, void *data)
+{
+    events_heard |= event->type;
 }
 
 static void *unmap_some(void *target)
@@ -42,9 +49,15 @@ int main(void)
                                               .events = RELTAP_EVENT_RELEASE,
                                               .flags = RELTAP_SUBSCRIBE_WATCHED,
                                               .callback = on_release};
+    const reltap_subscribe_options everything = {.size = sizeof everything,
+                                                 .events = RELTAP_EVENT_RELEASE | RELTAP_EVENT_MAP |
+                                                           RELTAP_EVENT_ALLOCATE |
+                                                           RELTAP_EVENT_FREE,
+                                                 .callback = on_anything};
     reltap_session *session;
     reltap_coverage coverage = {.size = sizeof coverage};
     if (reltap_open(NULL, &session) || reltap_subscribe(session, &options, &subscription) ||
+        reltap_subscribe(session, &everything, NULL) ||
         reltap_get_coverage(subscription, &coverage)) {
         fprintf(stderr, "%s\n", reltap_error());
         return 1;
@@ -56,5 +69,5 @@ int main(void)
         pthread_join(threads[i], NULL);
     printf("heard %d of %d; %s\n", heard, THREADS * ROUNDS, coverage.reason);
     return reltap_close(session) || heard != THREADS * ROUNDS ||
-           !(coverage.ways & RELTAP_WAY_IMPORTED);
+           !(events_heard & RELTAP_EVENT_RELEASE) || !(coverage.ways & RELTAP_WAY_IMPORTED);
 }

@@ -74,3 +74,5 @@ target_link_options(test_patcher_pie PRIVATE -pie)
 target_link_options(test_patcher_no_pie PRIVATE -no-pie)
 set_target_properties(test_patcher_no_pie PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 target_compile_options(test_patcher_no_pie PRIVATE -fno-pie)
+
+reltap_sanitize(patcher_layouts)
