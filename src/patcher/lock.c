@@ -1,6 +1,7 @@
 #include "patcher/lock.h"
 
 #include "base/error.h"
+#include "base/fork_lock.h"
 #include "base/thread.h"
 
 #include <dlfcn.h>
@@ -16,22 +17,39 @@ struct job {
     int result;
 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct fork_lock lock = FORK_LOCK_INITIALIZER;
 static void *shim_handle;
 static struct shim *shim;
 
 void patcher_lock(void)
 {
     if (!thread_self()->lock_depth++)
-        pthread_mutex_lock(&mutex);
+        fork_lock_take(&lock);
 }
 
 void patcher_unlock(void)
 {
     struct thread *self = thread_self();
     if (self->lock_depth == 1)
-        pthread_mutex_unlock(&mutex);
+        fork_lock_give(&lock);
     self->lock_depth--;
+}
+
+/* A callback may fork with the lock held already. */
+void patcher_before_fork(void)
+{
+    if (!thread_self()->lock_depth++)
+        fork_lock_before_fork(&lock);
+}
+
+bool patcher_after_fork(bool in_child)
+{
+    if (--thread_self()->lock_depth)
+        return true;
+    if (in_child)
+        return fork_lock_in_child(&lock);
+    fork_lock_in_parent(&lock);
+    return true;
 }
 
 bool patcher_is_busy(void)
@@ -81,7 +99,7 @@ static void *open_shim(void)
     char folder[PATH_MAX], path[PATH_MAX + sizeof SHIM_FILE];
     void *handle = open_global(SHIM_FILE, RTLD_NOLOAD), *self;
     Dl_info info;
-    if (!handle && dladdr1(&mutex, &info, &self, RTLD_DL_LINKMAP) &&
+    if (!handle && dladdr1(&lock, &info, &self, RTLD_DL_LINKMAP) &&
         !dlinfo(self, RTLD_DI_ORIGIN, folder)) {
         snprintf(path, sizeof path, "%s/%s", folder, SHIM_FILE);
         handle = open_global(path, 0);

@@ -14,6 +14,10 @@
 void patcher_lock(void);
 void patcher_unlock(void);
 
+/* The second is false in a child that came in the middle of another thread's change. */
+void patcher_before_fork(void);
+bool patcher_after_fork(bool in_child);
+
 /* Whether this thread holds ours, or is on its way to it. */
 bool patcher_is_busy(void);
 

@@ -306,6 +306,48 @@ static void watching_needs_no_lock_that_a_callback_can_be_under(void)
     join(thread);
 }
 
+static pthread_mutex_t older_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int fork_step;
+
+static void take_older_lock(void)
+{
+    fork_step++;
+    pthread_mutex_lock(&older_lock);
+}
+
+static void give_older_lock(void)
+{
+    pthread_mutex_unlock(&older_lock);
+}
+
+static void *call_under_older_lock(void *unused)
+{
+    pthread_mutex_lock(&older_lock);
+    fork_step++;
+    await(&fork_step, 2);
+    pages = watched_pages(listener, 1);
+    assert_non_null(dlsym(RTLD_DEFAULT, "puts"));
+    give_older_lock();
+    return NULL;
+}
+
+static void release_the_watched_page(void)
+{
+    assert_int_equal(munmap(pages, page), 0);
+    assert_int_equal(releases_of(listener, pages), 1);
+}
+
+/* That handler runs after ours, so the fork holds our locks while it waits for the other. */
+static void a_fork_handler_older_than_ours_may_wait_for_a_thread_that_calls_us(void)
+{
+    assert_int_equal(pthread_atfork(take_older_lock, give_older_lock, give_older_lock), 0);
+    listener = listen_to_watched();
+    pthread_t thread = spawn(call_under_older_lock, NULL);
+    await(&fork_step, 1);
+    in_fork(release_the_watched_page);
+    join(thread);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -319,6 +361,7 @@ int main(void)
         isolated(a_backtrace_from_a_callback_reaches_the_program),
         isolated(fork_is_heard_on_both_sides_and_watches_carry_on),
         isolated(a_child_does_not_wait_for_its_parents_threads),
+        isolated(a_fork_handler_older_than_ours_may_wait_for_a_thread_that_calls_us),
         isolated(watching_needs_no_lock_that_a_callback_can_be_under),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,27 +2,51 @@
 
 #include "base/debug.h"
 #include "base/error.h"
+#include "base/fork_lock.h"
 #include "monitor/sources/kernel.h"
 
 #include <errno.h>
-#include <pthread.h>
 
 #define NO_PAGE 1
 
 uintptr_t watch_starts[];
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct fork_lock lock = FORK_LOCK_INITIALIZER;
 static struct range_pool pool;
 static struct range whole = {.end = UINTPTR_MAX, .reach = UINTPTR_MAX, .highest = UINTPTR_MAX};
 
 void watch_lock(void)
 {
-    pthread_mutex_lock(&mutex);
+    fork_lock_take(&lock);
 }
 
 void watch_unlock(void)
 {
-    pthread_mutex_unlock(&mutex);
+    fork_lock_give(&lock);
+}
+
+void watches_before_fork(void)
+{
+    fork_lock_before_fork(&lock);
+}
+
+void watches_in_parent(void)
+{
+    fork_lock_in_parent(&lock);
+}
+
+bool watches_in_child(void)
+{
+    if (fork_lock_in_child(&lock))
+        return true;
+    /* Some tree is torn. Those who watch lose their watches, and hear everything instead. */
+    for (uint64_t set = watchers; set; set &= set - 1) {
+        first_of(set)->watches = (struct ranges){.root = &whole};
+        first_of(set)->shown.watches = 0;
+    }
+    statistics.watches = 0;
+    pool = (struct range_pool){0};
+    return false;
 }
 
 static void count(reltap_subscription *subscription, int change)
@@ -85,6 +109,8 @@ int reltap_watch(reltap_subscription *subscription, const void *address, uint64_
     int result = check_watch(subscription, address, length, __func__);
     if (result)
         return result;
+    if (LOAD(subscription->watches.root, RELAXED) == &whole)
+        return kernel_is_running() ? RELTAP_WATCH_PARTIAL : 0;
     watch_lock();
     struct range *node = ranges_add(&subscription->watches, &pool, page_down((uintptr_t)address),
                                     page_end((uintptr_t)address, length));
@@ -102,7 +128,7 @@ int reltap_watch(reltap_subscription *subscription, const void *address, uint64_
 int reltap_unwatch(reltap_subscription *subscription, const void *address, uint64_t length)
 {
     int result = check_watch(subscription, address, length, __func__);
-    if (result)
+    if (result || LOAD(subscription->watches.root, RELAXED) == &whole)
         return result;
     watch_lock();
     struct range *node = ranges_find(&subscription->watches, page_down((uintptr_t)address),

@@ -9,6 +9,11 @@
 void watch_lock(void);
 void watch_unlock(void);
 
+/* The last is false if the child has lost its watches. */
+void watches_before_fork(void);
+void watches_in_parent(void);
+bool watches_in_child(void);
+
 /* Gives a subscription that is not yet listening an empty map, or one of everything. */
 void watches_open(reltap_subscription *subscription, bool everything);
 void watches_close(reltap_subscription *subscription);

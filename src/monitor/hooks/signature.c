@@ -20,7 +20,7 @@ struct parser {
 
 /* Each list has a space on both sides of every name. */
 static const struct {
-    struct type type;
+    struct type type = {0};
     const char *names;
 } named_types[] = {
     {{RELTAP_TYPE_VOID, 0}, " void "},
@@ -149,7 +149,7 @@ static int take_parameter(struct parser *parser, struct signature *signature)
 {
     peek_word(parser);
     struct parser start = *parser;
-    struct type type;
+    struct type type = {0};
     if (take(parser, "..."))
         return complain(&start, ENOTSUP, "unknown variadic arguments cannot be passed on");
     int result = take_type(parser, &type);
@@ -205,7 +205,7 @@ static int check_forwardable(const struct parser *name, const struct signature *
 int signature_parse(const char *text, struct signature *signature)
 {
     struct parser parser = {text, text};
-    struct type result_type;
+    struct type result_type = {0};
     memset(signature, 0, sizeof *signature);
     int result = take_type(&parser, &result_type);
     if (result)

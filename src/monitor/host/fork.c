@@ -18,14 +18,14 @@ static void announce(uint16_t cause)
 static void before_fork(void)
 {
     announce(RELTAP_CAUSE_FORK_PREPARE);
-    patcher_lock();
-    watch_lock();
+    patcher_before_fork();
+    watches_before_fork();
 }
 
 static void in_parent(void)
 {
-    watch_unlock();
-    patcher_unlock();
+    watches_in_parent();
+    patcher_after_fork(false);
     announce(RELTAP_CAUSE_FORK_PARENT);
 }
 
@@ -33,9 +33,10 @@ static void in_child(void)
 {
     int saved_errno = errno;
     thread_after_fork();
-    watch_unlock();
+    bool whole = watches_in_child();
     kernel_after_fork();
-    patcher_unlock();
+    if (!patcher_after_fork(true) || !whole)
+        dispatch_loss(EVERYONE);
     errno = saved_errno;
     announce(RELTAP_CAUSE_FORK_CHILD);
 }
