@@ -20,7 +20,7 @@ struct parser {
 
 /* Each list has a space on both sides of every name. */
 static const struct {
-    struct type type = {0};
+    struct type type;
     const char *names;
 } named_types[] = {
     {{RELTAP_TYPE_VOID, 0}, " void "},
