@@ -110,7 +110,8 @@ static void on_call(ffi_cif *cif, void *result, void **native, void *data)
         }
         reltap_value returned = {0};
         errno = call.error;
-        ffi_call(&hook->outgoing, link->next, &returned, pointers);
+        /* Acquire: the link came by way of assembly, which orders nothing in C. */
+        ffi_call(&hook->outgoing, LOAD(link->next, ACQUIRE), &returned, pointers);
         call.error = errno;
         call.result = widen(&returned, s->result_type, s->result_bytes);
     }
