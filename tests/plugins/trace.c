@@ -150,6 +150,19 @@ static void a_stalled_reader_costs_records_and_they_are_counted(void **state)
     assert_int_equal(written + dropped, 8000);
 }
 
+static void a_reader_that_catches_up_is_told_what_it_missed(void **state)
+{
+    succeed("mkfifo pipe gate; exec 3<>pipe 4<pipe; " TRACE("file=pipe,format=jsonl,buffer=4k")
+                WORKLOAD
+            " flood gate known & timeout 60 sh -c 'dd if=pipe of=out iflag=nonblock 5>gate'; "
+            "wait $! && exec 3>&- && cat <&4 >>out");
+    const json_t *lines = parse_json_lines("cat out");
+    long long missed = number_at(find_match(lines, "event=dropped"), "dropped");
+    assert_true(missed > 0);
+    assert_int_equal(number_at(find_match(lines, "event=end"), "dropped"), missed);
+    assert_int_equal(count_matches(lines, UNMAPS "two.so"), 5);
+}
+
 static void neither_a_stalled_nor_a_closed_stderr_stops_the_program(void **state)
 {
     succeed("mkfifo pipe && exec 3<>pipe && " TRACE("") WORKLOAD " burst 2>pipe");
@@ -196,6 +209,7 @@ int main(void)
         TEST(a_forked_child_gets_its_own_file_from_its_pid),
         TEST(a_lost_descriptor_is_opened_again),
         TEST(a_stalled_reader_costs_records_and_they_are_counted),
+        TEST(a_reader_that_catches_up_is_told_what_it_missed),
         TEST(neither_a_stalled_nor_a_closed_stderr_stops_the_program),
         TEST(a_full_file_stays_valid),
         TEST(the_writer_thread_loses_nothing_and_ends_with_the_program),
