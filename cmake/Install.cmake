@@ -76,11 +76,15 @@ get_property(product_plugins GLOBAL PROPERTY RELTAP_PLUGINS)
 reltap_install_library(reltap runtime "" "${PROJECT_DESCRIPTION}")
 reltap_install_library(uring uring "reltap liburing" "io_uring registrar for reltap's cache")
 reltap_install_library(transport transport reltap "Messaging over shared memory and libfabric")
-reltap_install("reltap_shim" "" LIBRARY COMPONENT runtime NAMELINK_SKIP)
-reltap_install("reltap_preload" $ORIGIN LIBRARY COMPONENT runtime)
+reltap_install(reltap_shim "" LIBRARY COMPONENT runtime NAMELINK_SKIP)
+reltap_install(reltap_preload $ORIGIN LIBRARY COMPONENT runtime)
 reltap_install("${product_plugins}" ""
                LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/reltap COMPONENT runtime)
 reltap_install(patch-audit $ORIGIN/${RELTAP_BIN_TO_LIB} RUNTIME COMPONENT tools)
+if(TARGET patch-audit)
+  install(FILES src/audit/patch-audit.bash RENAME patch-audit COMPONENT tools
+          DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/bash-completion/completions)
+endif()
 if(TARGET patch-audit)
   install(FILES src/audit/patch-audit.bash RENAME patch-audit
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT tools)

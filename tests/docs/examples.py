@@ -104,12 +104,12 @@ class Checker:
     def check_c(self, folder: Path, block: Block) -> None:
         compiler = "cc -D_GNU_SOURCE -Wall -Wno-unused -Werror example.c"
         example = folder / "example.c"
+        includes = "".join(f"#include <{name}.h>\n" for name in self.headers)
         if re.search(r"^int main\(", block.text, re.MULTILINE):
-            example.write_text(block.text)
-            libraries = "$(pkg-config --libs reltap)"
+            example.write_text(("" if "#include" in block.text else includes) + block.text)
+            libraries = "$(pkg-config --libs $PKG_CONFIG_PATH/*.pc)"
             self.shell(folder, f"{compiler} -o example {libraries}; ./example")
             return
-        includes = "".join(f"#include <{name}.h>\n" for name in self.headers)
         text = block.notes.get("given", "") + "\n" + block.text
         example.write_text(includes + text)
         try:

@@ -1,0 +1,63 @@
+/* Building from source: inside another project, and on machines that lack something. */
+#include "consumer.h"
+#include "support/support.h"
+
+static int copy_sources(void **state)
+{
+    enter_consumer();
+    must("mkdir reltap; (cd \"$SOURCE\"; tar c CMakeLists.txt LICENSE abi bench cmake docs examples"
+         "  plugins scripts src tests) | tar x -C reltap");
+    return 0;
+}
+
+static void add_subdirectory_builds_no_tests_and_leaves_the_parent_alone(void **state)
+{
+    build_and_run_consumer("inside", "-DHOW=subdirectory");
+    assert_contains(must("ctest --test-dir inside -N"), "Total Tests: 0");
+    assert_string_equal(must("cd inside; find . -name tests -o -name examples -o -name bench"
+                             "  -o -name 'CPack*' -o -name compile_commands.json"),
+                        "");
+    must("cmake --install inside --prefix $PWD/nothing; test ! -e nothing");
+}
+
+static void fetch_content_takes_a_git_url(void **state)
+{
+    if (!have_program("git"))
+        skip_because("git is not installed");
+    must("export GIT_CONFIG_GLOBAL=/dev/null; cd reltap; git init -qb main; git add -A;"
+         "git -c user.name=test -c user.email=test@localhost commit -qm sources");
+    build_and_run_consumer("fetched", "-DHOW=git -DRELTAP_URL=file://$PWD/reltap");
+    assert_contains(must("ctest --test-dir fetched -N"), "Total Tests: 0");
+}
+
+static void absent_optional_dependencies_drop_their_parts(void **state)
+{
+    const char *text =
+        must("mkdir only; cp $(pkg-config --variable=pcfiledir libffi)/libffi.pc only;"
+             "PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$PWD/only"
+             "  cmake -S reltap -B least -DCMAKE_BUILD_TYPE=None;"
+             "cmake --build least; cmake --install least --prefix $PWD/little");
+    assert_contains(text, "leaving out patch-audit: needs libelf, jansson");
+    assert_contains(text, "leaving out the tests: needs cmocka");
+    assert_contains(text, "reltap/stats.so");
+    build_and_run_consumer("small", "-DCMAKE_PREFIX_PATH=$PWD/little");
+}
+
+static void another_cpu_is_told_which_file_to_add(void **state)
+{
+    struct outcome outcome = run_shell(
+        "cmake -S reltap -B other -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=riscv64");
+    assert_int_not_equal(outcome.status, 0);
+    assert_contains(outcome.err, "src/patcher/arch/riscv64/");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(add_subdirectory_builds_no_tests_and_leaves_the_parent_alone),
+        cmocka_unit_test(fetch_content_takes_a_git_url),
+        cmocka_unit_test(absent_optional_dependencies_drop_their_parts),
+        cmocka_unit_test(another_cpu_is_told_which_file_to_add),
+    };
+    return cmocka_run_group_tests(tests, copy_sources, NULL);
+}
