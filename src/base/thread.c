@@ -111,6 +111,13 @@ bool thread_is_alone(void)
 #endif
 }
 
+bool thread_sanitizer_is_present(void)
+{
+    extern void tsan_acquire(void *) __asm__("__tsan_acquire")
+        __attribute__((weak, visibility("default")));
+    return tsan_acquire;
+}
+
 void thread_after_fork(void)
 {
     process = (int32_t)sys2(SYS_getpid, 0, 0);

@@ -66,6 +66,9 @@ static inline bool thread_in_callback(const struct thread *self)
 /* Whether the process has never had a second thread. */
 bool thread_is_alone(void);
 
+/* Under it, instrumented code crashes in a thread that libc is still starting or already ending. */
+bool thread_sanitizer_is_present(void);
+
 /* In the child of a fork: frees the records of the threads that did not come along. */
 void thread_after_fork(void);
 

@@ -1,5 +1,6 @@
 #include "monitor/alloc/allocator.h"
 
+#include "base/thread.h"
 #include "monitor/sources/calls.h"
 #include "patcher/scope.h"
 #include "patcher/sites.h"
@@ -91,16 +92,11 @@ static void *bind_allocator(const struct hook *hook, void *original)
     return defines(object, "free") ? describe(object) : NULL;
 }
 
-#ifdef __SANITIZE_THREAD__
 /* ThreadSanitizer has libc allocate on a new thread before instrumented code can run there. */
-static int is_not_libc(const reltap_object *object, void *unused)
+static int is_not_libc(const reltap_object *caller, void *unused)
 {
-    return !CONTAINER(object, const struct object, shown)->is_libc;
+    return !objects_at(caller->address)->is_libc;
 }
-#define ACCEPT_CALLER is_not_libc
-#else
-#define ACCEPT_CALLER NULL
-#endif
 
 int allocator_hooks_set(struct allocator_hooks *set, bool wanted)
 {
@@ -113,7 +109,7 @@ int allocator_hooks_set(struct allocator_hooks *set, bool wanted)
                                   .words = ALLOCATOR_WORDS,
                                   .priority = set->priority,
                                   .owner = "reltap",
-                                  .accept = ACCEPT_CALLER,
+                                  .accept = thread_sanitizer_is_present() ? is_not_libc : NULL,
                                   .bind = set->bound ? bind_allocator : NULL};
         result = hook_set(hook, wanted && hook->function);
     }

@@ -122,7 +122,8 @@ static void survey_objects(void)
 static int start_hooks(unsigned sources, unsigned memory_sources)
 {
     bool may_write = !under_valgrind();
-    bool sites = may_write && memory_sources & RELTAP_SOURCE_SITE;
+    bool sanitized = thread_sanitizer_is_present();
+    bool sites = may_write && !sanitized && memory_sources & RELTAP_SOURCE_SITE;
     int result = patcher_start(&observer, may_write && sources & RELTAP_SOURCE_SITE);
     if (!result)
         result = reloc_set(memory_sources);
@@ -131,8 +132,9 @@ static int start_hooks(unsigned sources, unsigned memory_sources)
     site_set(sites);
     int committed = patcher_commit();
 
-    now.no_site = !may_write         ? "valgrind does not run rewritten code"
-                  : !sites           ? "it is not among the sources asked for"
+    now.no_site = !may_write  ? "valgrind does not run rewritten code"
+                  : sanitized ? "ThreadSanitizer cannot run callbacks in a thread that is ending"
+                  : !sites    ? "it is not among the sources asked for"
                   : sites_distrusted ? "another hooker keeps libc's calls from it"
                                      : site_shortfall();
     now.site = !now.no_site;

@@ -43,13 +43,6 @@ static struct {
     bool stopping;
 } queue;
 
-#ifndef __SANITIZE_THREAD__
-extern void __tsan_init(void) __attribute__((weak, visibility("default"))); /* NOLINT */
-#define UNDER_TSAN (__tsan_init != NULL)
-#else
-#define UNDER_TSAN true
-#endif
-
 bool kernel_is_running(void)
 {
     return LOAD(descriptor, ACQUIRE) >= 0;
@@ -390,7 +383,7 @@ void kernel_after_fork(void)
     bool all = queue.delivered == queue.queued && !(queue.reads & 1);
     queue.delivered = queue.queued = queue.reads = 0;
     /* ThreadSanitizer kills a child that starts a thread. */
-    if (UNDER_TSAN || start(&all)) {
+    if (thread_sanitizer_is_present() || start(&all)) {
         watches_visit(0, UINTPTR_MAX, unregister_watch, NULL);
         dispatch_loss(watchers);
     } else if (!all) {
