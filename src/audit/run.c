@@ -113,7 +113,7 @@ int run_main(int argc, char **argv)
                 "Run a dynamic program and its children with reltap plugins loaded.\n"
                 "The exit status is the command's, or 2 if it could not be started.\n\n"
                 "  --plugin SPEC     load this plugin; may be repeated. The default is\n"
-                "                    $RELTAP_PLUGINS, or else stats\n",
+                "                    $RELTAP_PLUGINS, or else stats in the --format given\n",
         .examples = "  patch-audit run -- python3 job.py\n"
                     "  patch-audit run --plugin stats:file=stats-%p.json -- make\n"
                     "  patch-audit run --plugin libfabric --plugin align:bytes=64 -- ./solver\n"
@@ -126,6 +126,8 @@ int run_main(int argc, char **argv)
     int first = cli_parse(argc, argv, &syntax, &any_plugin);
     if (first == argc)
         cli_usage_error("run needs a command");
+    if (cli_wants_json())
+        setenv("RELTAP_PLUGINS", "stats:format=json", 0);
     char *path = find_command(argv[first]);
     if (path)
         start_command(path, argv + first);

@@ -73,6 +73,30 @@ static void a_privileged_program_is_refused(void **state)
     assert_refused("cp " WORKLOAD " group && chmod 2710 group && " RUN "./group", "is setgid");
 }
 
+static void file_capabilities_are_refused_but_for_root(void **state)
+{
+    if (run_shell("cp " WORKLOAD " able && setcap cap_ipc_lock+p able && "
+                  "setpriv --ruid 65534 true")
+            .status != 0)
+        skip_because("cannot set file capabilities");
+    assert_refused("setpriv --ruid 65534 " PATCH_AUDIT " run ./able", "has file capabilities");
+    assert_contains(succeed(RUN "./able known").err, KNOWN);
+}
+
+static void a_program_for_another_libc_or_processor_is_refused(void **state)
+{
+    assert_refused(COMPILE "-Wl,-I,/lib/ld-musl.so.1 -o musl && " RUN "./musl", "uses musl");
+    assert_refused("cp " WORKLOAD " riscv && printf '\\363' | dd of=riscv bs=1 seek=18 "
+                   "conv=notrunc status=none && " RUN "./riscv",
+                   "another kind of processor");
+}
+
+static void the_default_plugin_follows_format(void **state)
+{
+    const json_t *report = parse_json(BARE_RUN "--format json " WORKLOAD " known 2>&1");
+    assert_int_equal(number_at(report, "totals.map.count"), 8);
+}
+
 static void scripts_and_the_loader_itself_can_be_run(void **state)
 {
     succeed("printf '#!/bin/sh\\n%s known\\n' " WORKLOAD
@@ -175,6 +199,9 @@ int main(void)
         TEST(mistakes_get_one_line_and_status_2),
         TEST(a_static_program_is_refused),
         TEST(a_privileged_program_is_refused),
+        TEST(file_capabilities_are_refused_but_for_root),
+        TEST(a_program_for_another_libc_or_processor_is_refused),
+        TEST(the_default_plugin_follows_format),
         TEST(scripts_and_the_loader_itself_can_be_run),
         TEST(a_sanitized_program_can_be_run),
         TEST(it_works_from_a_moved_install),
