@@ -32,7 +32,7 @@ static void *spare;
 static unsigned registered;
 static char problem[128];
 static pthread_t reader, courier;
-static bool has_threads;
+static bool has_threads, in_child;
 
 /* The reader alone advances `queued` and the courier alone `delivered`, each with release order
  * after it is done with the entry. `reads` is odd from before a read until what it got is queued.
@@ -312,6 +312,8 @@ static const char *start(bool *all)
 {
     const uint64_t events =
         UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP;
+    if (in_child && thread_sanitizer_is_present())
+        return give_up("ThreadSanitizer kills a forked child that starts a thread", ENOTSUP);
     long file = open_with(events | FEATURE_WP_ASYNC);
     if (file == -EINVAL)
         file = open_with(events);
@@ -374,6 +376,7 @@ void kernel_stop(void)
 /* The child has neither the threads nor the registrations, and the descriptor is the parent's. */
 void kernel_after_fork(void)
 {
+    in_child = !thread_is_alone();
     if (!has_threads)
         return;
     if (descriptor >= 0 && identity_of(descriptor) == identity)
@@ -382,8 +385,7 @@ void kernel_after_fork(void)
     has_threads = false;
     bool all = queue.delivered == queue.queued && !(queue.reads & 1);
     queue.delivered = queue.queued = queue.reads = 0;
-    /* ThreadSanitizer kills a child that starts a thread. */
-    if (thread_sanitizer_is_present() || start(&all)) {
+    if (start(&all)) {
         watches_visit(0, UINTPTR_MAX, unregister_watch, NULL);
         dispatch_loss(watchers);
     } else if (!all) {

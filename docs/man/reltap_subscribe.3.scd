@@ -1,0 +1,94 @@
+reltap_subscribe(3)
+
+# NAME
+
+reltap_subscribe, reltap_unsubscribe, reltap_report_release, reltap_find_object, reltap_event_name, reltap_cause_name - hear of memory, allocations, objects and forks
+
+# SYNOPSIS
+
+```
+#include <reltap/reltap.h>
+
+int reltap_subscribe(reltap_session *session,
+                     const reltap_subscribe_options *options,
+                     reltap_subscription **subscription);
+int reltap_unsubscribe(reltap_subscription *subscription);
+int reltap_report_release(reltap_session *session, const void *address,
+                          uint64_t length, uint32_t flags);
+int reltap_find_object(const void *address, reltap_object *object);
+const char *reltap_event_name(uint32_t type);
+const char *reltap_cause_name(uint32_t cause);
+```
+
+# DESCRIPTION
+
+*reltap_subscribe*() puts in the hooks that _options->events_ need, and calls
+_options->callback_ for each such event, perhaps before it returns. Lower
+priorities are called first. With *RELTAP_SUBSCRIBE_WATCHED*, only releases that
+overlap a range given to *reltap_watch*(3) are heard. A source that is denied is
+no failure: ask *reltap_get_coverage*(3).
+
+A release is heard at least once, before it happens unless flagged late. Its
+callback may run inside *malloc*(3), a signal handler or an exiting thread, so it
+must not allocate, use dynamic TLS or wait for a lock. <reltap/events.h> says
+what the callback of each other event may do. None may longjmp out, throw or
+reach a cancellation point.
+
+*reltap_unsubscribe*() returns once no thread is in the callback.
+
+Both take the loader's lock. The rest may be called from a callback.
+
+*reltap_report_release*() announces to all subscribers a release that no source
+can see, such as a device allocator's.
+
+*reltap_find_object*() describes the loaded object that holds an address, such as
+an event's _caller_. Objects are known while any subscription or hook exists.
+
+*reltap_event_name*() and *reltap_cause_name*() give lower-case names.
+
+# RETURN VALUE
+
+0 on success. On failure a negative errno, and *reltap_error*(3) names the cause.
+
+# ERRORS
+
+*-EINVAL*
+	No callback, no events, or an unknown event or flag.
+
+*-ENOSPC*
+	The process has 64 subscriptions.
+
+*-ENOENT*
+	No object holds the address, or libreltap-shim.so.1 is not beside the library.
+
+*-EDEADLK*
+	Subscribing or unsubscribing inside a callback.
+
+# EXAMPLES
+
+```
+#include <reltap/reltap.h>
+#include <stdio.h>
+
+static void on_load(const reltap_event *event, void *data)
+{
+    reltap_object object = {.size = sizeof object};
+    if (reltap_find_object(event->address, &object) == 0)
+        puts(object.path);
+}
+
+int main(void)
+{
+    reltap_session *session;
+    reltap_subscribe_options options = {.size = sizeof options,
+        .events = RELTAP_EVENT_LOAD, .callback = on_load};
+    if (reltap_open(NULL, &session) < 0 ||
+        reltap_subscribe(session, &options, NULL) < 0)
+        return 1;
+    return reltap_close(session);
+}
+```
+
+# SEE ALSO
+
+*reltap_open*(3), *reltap_watch*(3), *reltap_get_coverage*(3)
