@@ -28,9 +28,9 @@ struct reltap_cache {
     struct pending pending;
     struct index index;
 
-    /* Forks under way. Meanwhile nothing is kept, and the cache neither holds its lock for long nor
-     * touches a watch, which would block until the fork is over. Either would deadlock with a
-     * program's fork handler that takes a lock under which the cache is called. */
+    /* Forks under way. Meanwhile nothing is kept and no watch is touched, since that would wait for
+     * the fork. Nor is the lock held across one: a program's fork handler may want a lock under
+     * which the cache is being called. */
     _Alignas(CACHE_LINE) _Atomic unsigned forks;
 
     /* No release takes the lock, and none of the user's code runs under it. */
