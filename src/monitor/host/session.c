@@ -169,11 +169,6 @@ static bool unlink_owned(struct owned *owned)
     return found;
 }
 
-void session_disown(struct owned *owned)
-{
-    unlink_owned(owned);
-}
-
 int session_end(struct owned *owned)
 {
     if (!unlink_owned(owned))

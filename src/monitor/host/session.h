@@ -27,7 +27,6 @@ struct reltap_session {
 int session_open_child(const reltap_session *parent, const char *name, reltap_session **child);
 
 void session_own(reltap_session *session, struct owned *owned, void (*end)(struct owned *));
-void session_disown(struct owned *owned);
 
 /* Disowns and ends something before its session does. -EINVAL if it has ended already. */
 int session_end(struct owned *owned);
