@@ -9,7 +9,7 @@
 #include <sys/single_threaded.h>
 #endif
 
-enum { POOL_BYTES = 64 * 1024 };
+enum { POOL_BYTES = 16 * 1024 };
 
 __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
 size_t inside_used;
