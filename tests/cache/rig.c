@@ -52,12 +52,17 @@ void rig_open_anyway(reltap_cache_options options)
         fail_msg("%s", reltap_error());
 }
 
-void rig_open(reltap_cache_options options)
+void need_caching(void)
 {
-    rig_open_anyway(options);
     reltap_cache_statistics now = statistics();
     if (!now.caching)
         skip_because("nothing can be cached here: %s", now.reason);
+}
+
+void rig_open(reltap_cache_options options)
+{
+    rig_open_anyway(options);
+    need_caching();
 }
 
 int rig_close(void **state)

@@ -23,6 +23,9 @@ reltap_cache_options rig_options(reltap_cache_options options);
 void rig_open_anyway(reltap_cache_options options);
 
 /* Skips the test where the process has too little coverage to cache. */
+void need_caching(void);
+
+/* Both of those. */
 void rig_open(reltap_cache_options options);
 
 /* Closes the session, and checks that each registration was ended. */

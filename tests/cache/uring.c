@@ -19,9 +19,9 @@ static void open_ring(uint32_t slots)
     if (reltap_uring_open(&ring, &options, &uring) < 0)
         skip_because("%s", reltap_error());
     file = memfd_create("sent", 0);
-    rig_open((reltap_cache_options){.register_region = reltap_uring_register,
-                                    .deregister_region = reltap_uring_deregister,
-                                    .data = uring});
+    rig_open_anyway((reltap_cache_options){.register_region = reltap_uring_register,
+                                           .deregister_region = reltap_uring_deregister,
+                                           .data = uring});
 }
 
 static int close_ring(void **state)
@@ -96,6 +96,7 @@ static bool bytes_match(const reltap_region *region, size_t first, size_t count,
 static void no_bytes_are_stale_in_the_model(void **state)
 {
     open_ring(4 * MODEL_THREADS + 4);
+    need_caching();
     model_run(bytes_match, 2500);
 }
 
@@ -129,6 +130,7 @@ static void *send_heap_blocks(void *argument)
 static void no_bytes_are_stale_as_the_heap_grows_and_shrinks(void **state)
 {
     open_ring(0);
+    need_caching();
     mallopt(M_MMAP_THRESHOLD, 100000);
     pthread_t thread = spawn(send_heap_blocks, (void *)1);
     void *stale_here = send_heap_blocks((void *)2);
