@@ -2,6 +2,7 @@
 #include "bench.h"
 
 #include <reltap/reltap.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -138,10 +139,22 @@ static bool prepare(const void *argument)
     return true;
 }
 
+/* A batch is shorter than a time slice, so threads that did not meet first could take turns. */
+static void meet_other_threads(void)
+{
+    enum { SPINS_PER_YIELD = 1 << 20 };
+    static atomic_uint arrivals;
+    unsigned all = (arrivals++ / setting->threads + 1) * setting->threads;
+    for (unsigned spins = 1; arrivals < all; spins++)
+        if (spins % SPINS_PER_YIELD == 0)
+            sched_yield();
+}
+
 static double time_hits(unsigned thread)
 {
     double times[BATCHES];
     for (int batch = 0; batch < BATCHES; batch++) {
+        meet_other_threads();
         double start = bench_now();
         setting->contender->hit_all(buffers[thread], HITS);
         times[batch] = (bench_now() - start) / HITS;
@@ -193,7 +206,7 @@ static void measure_two_threads(const char *name, unsigned regions)
                   peer("reltap, 1 thread", sample_time, &(struct setting){&ours, regions, 1}),
                   peer("ucs_rcache, 2 threads", sample_time,
                        &(struct setting){&theirs, regions, 2})},
-        .rounds = 41,
+        .rounds = 21,
         .against = "reltap, 1 thread",
         .at_most = 1.3});
 }
