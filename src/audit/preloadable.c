@@ -1,7 +1,6 @@
 #include "audit/preloadable.h"
 
 #include <fcntl.h>
-#include <gelf.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +8,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "audit/output/memory.h"
+#include "audit/elf/image.h"
 
 #if defined(__x86_64__)
 enum { OUR_MACHINE = EM_X86_64 };
@@ -49,43 +48,22 @@ static const char *privilege_obstacle(const char *path, const struct stat *about
     return NULL;
 }
 
-static Elf_Data *contents(Elf *elf, const GElf_Phdr *segment, Elf_Type type)
+static const char *elf_obstacle(const char *path)
 {
-    return elf_getdata_rawchunk(elf, (int64_t)segment->p_offset, segment->p_filesz, type);
-}
-
-/* ld.so, run as a command, has no interpreter either. Unlike a static PIE it has a soname. */
-static bool has_soname(Elf_Data *dynamic)
-{
-    GElf_Dyn entry;
-    for (int i = 0; gelf_getdyn(dynamic, i, &entry) && entry.d_tag != DT_NULL; i++)
-        if (entry.d_tag == DT_SONAME)
-            return true;
-    return false;
-}
-
-static const char *elf_obstacle(Elf *elf)
-{
-    GElf_Ehdr header;
-    if (!gelf_getehdr(elf, &header))
-        return NULL;
-    if (gelf_getclass(elf) != ELFCLASS64 || header.e_machine != OUR_MACHINE)
-        return "was built for another kind of processor than reltap";
-    bool dynamic = false;
-    for (int i = 0; i < header.e_phnum; i++) {
-        GElf_Phdr segment;
-        if (!gelf_getphdr(elf, i, &segment))
-            return "is damaged or cut short";
-        if (segment.p_type == PT_DYNAMIC)
-            dynamic |= has_soname(contents(elf, &segment, ELF_T_DYN));
-        if (segment.p_type != PT_INTERP)
-            continue;
-        const Elf_Data *name = contents(elf, &segment, ELF_T_BYTE);
-        if (name && memmem(name->d_buf, name->d_size, "ld-musl", strlen("ld-musl")))
-            return "uses musl, and reltap needs glibc";
-        dynamic = true;
-    }
-    return dynamic ? NULL : "is statically linked, so nothing can be loaded into it";
+    struct image image;
+    const char *obstacle = NULL;
+    bool fine = image_open(&image, path);
+    const char *interpreter = image_interpreter(&image);
+    if (image.cpu ? image.cpu->machine != OUR_MACHINE : image.problem == IMAGE_UNSUITABLE)
+        obstacle = "was built for another kind of processor than reltap";
+    else if (image.problem == IMAGE_BROKEN && access(path, R_OK) == 0)
+        obstacle = "is damaged or cut short";
+    else if (fine && interpreter && strstr(interpreter, "ld-musl"))
+        obstacle = "uses musl, and reltap needs glibc";
+    else if (fine && image_is_static(&image))
+        obstacle = "is statically linked, so nothing can be loaded into it";
+    image_close(&image);
+    return obstacle;
 }
 
 /* For a script it leaves the interpreter's path in `line`, which is otherwise empty. */
@@ -102,10 +80,7 @@ static const char *file_obstacle(const char *path, char line[MAX_FIRST_LINE])
         const char *name = start + 2 + strspn(start + 2, " \t");
         *(char *)mempcpy(line, name, strcspn(name, " \t\n")) = '\0';
     } else if (!(obstacle = privilege_obstacle(path, &about))) {
-        elf_version(EV_CURRENT);
-        Elf *elf = elf_begin(file, ELF_C_READ, NULL);
-        obstacle = elf_obstacle(elf);
-        elf_end(elf);
+        obstacle = elf_obstacle(path);
     }
     if (file >= 0)
         close(file);
