@@ -52,6 +52,9 @@ __attribute__((noreturn, format(printf, 1, 2))) void bench_fail(const char *form
 #define BENCH_REQUIRE(condition) \
     ((condition) ? (void)0 : bench_fail("%s:%d: failed: %s", __FILE__, __LINE__, #condition))
 
+/* Whether the run is only to see that everything works. */
+bool bench_is_quick(void);
+
 /* Monotonic nanoseconds. */
 double bench_now(void);
 

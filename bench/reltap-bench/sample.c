@@ -13,6 +13,11 @@
 
 unsigned round_limit = UINT_MAX;
 
+bool bench_is_quick(void)
+{
+    return round_limit != UINT_MAX;
+}
+
 /* It answers once when it is prepared, and then gives a sample for each byte that it is sent. */
 struct worker {
     const struct bench_peer *peer;

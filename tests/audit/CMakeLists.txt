@@ -33,6 +33,13 @@ reltap_fixture(audit_embedder fixtures/embedder.c)
 target_link_libraries(fixture_audit_embedder PRIVATE reltap Threads::Threads)
 add_dependencies(test_audit_reltap fixture_audit_embedder)
 
+reltap_optional(AUDIT_MPI "patch-audit's test on MPI ranks" ompi-c)
+if(AUDIT_MPI_FOUND)
+  add_executable(audit_rank fixtures/rank.c)
+  target_link_libraries(audit_rank PRIVATE PkgConfig::AUDIT_MPI)
+  add_dependencies(test_audit_rivals audit_rank)
+endif()
+
 # Needs clang, and -fsanitize=fuzzer-no-link,address in CMAKE_C_FLAGS.
 if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
   foreach(target IN ITEMS elf process maps cache baseline text)

@@ -61,9 +61,9 @@ static void check_under_mdwe(void *unused)
     assert_matches(at(report, "findings"), "kind=source-denied;detail=site: *", 1);
     assert_matches(at(report, "findings"), "kind=missed-release", 0);
     assert_matches(at(report, WAYS), "source=site", 0);
-    assert_matches(at(report, "settings.2.ways"), "group=libc;outcome=missed", 3);
+    assert_matches(at(report, "settings.2.ways"), "name=saved pointer*;outcome=missed", 1);
     if (!count_matches(at(report, "findings"), "detail=kernel*"))
-        assert_matches(at(report, WAYS), "group=libc;outcome=late;source=kernel", 3);
+        assert_matches(at(report, WAYS), "name=saved pointer*;outcome=late;source=kernel", 1);
 }
 
 static void under_mdwe_the_kernel_stands_in_for_the_sites(void **state)

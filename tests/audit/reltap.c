@@ -1,4 +1,6 @@
 /* patch-audit pid on processes that use reltap. */
+#include <unistd.h>
+
 #include "audit/harness.h"
 
 #define EMBED " open:" FIXTURE("audit_embedder") " call:subscribe"
@@ -59,6 +61,17 @@ static void a_thread_inside_a_callback_is_shown(void **state)
     assert_contains(must(AUDIT " pid %d", pid), "INSIDE A CALLBACK");
 }
 
+static void a_thread_in_another_pid_namespace_has_our_name_for_it(void **state)
+{
+    const char *unshare = geteuid() ? "unshare -rpf" : "unshare -pf";
+    if (run_shell("%s true", unshare).status != 0)
+        skip_because("no pid namespace can be made here");
+    pid_t pid = start("exec %s ./subject" EMBED " call:hang_in_callback", unshare);
+    json_t *inner = at(audit(0, AUDIT " pid --tree %d", pid), "processes.1");
+    must("test -d /proc/%lld/task/%lld", json_integer_value(at(inner, "pids.0")),
+         json_integer_value(at(inner, "reltap.0.in_callback.0.thread")));
+}
+
 static void two_copies_are_both_read(void **state)
 {
     pid_t pid = start("exec ./subject" EMBED " apart:" FIXTURE("audit_embedder") " call:subscribe");
@@ -93,6 +106,7 @@ static void reltap_is_not_deaf_beside_code_patchers(void **state)
         assert_matches(entries, "kind=conflict;symbol=munmap;hookers=*reltap*", 1);
         assert_matches(entries, "kind=code;state=foreign;hooker=null", 0);
         assert_matches(entries, "state=un*", 0);
+        assert_matches(entries, "kind=conflict;symbol=dlclose", 0);
     }
 }
 
@@ -104,6 +118,7 @@ int main(void)
         cmocka_unit_test(hooks_are_named_by_plugin_in_their_order),
         cmocka_unit_test(a_program_under_run_is_clean),
         cmocka_unit_test(a_thread_inside_a_callback_is_shown),
+        cmocka_unit_test(a_thread_in_another_pid_namespace_has_our_name_for_it),
         cmocka_unit_test(two_copies_are_both_read),
         cmocka_unit_test(a_foreign_hook_beneath_reltaps_is_found),
         cmocka_unit_test(reltap_is_deaf_where_its_slot_was_taken),

@@ -1,4 +1,4 @@
-/* patch-audit pid on the real Open MPI and UCX. */
+/* patch-audit pid on the real Open MPI, UCX and libfabric. */
 #include "audit/harness.h"
 
 #define START_UCX " global:" ADAPTER("ucx") " call:adapter_start"
@@ -26,16 +26,16 @@ static void assert_code_patches(const json_t *entries, const char *hooker)
 
 static void open_mpis_patches_are_named_in_live_ranks(void **state)
 {
-    need_program("mpicc");
+    need_program("mpirun");
+    need_file(PROGRAM("audit_rank"));
     need_file(ADAPTER("ucx"));
-    must("mpicc src/rank.c -o rank");
     /* Open MPI patches only for a transport that registers memory. */
     pid_t pid = start("exec mpirun --allow-run-as-root --oversubscribe -np 2 --mca btl self,vader"
                       " --mca oob_tcp_if_include lo --mca pml ucx --mca pml_ucx_tls any"
                       " --mca pml_ucx_devices any --mca opal_common_ucx_opal_mem_hooks 1"
-                      " -x UCX_TLS=self,posix ./rank");
+                      " -x UCX_TLS=self,posix " PROGRAM("audit_rank"));
     json_t *report = audit(1, AUDIT " pid --tree %d", pid);
-    assert_matches(at(report, "processes"), "program=*/rank;pids=*,*", 1);
+    assert_matches(at(report, "processes"), "program=*/audit_rank;pids=*,*", 1);
     json_t *entries = at(report, "processes.1.entries");
     assert_code_patches(entries, "Open MPI");
     /* It has written over UCX's patches, but passes its events on. */
@@ -89,6 +89,23 @@ static void a_slot_hooker_above_a_code_patch_is_not_deaf(void **state)
     assert_matches(entries, "finding=deaf-hooker", 0);
 }
 
+static void libfabrics_memhooks_are_named_and_can_be_deaf(void **state)
+{
+    /* The archive is not PIC, so it goes into a program, which is given the library's name. */
+    if (run_shell("mkdir fabric; cc -D_GNU_SOURCE src/subject.c src/memhooks.c -o fabric/subject"
+                  " -l:libfabric.a -ldl -pthread -Wl,-soname,libfabric.so.1,-z,lazy"
+                  " -Wl,--export-dynamic-symbol=start_memhooks"
+                  " $(ldd $(cc -print-file-name=libfabric.so) | grep -o '/[^ ]*')")
+            .status != 0)
+        skip_because("there is no libfabric.a");
+    json_t *entries = entries_of("-C fabric", "call:start_memhooks");
+    assert_code_patches(entries, "libfabric");
+    assert_matches(entries, "kind=conflict", 0);
+    assert_matches(entries_of("-C fabric", "call:start_memhooks" START_OMPI),
+                   "symbol=munmap;deaf=[\"libfabric\"];cure=FI_MR_CACHE_MONITOR=*", 1);
+    assert_matches(entries_of("-C fabric", START_OMPI), "kind=conflict", 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,6 +114,7 @@ int main(void)
         cmocka_unit_test(ucxs_slots_and_the_relro_it_leaves_writable_are_named),
         cmocka_unit_test(the_overwritten_hooker_is_deaf),
         cmocka_unit_test(the_suggested_setting_cures_the_conflict),
+        cmocka_unit_test(libfabrics_memhooks_are_named_and_can_be_deaf),
         cmocka_unit_test(a_slot_hooker_above_a_code_patch_is_not_deaf),
     };
     return cmocka_run_group_tests(tests, build_subject, stop);

@@ -47,7 +47,8 @@ static void measure_file(void)
     char path[PATH_MAX];
     BENCH_REQUIRE(dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &libc));
     BENCH_REQUIRE(realpath(libc.dli_fname, path));
-    setenv("FOLDER", dirname(path), 1);
+    /* The whole folder takes readelf many seconds. */
+    setenv("FOLDER", bench_is_quick() ? bench_scratch() : dirname(path), 1);
     run_once(PATCH_AUDIT " file --format json \"$FOLDER\" 2>/dev/null |"
                          "sed -n 's/^ *\"path\": \"\\(.*\\)\",$/\\1/p' >files; test -s files");
     static const struct command ours = {PATCH_AUDIT " file \"$FOLDER\" >/dev/null 2>&1", 2};
@@ -55,8 +56,8 @@ static void measure_file(void)
     bench_run(&(struct bench_measure){
         .name = "file on the system's library folder",
         .unit = "ms",
-        .peers = {{"patch-audit", NULL, milliseconds_of, &ours},
-                  {"readelf -r", have_readelf, milliseconds_of, &theirs}},
+        .peers = {{"patch-audit", .sample = milliseconds_of, .argument = &ours},
+                  {"readelf -r", have_readelf, milliseconds_of, .argument = &theirs}},
         .against = "readelf -r",
         .at_most = 1,
     });
@@ -82,7 +83,8 @@ static void measure_pid(const char *name, const char *line)
     bench_run(&(struct bench_measure){
         .name = name,
         .unit = "ms",
-        .peers = {{"patch-audit", load_objects, milliseconds_of, &(struct command){line, 0}}},
+        .peers = {{"patch-audit", load_objects, milliseconds_of,
+                   .argument = &(struct command){line, 0}}},
         .rounds = 5,
         .at_most = 1000,
     });

@@ -72,7 +72,7 @@ static bool try_setting(json_t *report, const struct setting *setting, const cha
     json_object_update_new(record, child_run("sources", setting->sources, preloads));
     json_array_append_new(json_object_get(report, "settings"), record);
     if (json_object_get(record, "failure")) {
-        report_error("self-test", "%s", text_of(record, "failure"));
+        report_escaped_error("self-test", json_string(text_of(record, "failure")));
         return false;
     }
     judge_setting(report, setting, record);
@@ -83,7 +83,7 @@ static void try_libfabric(json_t *report, const char *preloads)
 {
     json_t *record = child_run("libfabric", NULL, preloads);
     if (json_object_get(record, "failure")) {
-        report_error("libfabric", "%s", text_of(record, "failure"));
+        report_escaped_error("libfabric", json_string(text_of(record, "failure")));
         json_decref(record);
         return;
     }

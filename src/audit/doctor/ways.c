@@ -202,7 +202,7 @@ const struct way release_ways[] = {
     {"shmdt", RELTAP_WAY_IMPORTED, by_shmdt, false},
     {"sbrk", RELTAP_WAY_IMPORTED, by_sbrk, false},
     {"saved pointer to munmap", RELTAP_WAY_LIBC, by_saved_pointer, false},
-    {"munmap of a second libc", RELTAP_WAY_LIBC, by_second_libc, false},
+    {"dlsym in a second libc", RELTAP_WAY_LIBC, by_second_libc, false},
     {"stack of an exiting thread", RELTAP_WAY_LIBC, by_thread_exit, false},
     {"free of a large block", RELTAP_WAY_ALLOCATOR, by_free, false},
     {"shrinking heap", RELTAP_WAY_ALLOCATOR, by_heap_shrinking, false},

@@ -89,11 +89,20 @@ static bool decode_jump(const uint8_t *code, uint64_t address, struct jump *jump
 }
 
 static const struct system_call system_calls[] = {
-    {222, "mmap"},     {215, "munmap"},          {214, "brk"},
-    {216, "mremap"},   {233, "madvise"},         {196, "shmat"},
-    {197, "shmdt"},    {45, "truncate"},         {46, "ftruncate"},
-    {47, "fallocate"}, {440, "process_madvise"}, {234, "remap_file_pages"},
-    {226, "mprotect"}, {0, NULL},
+    {222, "mmap"},
+    {215, "munmap"},
+    {214, "brk"},
+    {216, "mremap"},
+    {233, "madvise"},
+    {196, "shmat"},
+    {197, "shmdt"},
+    {45, "truncate"},
+    {46, "ftruncate"},
+    {47, "fallocate"},
+    {440, "process_madvise"},
+    {234, "remap_file_pages"},
+    {226, "mprotect"},
+    {0, NULL},
 };
 
 const struct cpu cpu_aarch64 = {

@@ -155,11 +155,20 @@ static bool decode_jump(const uint8_t *code, uint64_t address, struct jump *jump
 }
 
 static const struct system_call system_calls[] = {
-    {9, "mmap"},        {11, "munmap"},           {12, "brk"},
-    {25, "mremap"},     {28, "madvise"},          {30, "shmat"},
-    {67, "shmdt"},      {76, "truncate"},         {77, "ftruncate"},
-    {285, "fallocate"}, {440, "process_madvise"}, {216, "remap_file_pages"},
-    {10, "mprotect"}, {0, NULL},
+    {9, "mmap"},
+    {11, "munmap"},
+    {12, "brk"},
+    {25, "mremap"},
+    {28, "madvise"},
+    {30, "shmat"},
+    {67, "shmdt"},
+    {76, "truncate"},
+    {77, "ftruncate"},
+    {285, "fallocate"},
+    {440, "process_madvise"},
+    {216, "remap_file_pages"},
+    {10, "mprotect"},
+    {0, NULL},
 };
 
 const struct cpu cpu_x86_64 = {

@@ -16,10 +16,11 @@
 #define APPEND(array)                                                           \
     ((array).items = grow((array).items, (array).count, sizeof *(array).items), \
      &(array).items[(array).count++])
-#define EACH(item, array)                                            \
-    for (__typeof__(&*(array).items) item =                          \
-             (array).items; /* NOLINT(bugprone-macro-parentheses) */ \
-         (item) && (item) < (array).items + (array).count; (item)++)
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define EACH(item, array)                                  \
+    for (__typeof__(&*(array).items) item = (array).items; \
+         item && item < (array).items + (array).count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 __attribute__((returns_nonnull)) void *grow(void *items, size_t count, size_t size);
 

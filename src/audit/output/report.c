@@ -55,30 +55,34 @@ static void clear_progress(void)
     progress_shown = false;
 }
 
-/* Frees `cause`. */
-static void complain(const char *list, const char *subject, char *cause)
+/* Takes over `cause`. */
+static void complain(const char *list, const char *subject, json_t *cause)
 {
-    json_t *line = json_pack("{so so}", "subject", text_json(subject), "cause", text_json(cause));
-    free(cause);
+    json_t *line = json_pack("{so so}", "subject", text_json(subject), "cause", cause);
     clear_progress();
     fprintf(stderr, "patch-audit: %s: %s\n", text_of(line, "subject"), text_of(line, "cause"));
     json_array_append_new(json_object_get(report, list), line);
+}
+
+void report_escaped_error(const char *subject, json_t *cause)
+{
+    complain("errors", subject, cause);
+    status = EXIT_TROUBLE;
 }
 
 void report_error(const char *subject, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    complain("errors", subject, format_list(format, arguments));
+    report_escaped_error(subject, text_json_list(format, arguments));
     va_end(arguments);
-    status = EXIT_TROUBLE;
 }
 
 void report_warning(const char *subject, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    complain("warnings", subject, format_list(format, arguments));
+    complain("warnings", subject, text_json_list(format, arguments));
     va_end(arguments);
 }
 

@@ -16,6 +16,9 @@ json_t *report_begin(const char *command);
 __attribute__((format(printf, 2, 3))) void report_error(const char *subject, const char *format,
                                                         ...);
 
+/* The same with a JSON string, which it takes over. */
+void report_escaped_error(const char *subject, json_t *cause);
+
 /* The same line, for what does not make the run fail. */
 __attribute__((format(printf, 2, 3))) void report_warning(const char *subject, const char *format,
                                                           ...);

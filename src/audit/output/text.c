@@ -71,14 +71,20 @@ json_t *text_json(const char *raw)
     return string;
 }
 
+json_t *text_json_list(const char *format, va_list arguments)
+{
+    char *raw = format_list(format, arguments);
+    json_t *string = text_json(raw);
+    free(raw);
+    return string;
+}
+
 json_t *text_jsonf(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *raw = format_list(format, arguments);
+    json_t *string = text_json_list(format, arguments);
     va_end(arguments);
-    json_t *string = text_json(raw);
-    free(raw);
     return string;
 }
 

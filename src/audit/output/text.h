@@ -16,6 +16,7 @@ bool text_is_printable(const char *text);
 /* An escaped JSON string, or null for NULL. */
 json_t *text_json(const char *raw);
 __attribute__((format(printf, 1, 2))) json_t *text_jsonf(const char *format, ...);
+__attribute__((format(printf, 1, 0))) json_t *text_json_list(const char *format, va_list arguments);
 
 /* A member of a JSON object: "" or 0 if it is absent or of another type. */
 const char *text_of(const json_t *object, const char *key);
@@ -23,11 +24,12 @@ long long number_of(const json_t *object, const char *key);
 
 /* The length of an array member, and a loop over its items. */
 size_t count_of(const json_t *object, const char *key);
-#define EACH_IN(item, object, key)                                                  \
-    for (size_t item##_index = 0, item##_on = 1; item##_on; item##_on = 0)          \
-        for (json_t * item; /* NOLINT(bugprone-macro-parentheses) */                \
-             ((item) = json_array_get(json_object_get(object, key), item##_index)); \
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define EACH_IN(item, object, key)                                                               \
+    for (size_t item##_index = 0, item##_on = 1; item##_on; item##_on = 0)                       \
+        for (json_t * item; (item = json_array_get(json_object_get(object, key), item##_index)); \
              item##_index++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The strings of a JSON array with `separator` between them. The caller frees the result. */
 char *text_join(const json_t *strings, const char *separator);

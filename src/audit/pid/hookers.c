@@ -40,7 +40,8 @@ static uint64_t find_row(struct scan *scan, const struct object *object, const c
 
 static bool is_patched_by_all(const char *function)
 {
-    static const char *const patched[] = {"mmap", "munmap", "mremap", "madvise", "shmat", "shmdt", "brk"};
+    static const char *const patched[] = {"mmap",  "munmap", "mremap", "madvise",
+                                          "shmat", "shmdt",  "brk"};
     for (size_t i = 0; i < COUNT(patched); i++)
         if (!strcmp(function, patched[i]))
             return true;
@@ -61,7 +62,8 @@ static bool ucx_believes(struct scan *scan, const struct object *object, const c
     if (!row || !exported_int(scan, object, "ucm_global_opts", ENABLE_EVENTS))
         return false;
     /* It patches code as it is loaded, and slots when first asked, listing the row then. */
-    if (is_patched_by_all(function) && exported_int(scan, object, "ucm_global_opts", HOOK_MODE) == MODE_BISTRO)
+    if (is_patched_by_all(function) &&
+        exported_int(scan, object, "ucm_global_opts", HOOK_MODE) == MODE_BISTRO)
         return true;
     return process_word(&scan->process, row + ROW_LIST) != 0;
 }
