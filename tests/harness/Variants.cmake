@@ -17,12 +17,16 @@ endfunction()
 
 # reltap_allocator_variants(TEST LABEL) runs a test under each replacement for malloc.
 function(reltap_allocator_variants test label)
+  set(preload LD_PRELOAD)
+  if(CMAKE_CROSSCOMPILING_EMULATOR)
+    set(preload QEMU_SET_ENV=LD_PRELOAD) # into the program, not into the emulator
+  endif()
   foreach(file IN ITEMS libjemalloc.so.2 libtcmalloc_minimal.so.4 libmimalloc.so.2)
     string(REGEX MATCH "..malloc" name ${file})
     find_library(RELTAP_${name} ${file})
-    if(RELTAP_${name} AND NOT CMAKE_CROSSCOMPILING)
+    if(RELTAP_${name})
       reltap_variant(${test} ${name} ENVIRONMENT
-        LD_PRELOAD=${RELTAP_${name}} MIMALLOC_DECOMMIT_DELAY=0)
+        ${preload}=${RELTAP_${name}} MIMALLOC_DECOMMIT_DELAY=0)
     else()
       reltap_skipped(${test}_${name} ${label} "${file} is not installed")
     endif()

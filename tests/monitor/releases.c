@@ -80,6 +80,8 @@ static void a_shrinking_mremap_releases_only_the_tail(void)
 
 static void an_mremap_that_might_have_moved_is_conservative(void)
 {
+    if (EMULATED)
+        give_up("qemu-user's mremap moves whenever it may");
     start();
     char *address = map_pages(4);
     assert_int_equal(munmap(address + page, 3 * page), 0);
