@@ -19,11 +19,18 @@ struct libucm {
     __typeof__(ucm_unset_event_handler) *unset_handler;
 };
 
+/* One that we feed. They are listed, not counted, since a call passes the hook of every load. */
+struct handler {
+    struct handler *next;
+    ucm_event_callback_t callback;
+    void *argument;
+};
+
 /* Filled once, under LOCK_IMPORT and before `serving` is first set. libucm then stays loaded, as
  * it does when it installs its own hooks. `serving` and `handlers` change under that lock. */
 static struct libucm ucm;
 static atomic_bool serving;
-static unsigned handlers;
+static struct handler *handlers;
 
 struct load {
     const reltap_host *host;
@@ -72,21 +79,25 @@ static void serve(reltap_function member)
     unlock(LOCK_IMPORT);
 }
 
-static void count_handlers(int change)
+static void note_handler(ucm_event_callback_t callback, void *argument, bool present)
 {
     lock(LOCK_IMPORT);
-    if (serving) {
-        if (change >= 0 || handlers)
-            handlers += change;
-        if (handlers)
-            feed_show(RELTAP_PLUGIN_ACTIVE, "in use as UCX's source of unmap events");
-        else
-            feed_show(RELTAP_PLUGIN_READY, "UCX has no handler for unmap events");
+    struct handler **link = &handlers, *handler;
+    while ((handler = *link) && (handler->callback != callback || handler->argument != argument))
+        link = &handler->next;
+    if (handler && !present) {
+        *link = handler->next;
+        free(handler);
+    } else if (!handler && present && serving && (*link = malloc(sizeof **link))) {
+        **link = (struct handler){NULL, callback, argument};
     }
+    if (handlers)
+        feed_show(RELTAP_PLUGIN_ACTIVE, "in use as UCX's source of unmap events");
+    else if (serving)
+        feed_show(RELTAP_PLUGIN_READY, "UCX has no handler for unmap events");
     unlock(LOCK_IMPORT);
 }
 
-/* With several loads a call passes several hooks, and both ways count it as often. */
 static ucs_status_t on_set_handler(int events, int priority, ucm_event_callback_t callback,
                                    void *argument, const reltap_link *link)
 {
@@ -95,7 +106,8 @@ static ucs_status_t on_set_handler(int events, int priority, ucm_event_callback_
         return next(events, priority, callback, argument);
     serve((reltap_function)next);
     ucs_status_t status = next(events, priority, callback, argument);
-    count_handlers(status == UCS_OK);
+    if (status == UCS_OK)
+        note_handler(callback, argument, true);
     return status;
 }
 
@@ -104,7 +116,7 @@ static void on_unset_handler(int events, ucm_event_callback_t callback, void *ar
 {
     ((__typeof__(ucm.unset_handler))link->next)(events, callback, argument);
     if (events & UCM_EVENT_VM_UNMAPPED)
-        count_handlers(-1);
+        note_handler(callback, argument, false);
 }
 
 /* UCX never asks whether an entry is still good. So while releases may be missed, each region is
@@ -169,23 +181,28 @@ static bool hand_back(void)
     return hooked;
 }
 
-static void close_plugin(void *state)
+/* Returns whether that leaves a handler with no source. */
+static bool stop_serving_if_last(void)
 {
-    struct load *load = state;
-    feed_close(load->feed);
-
     bool orphans = false;
     lock(LOCK_IMPORT);
     if (serving && !feed_exists()) {
         ucm.unset_external(UCM_EVENT_VM_UNMAPPED);
-        orphans = handlers;
-        handlers = 0;
         serving = false;
+        orphans = handlers;
+        for (struct handler *handler; (handler = handlers); free(handler))
+            handlers = handler->next;
     }
     unlock(LOCK_IMPORT);
+    return orphans;
+}
 
+static void close_plugin(void *state)
+{
+    struct load *load = state;
+    feed_close(load->feed);
     const reltap_log_service *log = load->host->query(RELTAP_SERVICE_LOG);
-    if (orphans && !hand_back())
+    if (stop_serving_if_last() && !hand_back())
         log->log(load->host->session, RELTAP_LOG_ERROR,
                  "a UCX registration cache outlives the ucx plugin, and UCX's own hooks are off: "
                  "it will hear of no release");

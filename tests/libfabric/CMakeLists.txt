@@ -42,3 +42,5 @@ target_link_libraries(verbs_unmodified PRIVATE test_verbs)
 
 add_test(NAME libfabric_verbs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/verbs/run ${PROJECT_BINARY_DIR})
 set_tests_properties(libfabric_verbs PROPERTIES LABELS rdma SKIP_RETURN_CODE 77 TIMEOUT 900)
+
+reltap_test(libfabric_unprepared_vm SOURCES test_vm.c)

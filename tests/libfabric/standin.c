@@ -128,6 +128,12 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, voi
 }
 
 #ifndef WITHOUT_FI_OPEN
+int fi_fabric2(struct fi_info *info, struct fid_fabric **fabric, uint64_t flags, void *context)
+{
+    require(standin.monitor);
+    return fi_fabric(NULL, fabric, context);
+}
+
 static void notify(struct fid_mem_monitor *monitor, const void *address, size_t length)
 {
     pthread_mutex_lock(&standin.cache_lock);

@@ -100,6 +100,17 @@ static void the_state_follows_the_fabric_and_the_domain(void)
     assert_null(standin->monitor);
 }
 
+static void fi_fabric2_holds_the_import_once(void)
+{
+    load_standin();
+    plugin = load_plugin("libfabric");
+    int (*open)(void *, struct fid_fabric **, uint64_t, void *) = find(library, "fi_fabric2");
+    assert_int_equal(open(NULL, &fabric, 0, NULL), 0);
+    assert_state(plugin, RELTAP_PLUGIN_READY, "imported");
+    assert_int_equal(fi_close(&fabric->fid), 0);
+    assert_null(standin->monitor);
+}
+
 static void a_release_under_the_cache_lock_is_refused_at_once(void)
 {
     open_all();
@@ -327,6 +338,7 @@ int main(void)
         isolated(declines_a_version_without_fi_open),
         isolated(declines_when_coverage_is_short),
         isolated(the_state_follows_the_fabric_and_the_domain),
+        isolated(fi_fabric2_holds_the_import_once),
         isolated(a_release_under_the_cache_lock_is_refused_at_once),
         isolated(a_release_evicts_and_unwatches_with_no_further_call),
         isolated(registering_again_adds_no_watch),

@@ -35,7 +35,11 @@ static void on_dump(void *context, ucs_rcache_t *cache, ucs_rcache_region_t *reg
 
 bool open_rcache(void)
 {
-    static const ucs_rcache_ops_t operations = {on_register, on_deregister, on_dump};
+    static const ucs_rcache_ops_t operations = {
+        .mem_reg = on_register,
+        .mem_dereg = on_deregister,
+        .dump_region = on_dump,
+    };
     ucs_rcache_params_t parameters = {
         .region_struct_size = sizeof(struct region),
 #if UCP_API_VERSION < UCP_VERSION(1, 16)

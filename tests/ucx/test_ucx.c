@@ -125,6 +125,39 @@ static void a_second_session_takes_over_from_the_first(void)
     assert_int_equal(after_free(), 'b');
 }
 
+static void ignore_event(ucm_event_type_t type, ucm_event_t *event, void *argument)
+{
+}
+
+static void is_in_use_until_the_last_handler_goes(void)
+{
+    open_all();
+    assert_int_equal(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, ignore_event, NULL), UCS_OK);
+    struct plugin second = load_plugin("ucx");
+    close_rcache();
+    assert_state(second, RELTAP_PLUGIN_ACTIVE, "in use");
+    ucm_unset_event_handler(UCM_EVENT_VM_UNMAPPED, ignore_event, NULL);
+    assert_state(second, RELTAP_PLUGIN_READY, "no handler");
+}
+
+static void keep_last_error(uint32_t level, const char *message, void *kept)
+{
+    if (level == RELTAP_LOG_ERROR)
+        snprintf(kept, 256, "%s", message);
+}
+
+static void says_so_when_a_cache_is_left_with_no_source(void)
+{
+    char error[256] = "";
+    reltap_session_options options = {sizeof options, .log = keep_last_error, .log_data = error};
+    reltap_session *own;
+    assert_ok(reltap_open(&options, &own));
+    assert_ok(reltap_load_plugin(own, "ucx", NULL));
+    assert_true(open_rcache());
+    assert_ok(reltap_close(own));
+    assert_contains(error, "outlives the ucx plugin");
+}
+
 static void outlive_the_plugin(void)
 {
     struct plugin plugin = open_all();
@@ -165,6 +198,8 @@ int main(int argc, char **argv)
         isolated(caches_nothing_while_coverage_is_lost),
         isolated(every_reopening_works_and_every_close_undoes),
         isolated(a_second_session_takes_over_from_the_first),
+        isolated(is_in_use_until_the_last_handler_goes),
+        isolated(says_so_when_a_cache_is_left_with_no_source),
         cmocka_unit_test(a_cache_that_outlives_the_plugin_goes_back_to_the_hooks_of_ucx),
         cmocka_unit_test(serves_an_unmodified_program),
     };
