@@ -39,12 +39,10 @@ bool feed_trusted(void)
     return trusted_era == era;
 }
 
-/* Returns the new era. */
-static uint64_t lose_trust(const struct feed_user *user)
+static void lose_trust(const struct feed_user *user)
 {
-    uint64_t next = ++era;
+    era++;
     user->on_release(0, ADDRESS_LIMIT);
-    return next;
 }
 
 static void on_event(const reltap_event *event, void *data)
@@ -123,14 +121,14 @@ static bool check_once(void)
         found = (reltap_coverage){.reason = "the self-test could not run"};
 
     lock(LOCK_FEED);
+    if (began == era && !found.cacheable && feed_trusted())
+        lose_trust(feed->user); /* and ask again, for the trust may rest on a newer answer */
     bool current = began == era;
-    if (current && found.cacheable)
-        trusted_era = began;
-    else if (current && feed_trusted())
-        began = lose_trust(feed->user);
     if (current) {
         coverage = found;
         checked_era = began;
+        if (found.cacheable)
+            trusted_era = began;
     }
     feed->borrowers--;
     publish_and_unlock();

@@ -7,6 +7,21 @@ static struct standin *standin;
 static struct fid_fabric *fabric;
 static struct plugin plugin;
 
+/* ThreadSanitizer cannot see the loader's lock, which orders a dlclose on the plugin's thread after
+ * other threads' use of the link map. And it sleeps at each exit. */
+RELTAP_API const char *__tsan_default_suppressions(void);
+RELTAP_API const char *__tsan_default_options(void);
+
+const char *__tsan_default_suppressions(void)
+{
+    return "race:ld-linux*.so";
+}
+
+const char *__tsan_default_options(void)
+{
+    return "atexit_sleep_ms=0";
+}
+
 static void load_library(const char *path, uint32_t version)
 {
     library = load(path, RTLD_NOW | RTLD_LOCAL);
@@ -177,8 +192,7 @@ static void stops_vouching_while_coverage_is_lost(void)
 
     unload(go);
     open_fabric();
-    assert_state(plugin, RELTAP_PLUGIN_ACTIVE, "in use");
-    assert_soon(hit(buffer));
+    assert_soon(hit(buffer) && state_of(plugin) == RELTAP_PLUGIN_ACTIVE);
 }
 
 static void need_kernel_source(void)
