@@ -183,6 +183,7 @@ static void no_release_is_lost_when_too_many_are_pending(void)
 static void stops_vouching_while_coverage_is_lost(void)
 {
     setenv("RELTAP_SOURCES", "reloc,site", 1);
+    need_source(listen_to_watched()->subscription, RELTAP_SOURCE_SITE);
     open_all();
     char *buffer = cached_buffer();
     void *go = load(FIXTURE("like_go"), RTLD_NOW);
