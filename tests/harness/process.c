@@ -70,6 +70,14 @@ bool is_loaded(const char *path)
     return handle;
 }
 
+void load_and_unmap(void *address, size_t length)
+{
+    char range[64];
+    snprintf(range, sizeof range, "%p %zu", address, length);
+    setenv("RELEASER_UNMAPS", range, 1);
+    load(FIXTURE("releaser"), RTLD_LAZY);
+}
+
 void *load_cxx(void)
 {
     if (access(FIXTURE("cxx"), R_OK) != 0)

@@ -35,6 +35,9 @@ void *find(void *handle, const char *name);
 void unload(void *handle);
 bool is_loaded(const char *path);
 
+/* Loads releaser.c, and has its constructor unmap the range. */
+void load_and_unmap(void *address, size_t length);
+
 /* Loads cxx.cc, or skips the test if there was no C++ compiler. */
 void *load_cxx(void);
 

@@ -256,6 +256,39 @@ static void a_bad_hook_is_refused(void)
     assert_int_equal(identity(1), 1);
 }
 
+static int wait_if_second(int x, const reltap_link *link)
+{
+    return x == 1 ? wait_and_append(x, link) : append_digit(x, link);
+}
+
+static void a_thread_in_a_removed_hook_keeps_its_data_and_its_place(void)
+{
+    reltap_hook_options options = {.symbol = "identity",
+                                   .function = (reltap_function)wait_if_second,
+                                   .words = 1,
+                                   .data = (void *)2};
+    hook_digit(1, -1);
+    reltap_hook *removed = add_hook(options);
+    pthread_t thread = spawn(call_identity, NULL);
+    await(&inside, 1);
+    assert_ok(reltap_remove_hook(removed));
+    options.priority = -2;
+    options.data = (void *)7;
+    add_hook(options);
+    may_go_on = 1;
+    assert_int_equal((intptr_t)join(thread), 12);
+}
+
+static void hooks_can_come_and_go_without_end(void)
+{
+    hook_digit(0, 0);
+    for (int i = 1; i < 10000; i++) {
+        reltap_hook *hook = hook_digit(i, i);
+        assert_int_equal(identity(0), i);
+        assert_ok(reltap_remove_hook(hook));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -272,6 +305,8 @@ int main(void)
         isolated(a_predicate_limits_the_callers),
         isolated(a_hook_on_munmap_and_a_subscriber_do_not_hide_each_other),
         isolated(a_bad_hook_is_refused),
+        isolated(a_thread_in_a_removed_hook_keeps_its_data_and_its_place),
+        isolated(hooks_can_come_and_go_without_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

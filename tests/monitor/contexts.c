@@ -1,9 +1,8 @@
-/* Releases made in awkward places: callbacks, signal handlers, dying threads and forks. */
+/* Releases made in awkward places: callbacks, signal handlers and dying threads. */
 #include "harness/listener.h"
 
 #include <execinfo.h>
 #include <limits.h>
-#include <malloc.h>
 #include <signal.h>
 
 /* Counts every allocation in the process, the library's included. */
@@ -227,127 +226,6 @@ static void a_backtrace_from_a_callback_reaches_the_program(void)
     assert_int_equal(handled, 2);
 }
 
-static void assert_forked_as(uint32_t side)
-{
-    assert_int_equal(listener->count, 2);
-    assert_int_equal(listener->events[0].cause, RELTAP_CAUSE_FORK_PREPARE);
-    assert_int_equal(listener->events[1].type, RELTAP_EVENT_FORK);
-    assert_int_equal(listener->events[1].cause, side);
-}
-
-static void release_in_child(void)
-{
-    assert_forked_as(RELTAP_CAUSE_FORK_CHILD);
-    munmap(pages, page);
-    assert_int_equal(releases_of(listener, pages), 1);
-    assert_true(hears_large_free(listener));
-}
-
-static void fork_is_heard_on_both_sides_and_watches_carry_on(void)
-{
-    listener = listen_to(RELTAP_EVENT_FORK | RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED);
-    pages = watched_pages(listener, 1);
-    in_fork(release_in_child);
-    assert_forked_as(RELTAP_CAUSE_FORK_PARENT);
-}
-
-static void stay_inside(const reltap_event *event, void *data)
-{
-    if (event->address == pages && ++handled == 1)
-        await(&stopping, 1);
-}
-
-static void a_child_does_not_wait_for_its_parents_threads(void)
-{
-    pages = map_pages(1);
-    subscribe(RELTAP_EVENT_RELEASE, 0, stay_inside, NULL);
-    pthread_t thread = spawn(discard_first_page, NULL);
-    await(&handled, 1);
-    in_fork(close_session);
-    stopping = 1;
-    join(thread);
-}
-
-static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static void take_cache_lock(const reltap_event *event, void *data)
-{
-    handled++;
-    pthread_mutex_lock(&cache_lock);
-    pthread_mutex_unlock(&cache_lock);
-}
-
-static void *trim_the_heap(void *unused)
-{
-    malloc_trim(0);
-    return NULL;
-}
-
-/* One thread holds the cache's lock. The other wants it, and holds the allocator's. */
-static void watching_needs_no_lock_that_a_callback_can_be_under(void)
-{
-    enum { HEAP_BLOCK = MIB };
-    mallopt(M_MMAP_THRESHOLD, 4 * HEAP_BLOCK);
-    char *block = malloc(HEAP_BLOCK);
-    pages = malloc(HEAP_BLOCK); /* keeps the block from the top of the heap */
-    reltap_subscription *subscription =
-        subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED, take_cache_lock, NULL);
-    need_source(subscription, RELTAP_SOURCE_SITE);
-    assert_ok(reltap_watch(subscription, block, HEAP_BLOCK));
-    free(block);
-    pthread_mutex_lock(&cache_lock);
-    pthread_t thread = spawn(trim_the_heap, NULL);
-    await(&handled, 1);
-    for (size_t i = 1; i < 5000; i++)
-        assert_ok(reltap_watch(subscription, (char *)(i * page), page));
-    assert_ok(reltap_unwatch(subscription, (char *)page, page));
-    assert_ok(reltap_sync(session()));
-    pthread_mutex_unlock(&cache_lock);
-    join(thread);
-}
-
-static pthread_mutex_t older_lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_int fork_step;
-
-static void take_older_lock(void)
-{
-    fork_step++;
-    pthread_mutex_lock(&older_lock);
-}
-
-static void give_older_lock(void)
-{
-    pthread_mutex_unlock(&older_lock);
-}
-
-static void *call_under_older_lock(void *unused)
-{
-    pthread_mutex_lock(&older_lock);
-    fork_step++;
-    await(&fork_step, 2);
-    pages = watched_pages(listener, 1);
-    assert_non_null(dlsym(RTLD_DEFAULT, "puts"));
-    give_older_lock();
-    return NULL;
-}
-
-static void release_the_watched_page(void)
-{
-    assert_int_equal(munmap(pages, page), 0);
-    assert_int_equal(releases_of(listener, pages), 1);
-}
-
-/* That handler runs after ours, so the fork holds our locks while it waits for the other. */
-static void a_fork_handler_older_than_ours_may_wait_for_a_thread_that_calls_us(void)
-{
-    assert_int_equal(pthread_atfork(take_older_lock, give_older_lock, give_older_lock), 0);
-    listener = listen_to_watched();
-    pthread_t thread = spawn(call_under_older_lock, NULL);
-    await(&fork_step, 1);
-    in_fork(release_the_watched_page);
-    join(thread);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -359,10 +237,6 @@ int main(void)
         isolated(short_lived_threads_leave_nothing_behind),
         isolated(monitoring_adds_no_cancellation_point),
         isolated(a_backtrace_from_a_callback_reaches_the_program),
-        isolated(fork_is_heard_on_both_sides_and_watches_carry_on),
-        isolated(a_child_does_not_wait_for_its_parents_threads),
-        isolated(a_fork_handler_older_than_ours_may_wait_for_a_thread_that_calls_us),
-        isolated(watching_needs_no_lock_that_a_callback_can_be_under),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

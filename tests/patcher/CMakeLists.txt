@@ -61,8 +61,15 @@ add_library(test_marking STATIC marking.c)
 target_link_libraries(test_marking PUBLIC test_listener)
 add_dependencies(test_marking elf_fixtures)
 
-foreach(name IN ITEMS layouts bindings late_objects loader undo)
+foreach(name IN ITEMS layouts bindings late_objects loader undo profiled)
   reltap_test(patcher_${name} SOURCES ${name}.c LIBRARIES test_marking LABELS patcher)
+endforeach()
+
+set_target_properties(test_patcher_profiled PROPERTIES ENABLE_EXPORTS ON)
+
+# Without sites the patcher learns of loading and unloading in other ways.
+foreach(name IN ITEMS layouts bindings late_objects loader)
+  reltap_variant(patcher_${name} reloc ENVIRONMENT RELTAP_SOURCES=reloc)
 endforeach()
 
 foreach(kind IN ITEMS pie no_pie)

@@ -35,10 +35,7 @@ static void unmap_in_another_namespace(void)
 
 static void unmap_in_a_constructor(void)
 {
-    char range[64];
-    snprintf(range, sizeof range, "%p %zu", (void *)watch_fresh(), SPAN);
-    setenv("RELEASER_UNMAPS", range, 1);
-    load(RELEASER, RTLD_LAZY);
+    load_and_unmap(watch_fresh(), SPAN);
 }
 
 static void unmap_by_an_inline_system_call(void)
