@@ -8,13 +8,15 @@ static bool wait_for_door(struct fork_lock *lock)
 {
     for (;;) {
         unsigned forks = LOAD(lock->forks, RELAXED);
+        if (forks & 1 && LOAD(lock->stuck, RELAXED) == forks)
+            return false;
         struct timespec limit;
         clock_gettime(CLOCK_REALTIME, &limit);
         limit.tv_sec++;
         if (!pthread_mutex_timedlock(&lock->door, &limit))
             return true;
-        if (forks & 1 && LOAD(lock->forks, RELAXED) == forks)
-            return false;
+        if (LOAD(lock->forks, RELAXED) == forks)
+            STORE(lock->stuck, forks, RELAXED);
     }
 }
 

@@ -14,11 +14,12 @@ struct fork_lock {
     pthread_mutex_t door;  /* held by a fork, and by any holder that did not go ahead */
     pthread_mutex_t inner; /* held by every holder but a fork */
     unsigned forks;        /* odd while a fork holds the door */
+    unsigned stuck;        /* its value when a wait last ran out: none waits for that fork again */
     bool has_door;
 };
-#define FORK_LOCK_INITIALIZER                                          \
-    {                                                                  \
-        PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, 0, false \
+#define FORK_LOCK_INITIALIZER                                             \
+    {                                                                     \
+        PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, 0, 0, false \
     }
 
 void fork_lock_take(struct fork_lock *lock);
