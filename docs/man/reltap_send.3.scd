@@ -68,6 +68,9 @@ As a status, and from every later call for that peer and direction:
 An endpoint sends to itself.
 
 ```
+#include <string.h>
+#include <reltap/transport.h>
+
 int main(void)
 {
 	reltap_endpoint *endpoint;

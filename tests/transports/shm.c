@@ -269,7 +269,8 @@ static void connect_as_another_user(void *unused)
     assert_ok(reltap_endpoint_open(NULL, &endpoint));
     assert_fails(reltap_connect(endpoint, left.address, sizeof left.address, &peer), -EACCES,
                  "another user");
-    assert_int_equal(count_mappings("reltap-shm"), 0);
+    if (!EMULATED) /* qemu-user ignores MADV_DONTFORK */
+        assert_int_equal(count_mappings("reltap-shm"), 0);
 }
 
 static void another_user_can_neither_connect_nor_open_a_segment(void **state)

@@ -1,7 +1,9 @@
 /* Peers that die at any moment, from the middle of connecting to the middle of a single copy. */
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -121,6 +123,15 @@ static void run_deaths(unsigned at_once, unsigned slowness)
     munmap(times, AT_ONCE * sizeof *times);
 }
 
+/* In the machine's, other programs' files come and go. */
+static bool own_dev_shm;
+
+static bool mount_own_dev_shm(void)
+{
+    return unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+           mount("shm", "/dev/shm", "tmpfs", 0, NULL) == 0;
+}
+
 static reltap_endpoint_statistics survive(uint32_t flags, unsigned at_once, unsigned slowness)
 {
     echoes = died_connecting = 0;
@@ -138,7 +149,8 @@ static reltap_endpoint_statistics survive(uint32_t flags, unsigned at_once, unsi
     assert_int_equal(statistics.peers, 0);
     assert_int_equal(count_descriptors(), descriptors);
     assert_int_equal(count_mappings("reltap-shm") + count_mappings("/dev/xpmem"), 0);
-    assert_string_equal(run_shell("ls /dev/shm | grep -i reltap").out, "");
+    if (own_dev_shm)
+        assert_string_equal(run_shell("ls -A /dev/shm").out, "");
     return statistics;
 }
 
@@ -159,6 +171,9 @@ static void each_of_500_deaths_is_survived_through_xpmem(void **state)
 int main(void)
 {
     fill(message, sizeof message, 1);
+    own_dev_shm = mount_own_dev_shm();
+    if (!own_dev_shm)
+        say_skipped("checking that /dev/shm stays empty needs a mount namespace");
     before_child_connects = start_dying;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(each_of_500_deaths_is_noticed_within_a_second, pair_close),
