@@ -42,9 +42,10 @@ enum reltap_event_type {
      * Subscriptions and watches carry on in the child. Copy-on-write can move private pages away
      * from a registration on either side, and that raises no RELEASE. */
     RELTAP_EVENT_FORK = 1 << 6,
-    /* A way of releasing memory is no longer seen. Stop trusting what is cached until
-     * reltap_get_coverage, called outside the callback, says otherwise. A RELEASE of everything
-     * follows. Runs as RELEASE does. */
+    /* A way of releasing memory is no longer seen, is now seen late, or is in doubt because another
+     * hooker has arrived. Stop trusting what is cached until reltap_get_coverage, called outside
+     * the callback, says otherwise. If a release can have been missed, a RELEASE of everything is
+     * delivered by the time that returns. Runs as RELEASE does. */
     RELTAP_EVENT_COVERAGE_LOST = 1 << 7
 };
 

@@ -4,6 +4,7 @@ target_sources(reltap PRIVATE
   hooks/hook.c hooks/signature.c hooks/signature_hook.c
   host/coverage.c host/demand.c host/fork.c host/selftest.c host/session.c
   sources/calls.c sources/direct.c sources/files.c sources/forward.c sources/kernel.c
+  sources/kernel_queue.c
   sources/maps.c sources/reloc.c sources/site.c)
 
 reltap_subdirectories()

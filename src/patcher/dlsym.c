@@ -38,12 +38,21 @@ static void *find(const struct request *request, const struct object *caller)
     return definer && segments_flags_at(&definer->segments, address) & PF_X ? address : NULL;
 }
 
+/* Most lookups are of no concern, and need not wait for our lock. */
+static bool may_concern_us(const struct request *request)
+{
+    if (symbol_find(request->query.name))
+        return true;
+    if (request->handle == RTLD_DEFAULT || request->handle == RTLD_NEXT)
+        return !sites_hear_unloading(); /* without the loader's sites, objects are often missed */
+    const struct link_map *map = request->handle;
+    return !objects_describe(map->l_ld, &(reltap_object){0});
+}
+
 static int answer(void *argument)
 {
     struct request *request = argument;
-    bool special = request->handle == RTLD_DEFAULT || request->handle == RTLD_NEXT;
-    if (special || !objects_of(request->handle))
-        patcher_catch_up();
+    patcher_catch_up();
     struct symbol *symbol = symbol_find(request->query.name);
     /* Where we may not write code, neither may those who would ask in order to overwrite it. */
     if (!symbol || !objects_first() ||
@@ -78,7 +87,7 @@ static bool on_dlsym(long arguments[7], const reltap_link *link, void *caller)
         .link = link,
         .caller = caller,
     };
-    if (patcher_is_busy() || !request.query.name)
+    if (patcher_is_busy() || !request.query.name || !may_concern_us(&request))
         return false;
     patcher_locked(answer, &request);
     if (request.stub)

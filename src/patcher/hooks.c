@@ -22,7 +22,7 @@ static struct symbol **bucket_of(const char *name)
 
 struct symbol *symbol_find(const char *name)
 {
-    struct symbol *symbol = *bucket_of(name);
+    struct symbol *symbol = LOAD(*bucket_of(name), ACQUIRE);
     while (symbol && strcmp(symbol->name, name) != 0)
         symbol = symbol->next_in_bucket;
     return symbol;
@@ -39,7 +39,8 @@ static struct symbol *symbol_add(const char *name)
     if (symbol || !(name = intern(name)) || !(symbol = malloc(sizeof *symbol)))
         return symbol;
     *symbol = (struct symbol){.next = symbols, .next_in_bucket = *bucket, .name = name};
-    return symbols = *bucket = symbol;
+    STORE(*bucket, symbol, RELEASE);
+    return symbols = symbol;
 }
 
 unsigned symbol_flags(const struct symbol *symbol)

@@ -53,7 +53,9 @@ struct symbol {
 /* Adds or removes a hook; asking for what is so already does nothing. Removing cannot fail. */
 int hook_set(struct hook *hook, bool wanted);
 
+/* Any symbol that has ever been hooked. This one needs no lock. */
 struct symbol *symbol_find(const char *name);
+
 struct symbol *symbol_first(void);
 unsigned symbol_flags(const struct symbol *symbol);
 bool symbol_chooses_callers(const struct symbol *symbol);

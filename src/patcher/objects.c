@@ -168,7 +168,7 @@ static int add(struct link_map *map, const struct segments *segments)
     image_read(&object->image, map);
     object->is_libc = !strcmp(object->image.soname, "libc.so.6");
     object->listed = true;
-    object->started = object->unbound = false;
+    object->unbound = false;
     object->refused = 0;
     object->next = NULL;
     object->previous = last;

@@ -22,8 +22,8 @@ static void drop(struct object *object, bool gone)
     observer->unloaded(object, gone);
     sites_forget(object);
     slots_forget(object);
-    bool bound_to = routes_forget(&object->extent);
     objects_remove(object);
+    bool bound_to = routes_forget_unloaded();
     for (struct object *o = objects_first(); bound_to && o; o = o->next) {
         if (o->listed)
             slots_unbind_dead(o);
@@ -71,6 +71,8 @@ static void take_in(enum moment moment, uintptr_t relro)
     struct object *before = objects_last();
     objects_add_new(relro, blind);
     struct object *first_new = before ? before->next : objects_first();
+    for (struct object *o = first_new; o; o = o->next)
+        o->started = moment == AT_START || moment == AFTERWARDS;
     if (any_unbound && moment != AT_START)
         bind_again(first_new);
     if (!first_new || moment == AT_START)
@@ -167,8 +169,11 @@ static int on_dlclose(void *handle, const reltap_link *link)
 static int check_sites(void *unused)
 {
     patcher_catch_up();
-    if (observer)
-        observer->disturbed(sites_update());
+    if (observer) {
+        unsigned before = sites_count_diversions();
+        bool uncovered = sites_update();
+        observer->disturbed(uncovered, sites_count_diversions() != before);
+    }
     return 0;
 }
 
@@ -198,6 +203,7 @@ int patcher_start(const struct observer *new_observer, bool sites)
     if (!observer) {
         STORE(observer, new_observer, RELAXED);
         take_in(AT_START, 0);
+        routes_forget_unloaded();
     }
     if (!objects_first())
         return fail_with(ENOMEM, "no memory to list the loaded objects");
@@ -228,10 +234,10 @@ int patcher_commit(void)
     return result;
 }
 
-bool patcher_repair(bool insist)
+bool patcher_repair(void)
 {
     uint64_t before = slots_count_writes();
-    update_slots(insist ? SLOTS_INSIST : SLOTS_ALL);
+    update_slots(SLOTS_INSIST);
     return sites_update() || slots_count_writes() != before;
 }
 

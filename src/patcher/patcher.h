@@ -22,8 +22,8 @@ struct observer {
     /* After objects have come or gone, at a point where hooks may change and threads start. */
     void (*settled)(void);
     /* At such a point, after another hooker has changed libc's code. `uncovered` if that left a
-     * site bare until now. */
-    void (*disturbed)(bool uncovered);
+     * site bare until now, and `diverted` if it has taken a function. */
+    void (*disturbed)(bool uncovered, bool diverted);
 };
 
 /* Returns function(argument), run with both locks of lock.h and with the objects up to date. */
@@ -38,9 +38,9 @@ void patcher_stop(void);
 /* Brings slots and sites into line with the hooks and the site handler. */
 int patcher_commit(void);
 
-/* Patches again whatever has been undone behind our back, and returns whether anything had. With
- * `insist` it also goes on top of other hookers, for the hooks that allow it. */
-bool patcher_repair(bool insist);
+/* Patches again whatever has been undone behind our back, and returns whether anything had. The
+ * hooks that allow it also go back on top of other hookers. */
+bool patcher_repair(void);
 
 /* Looks for objects that came or went unnoticed. */
 void patcher_catch_up(void);

@@ -2,6 +2,7 @@
 
 #include "base/debug.h"
 #include "base/error.h"
+#include "patcher/objects.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -50,11 +51,26 @@ static struct link *link_of(const struct route *route, const struct hook *hook)
     return link;
 }
 
+/* A thread may still be inside a removed hook, reading its link. So a link goes at once only to an
+ * equal hook. To bound their number, it goes to another when it is the longest idle of many. */
+static struct link *reusable_link(const struct route *route, const struct hook *hook)
+{
+    enum { MANY = 8 };
+    struct link *oldest = NULL;
+    int idle = 0;
+    for (struct link *link = route->links; link; link = link->next_of_route) {
+        if (link->hook || link->function != hook->function || link->words != hook->words)
+            continue;
+        if (link->priority == hook->priority && (hook->bind || link->shown.data == hook->data))
+            return link;
+        oldest = !idle++ || link->idle_since < oldest->idle_since ? link : oldest;
+    }
+    return idle >= MANY ? oldest : NULL;
+}
+
 static struct link *idle_link(struct route *route, const struct hook *hook)
 {
-    struct link *link = route->links;
-    while (link && (link->hook || link->function != hook->function || link->words != hook->words))
-        link = link->next_of_route;
+    struct link *link = reusable_link(route, hook);
     reltap_function stub;
     if (link || !(link = with_stub(sizeof *link, hook->symbol, &stub)))
         return link;
@@ -77,6 +93,7 @@ static int join(struct route *route, const struct hook *hook)
     if (!link)
         return -ENOMEM;
     link->hook = hook;
+    link->priority = hook->priority;
     link->listed =
         (reltap_debug_hook){.size = sizeof link->listed,
                             .priority = hook->priority < INT32_MIN   ? INT32_MIN
@@ -92,7 +109,9 @@ static int join(struct route *route, const struct hook *hook)
 
 static void leave(struct link *link)
 {
+    static uint64_t clock;
     link->hook = NULL;
+    link->idle_since = clock++;
     STORE(link->thunk, arch_thunk_pass, RELEASE);
 }
 
@@ -156,6 +175,7 @@ struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen)
     route->shown.original = route->end.shown.next = original;
     route->chosen = chosen;
     route->retired = false;
+    route->in_object = objects_at(original);
     for (const struct hook *hook = symbol->hooks; hook; hook = hook->next) {
         if (join(route, hook)) {
             empty(route, symbol);
@@ -173,12 +193,12 @@ void route_retire(struct symbol *symbol, struct route *route)
     empty(route, symbol);
 }
 
-bool routes_forget(const struct extent *extent)
+bool routes_forget_unloaded(void)
 {
     bool any = false;
     for (struct symbol *symbol = symbol_first(); symbol; symbol = symbol->next) {
         for (struct route *route = symbol->routes; route; route = route->next_of_symbol) {
-            if (extent_holds(extent, route->shown.original)) {
+            if (route->in_object && route->shown.original && !objects_at(route->shown.original)) {
                 empty(route, symbol);
                 route->shown.original = NULL;
                 any = true;

@@ -12,7 +12,6 @@
 
 #include "patcher/arch/arch.h"
 #include "patcher/hooks.h"
-#include "patcher/image.h"
 
 #include <reltap/debug.h>
 
@@ -22,6 +21,8 @@ struct link {
     uint64_t words;
     const struct hook *hook; /* NULL while out of the chain */
     reltap_function stub;    /* enters the chain here */
+    int64_t priority;
+    uint64_t idle_since;
     struct link *next_of_route;
     reltap_debug_hook listed;
 };
@@ -36,6 +37,7 @@ struct route {
     struct route *next_of_symbol;
     uint64_t chosen; /* the bits of the hooks that chose this route's callers */
     bool retired;    /* it only passes calls on, for good */
+    bool in_object;  /* `original` is not another hooker's generated code */
     struct link *links;
     struct link end; /* passes calls to the original */
 };
@@ -50,7 +52,7 @@ struct route *route_at(const void *function);
 void route_retire(struct symbol *symbol, struct route *route);
 
 /* Frees for reuse the routes that end in an unloaded object. Returns whether there were any. */
-bool routes_forget(const struct extent *extent);
+bool routes_forget_unloaded(void);
 
 /* For hooks.c, after it has changed the symbol's list. */
 int routes_add_hook(struct symbol *symbol, const struct hook *hook);

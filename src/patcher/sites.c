@@ -2,6 +2,7 @@
 
 #include "base/debug.h"
 #include "patcher/protect.h"
+#include "patcher/slots.h"
 #include "patcher/stubs.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@ static site_fn *handler;
 static bool (*handler_wants)(long number);
 static void (*listener)(long number, const long *arguments);
 static bool stale, denied, hears_unloading;
+static unsigned diversions;
 static struct extent libc_extent;
 static char problem[160];
 
@@ -141,9 +143,22 @@ static const void *diversion(const struct object *object, const void *function)
     return target && !stub_site(target) ? target : NULL;
 }
 
-bool sites_is_diverted(const struct object *object, const void *function)
+static bool has_active_site(const struct object *object)
 {
-    return diversion(object, function);
+    for (struct site *site = first_site(); site; site = site_of(site->shown.next))
+        if (site->shown.active && extent_holds(&object->extent, site->function))
+            return true;
+    return false;
+}
+
+/* Calling the rival to find out is not safe: it may be half-way through starting. */
+bool sites_hear_rival(const struct object *object, const void *function)
+{
+    const void *target = diversion(object, function);
+    const struct object *rival = objects_at(target);
+    if (target == function) /* a breakpoint, most likely */
+        return true;
+    return rival && (slots_have_patch(rival, "syscall") || has_active_site(rival));
 }
 
 struct discovery {
@@ -208,15 +223,24 @@ static void discover(const struct object *object)
  * go through syscall(), whose slot is hooked, but some have an instruction of their own. */
 static void discover_rivals(const struct object *libc)
 {
-    static const char *const hooked[] = {"munmap", "mmap",  "mremap", "madvise",
-                                         "brk",    "shmat", "shmdt"};
+    static const char *const hooked[] = {"munmap", "mmap", "mremap", "madvise",
+                                         "brk",    "sbrk", "shmat",  "shmdt"};
+    static const void *targets[COUNT(hooked)];
     const struct object *last = NULL;
     for (size_t i = 0; i < COUNT(hooked); i++) {
         const void *function = image_function_named(&libc->image, hooked[i]);
-        const struct object *rival = function ? objects_at(diversion(libc, function)) : NULL;
+        const void *target = function ? diversion(libc, function) : NULL;
+        diversions += target && target != targets[i];
+        targets[i] = target;
+        const struct object *rival = objects_at(target);
         if (rival && rival != last && rival != libc && !object_is_self(rival))
             discover(last = rival);
     }
+}
+
+unsigned sites_count_diversions(void)
+{
+    return diversions;
 }
 
 /* One atomic store, so that a thread runs either the old instruction or the new. */
@@ -276,13 +300,16 @@ static void restore(struct site *site, const struct object *object, struct windo
     rewrite(object, window, address, heir ? bytes : site->original);
 }
 
-static void take_stock(void)
+void sites_take_stock(void)
 {
     uint64_t active = 0;
     bool loader_unmaps = false, loader_escapes = false;
     for (struct site *site = first_site(); site; site = site_of(site->shown.next)) {
         const struct object *object = site->loaded ? objects_at(site->function) : NULL;
-        bool reached = object && site->shown.active && !diversion(object, site->function);
+        const struct site *top = object ? site_on_top(site->shown.address) : NULL;
+        bool reached =
+            site->shown.active && is_in_chain(site, top) && !diversion(object, site->function);
+        site->alone = top == site && !site->below;
         if (reached)
             STORE(site->head, head_of(site->function), RELAXED);
         STORE(site->reached, reached, RELEASE);
@@ -291,7 +318,7 @@ static void take_stock(void)
             *(reached ? &loader_unmaps : &loader_escapes) = true;
     }
     STORE(statistics.sites, active, RELAXED);
-    hears_unloading = listener && loader_unmaps && !loader_escapes;
+    STORE(hears_unloading, listener && loader_unmaps && !loader_escapes, RELAXED);
 }
 
 bool sites_update(void)
@@ -321,7 +348,7 @@ bool sites_update(void)
         }
     }
     window_close(&window);
-    take_stock();
+    sites_take_stock();
     return redirected;
 }
 
@@ -366,5 +393,5 @@ bool sites_are_denied(void)
 
 bool sites_hear_unloading(void)
 {
-    return hears_unloading;
+    return LOAD(hears_unloading, RELAXED);
 }

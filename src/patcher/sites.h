@@ -22,6 +22,7 @@ struct site {
     const uint8_t *function; /* that it lies in */
     uint64_t head;           /* the function's first bytes, as we left them */
     bool reached;            /* the function, with those bytes, leads to our jump */
+    bool alone;              /* no other copy of reltap shares it */
     bool in_loader;
     bool loaded;
 };
@@ -42,6 +43,9 @@ bool sites_are_stale(void);
  * hooker that has diverted libc's functions. Returns whether it redirected any. */
 bool sites_update(void);
 
+/* Looks at the code again, which others may have changed, and writes nothing. */
+void sites_take_stock(void);
+
 void sites_forget(const struct object *object);
 
 /* Why a wanted site is not redirected, or NULL if all are. */
@@ -50,16 +54,20 @@ const char *sites_problem(void);
 /* Whether that is because this process may not write code. */
 bool sites_are_denied(void);
 
-/* Whether every unloading of an object reaches the listener. */
-bool sites_hear_unloading(void);
-
 /* Whether an object makes any of the wanted calls itself. */
 bool sites_exist_in(const struct object *object, bool (*wants)(long number));
 
-/* Whether a call of `function` in `object` goes to another hooker first. */
-bool sites_is_diverted(const struct object *object, const void *function);
+/* Whether `function` in `object` goes to another hooker that makes its system calls in a way that
+ * we hear: through syscall(), or at a site of its own. */
+bool sites_hear_rival(const struct object *object, const void *function);
+
+/* How many times another hooker has been found to have taken one of libc's functions. */
+unsigned sites_count_diversions(void);
 
 /* The rest need no lock, and are safe inside a release. */
+
+/* Whether every unloading of an object reaches the listener. */
+bool sites_hear_unloading(void);
 
 /* Makes the call that a site stands for. */
 long site_call(const struct site *site, const long *arguments);

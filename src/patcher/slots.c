@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 struct patch {
@@ -36,6 +37,14 @@ static struct patch *patch_at(const struct object *object, void **address)
         if (object->patches[i].address == address)
             return &object->patches[i];
     return NULL;
+}
+
+bool slots_have_patch(const struct object *object, const char *symbol)
+{
+    for (size_t i = 0; i < object->patch_count; i++)
+        if (!strcmp(object->patches[i].route->shown.symbol, symbol))
+            return true;
+    return false;
 }
 
 static bool make_room(struct object *object)

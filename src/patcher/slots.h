@@ -14,6 +14,8 @@ enum slots_scope {
 /* Returns -ENOMEM if a route could not be made. A denial is left in object->refused. */
 int slots_update(struct object *object, enum slots_scope scope);
 
+bool slots_have_patch(const struct object *object, const char *symbol);
+
 /* How many times a slot has ever been written. */
 uint64_t slots_count_writes(void);
 

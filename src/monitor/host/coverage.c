@@ -83,7 +83,8 @@ static void explain_shortfall(reltap_coverage *coverage, const struct conditions
         explain(coverage, "the allocator makes its own system calls");
     if (!watched && missing)
         explain(coverage, "kernel serves only watched ranges");
-    else if (watched && !(coverage->ways & INLINE) && (missing || kernel_problem()))
+    else if (watched && !(coverage->ways & INLINE) &&
+             (missing || kernel_problem() || failed & INLINE))
         explain(coverage, "kernel is off: %s",
                 kernel_problem() ? kernel_problem()
                 : now->no_kernel ? now->no_kernel
@@ -139,23 +140,23 @@ void coverage_review(void)
         dispatch_loss(losers);
 }
 
-/* Each failure has a cure to try: taking our slots back, or falling back from the sites. */
+static void run_tests(void)
+{
+    demand_update();
+    unsigned claimed = claims(demand_conditions());
+    failed = claimed & ~selftest(claimed);
+    coverage_review();
+}
+
 static void test_and_repair(void)
 {
-    const struct conditions *now = demand_conditions();
-    if (patcher_repair(false))
+    if (patcher_repair())
         dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
-    for (int attempt = 0; attempt < 2; attempt++) {
-        demand_update();
-        failed = claims(now) & ~selftest(claims(now));
-        if (!failed || attempt)
-            break;
-        coverage_review();
-        if (failed & LIBC)
-            demand_distrust_sites();
-        patcher_repair(true);
+    run_tests();
+    if (failed & LIBC) {
+        demand_distrust_sites();
+        run_tests();
     }
-    coverage_review();
 }
 
 struct request {

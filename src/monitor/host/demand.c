@@ -90,10 +90,13 @@ static void on_settled(void)
         demand_update();
 }
 
-static void on_disturbed(bool uncovered)
+static void on_disturbed(bool uncovered, bool diverted)
 {
-    sites_distrusted = false;
+    sites_distrusted &= !uncovered;
     demand_update();
+    /* Only the self-test can show that we hear this rival, and it is not safe to run here. */
+    if (diverted && now.site)
+        dispatch(&(reltap_event){.type = RELTAP_EVENT_COVERAGE_LOST});
     if (uncovered && !thread_is_alone())
         dispatch_gap(EVERYONE);
 }

@@ -25,7 +25,7 @@ int demand_update(void);
 /* Counts in or out a user of hooks, whose session asked for `sources`. */
 void demand_count_hook(unsigned sources, int change);
 
-/* The self-test has disproved the site source. Fall back until libc's code changes again. */
+/* The self-test has disproved the site source. Fall back until libc's code is restored. */
 void demand_distrust_sites(void);
 
 /* Warns of anything that was denied. */

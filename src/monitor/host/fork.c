@@ -15,18 +15,20 @@ static void announce(uint16_t cause)
     dispatch(&(reltap_event){.type = RELTAP_EVENT_FORK, .cause = cause});
 }
 
+/* FORK is announced inside the patcher's lock, as LOAD is, so that a subscriber's own lock always
+ * comes second, and so that nobody hears one side of a fork without the other. */
 static void before_fork(void)
 {
-    announce(RELTAP_CAUSE_FORK_PREPARE);
     patcher_before_fork();
+    announce(RELTAP_CAUSE_FORK_PREPARE);
     watches_before_fork();
 }
 
 static void in_parent(void)
 {
     watches_in_parent();
-    patcher_after_fork(false);
     announce(RELTAP_CAUSE_FORK_PARENT);
+    patcher_after_fork(false);
 }
 
 static void in_child(void)
@@ -34,11 +36,11 @@ static void in_child(void)
     int saved_errno = errno;
     thread_after_fork();
     bool whole = watches_in_child();
+    announce(RELTAP_CAUSE_FORK_CHILD);
     kernel_after_fork();
     if (!patcher_after_fork(true) || !whole)
         dispatch_loss(EVERYONE);
     errno = saved_errno;
-    announce(RELTAP_CAUSE_FORK_CHILD);
 }
 
 static int registration;

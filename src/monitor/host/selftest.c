@@ -115,7 +115,7 @@ static bool test_kernel(void)
     if (!page)
         return false;
     expect(page, NULL);
-    sys3(SYS_madvise, (long)page, (long)page_size(), MADV_DONTNEED);
+    kernel_discard(page);
     kernel_sync();
     return was_heard();
 }

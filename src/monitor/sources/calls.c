@@ -192,14 +192,14 @@ static uintptr_t current_break(void)
 
 static void before_brk(struct call *call)
 {
-    static uintptr_t lowest;
+    static long lowest;
     uintptr_t wanted = call->arguments[0];
     call->old_end = current_break();
     if (!wanted || page_up(wanted) >= call->old_end)
         return;
-    if (!LOAD(lowest, RELAXED))
-        STORE(lowest, maps_first_break(), RELAXED);
-    if (wanted >= LOAD(lowest, RELAXED))
+    if (LOAD(lowest, RELAXED) <= 0)
+        STORE(lowest, maps_stat_field(STAT_FIRST_BREAK), RELAXED);
+    if ((long)wanted >= LOAD(lowest, RELAXED))
         release(call, page_up(wanted), call->old_end - page_up(wanted), RELTAP_CAUSE_BRK, 0);
 }
 

@@ -1,51 +1,33 @@
-/* A thread that releases registered memory sleeps until its event is read. So the thread that
- * reads does nothing else, and a second one makes the callbacks: one of those may release
- * registered memory itself, or want a lock that the sleeper holds.
- *
- * Ranges are registered for write protection and never protected, so no page fault comes here. */
+/* Ranges are registered for write protection and never protected, so no page fault comes to us. */
 #include "monitor/sources/kernel.h"
 
 #include "monitor/events/watch.h"
+#include "monitor/sources/kernel_queue.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
-#include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 enum {
     USER_MODE_ONLY = 1,         /* UFFD_USER_MODE_ONLY, which needs no privilege */
     FEATURE_WP_ASYNC = 1 << 15, /* from Linux 6.7 it lets any kind of mapping register */
-    BUDGET = 8192,              /* ranges. Each can cost two of a process's 65,530 mappings. */
-    QUEUE_LENGTH = 1024
+    BUDGET = 8192               /* ranges. Each can cost two of a process's 65,530 mappings. */
 };
 
-static int descriptor = -1; /* -1 unless running */
-static ino_t identity;      /* the program may close the descriptor and open something else */
+static bool accepting; /* watches. It changes under the watch lock. */
+static long owner;     /* the process whose memory the descriptor acts on */
 static void *spare;
 static unsigned registered;
+static bool forked_from_threads;
 static char problem[128];
-static pthread_t reader, courier;
-static bool has_threads, in_child;
-
-/* The reader alone advances `queued` and the courier alone `delivered`, each with release order
- * after it is done with the entry. `reads` is odd from before a read until what it got is queued.
- * The last free entry takes a gap, which stands for all that is dropped until there is room. */
-static struct {
-    reltap_event events[QUEUE_LENGTH];
-    uint32_t queued, delivered, reads;
-    bool stopping;
-} queue;
 
 bool kernel_is_running(void)
 {
-    return LOAD(descriptor, ACQUIRE) >= 0;
+    return LOAD(accepting, ACQUIRE) && queue_file() >= 0;
 }
 
 const char *kernel_problem(void)
@@ -58,83 +40,95 @@ void *kernel_spare_page(void)
     return kernel_is_running() ? spare : NULL;
 }
 
+void kernel_discard(void *page)
+{
+    sys2(SYS_munlock, (long)page, (long)page_size()); /* mlockall would make it fail */
+    sys3(SYS_madvise, (long)page, (long)page_size(), MADV_DONTNEED);
+}
+
+/* A child has the parent's descriptor until our fork handler runs, and after _Fork for good. */
 static long control(unsigned long request, void *argument)
 {
-    return sys3(SYS_ioctl, LOAD(descriptor, RELAXED), (long)request, (long)argument);
+    if (sys2(SYS_getpid, 0, 0) != LOAD(owner, RELAXED))
+        return -ECHILD;
+    return sys3(SYS_ioctl, queue_file(), (long)request, (long)argument);
 }
 
-static bool register_range(uintptr_t start, uintptr_t end)
+static long register_range(uintptr_t start, uintptr_t end)
 {
     struct uffdio_register request = {{start, end - start}, UFFDIO_REGISTER_MODE_WP, 0};
-    return start < end && !control(UFFDIO_REGISTER, &request);
+    return start < end ? control(UFFDIO_REGISTER, &request) : -EINVAL;
 }
 
+/* Other memory may have been mapped there since. Older kernels would let us unregister it from
+ * another userfaultfd, but not register it. */
 static void unregister_range(uintptr_t start, uintptr_t end)
 {
-    if (start < end)
+    if (start < end && register_range(start, end) != -EBUSY)
         control(UFFDIO_UNREGISTER, &(struct uffdio_range){start, end - start});
 }
-
-static ino_t identity_of(long file)
-{
-    struct stat status = {0};
-    sys2(SYS_fstat, file, (long)&status);
-    return status.st_ino;
-}
-
-/* ---- The registered ranges ---- */
 
 struct span {
     uintptr_t start, end;
     bool on;
 };
 
+static void switch_span(struct span span)
+{
+    if (span.on)
+        register_range(span.start, span.end);
+    else
+        unregister_range(span.start, span.end);
+}
+
 static void switch_part(struct range *watch, void *argument)
 {
-    const struct span *span = argument;
+    struct span part = *(const struct span *)argument;
     uintptr_t start = LOAD(watch->start, RELAXED), end = LOAD(watch->end, RELAXED);
-    start = start > span->start ? start : span->start;
-    end = end < span->end ? end : span->end;
-    if (!LOAD(watch->value, RELAXED))
-        return; /* it may be another userfaultfd's */
-    if (span->on)
-        register_range(start, end);
-    else
-        unregister_range(start, end);
+    part.start = start > part.start ? start : part.start;
+    part.end = end < part.end ? end : part.end;
+    if (LOAD(watch->value, RELAXED))
+        switch_span(part);
+}
+
+static void switch_watches(struct span span)
+{
+    /* The writer may be the thread that we interrupted, so waiting for it must have an end. */
+    for (unsigned steps = 0; steps < 20; sys_pause(&steps))
+        if (watches_visit(span.start, span.end, switch_part, &span))
+            return;
+    switch_span(span);
 }
 
 void kernel_suspend(uintptr_t start, uintptr_t end)
 {
-    watches_visit(start, end, switch_part, &(struct span){start, end, false});
+    switch_watches((struct span){start, end, false});
 }
 
 void kernel_resume(uintptr_t start, uintptr_t end)
 {
-    /* The writer may be the thread that we interrupted, so waiting for it must have an end. */
-    for (unsigned steps = 0; steps < 20; sys_pause(&steps))
-        if (watches_visit(start, end, switch_part, &(struct span){start, end, true}))
-            return;
-    register_range(start, end);
+    switch_watches((struct span){start, end, true});
 }
 
 bool kernel_watch(struct range *watch)
 {
     if (!kernel_is_running())
         return true;
-    if ((!watch->value && registered == BUDGET) || !register_range(watch->start, watch->end))
+    if ((!watch->value && registered == BUDGET) || register_range(watch->start, watch->end))
         return false;
     registered += !watch->value;
     STORE(watch->value, watch, RELAXED);
     return true;
 }
 
-static void unregister_before(struct range *other, void *argument)
+/* Narrows a span to its first stretch that is all watched (`on`, and passed over) or all bare. */
+static void find_first_stretch(struct range *other, void *argument)
 {
-    struct span *rest = argument;
-    if (other->value && other->start <= rest->start && other->end > rest->start)
-        rest->start = other->end, rest->on = true;
-    else if (other->value && other->start > rest->start && other->start < rest->end)
-        rest->end = other->start;
+    struct span *span = argument;
+    if (other->value && other->start <= span->start && other->end > span->start)
+        *span = (struct span){other->end, span->end, true};
+    else if (other->value && other->start > span->start && other->start < span->end)
+        span->end = other->start;
 }
 
 /* What other watches still cover must not be off even for a moment. */
@@ -142,11 +136,11 @@ void kernel_unwatch(uintptr_t start, uintptr_t end)
 {
     registered--;
     while (start < end) {
-        struct span bare = {start, end, false};
-        watches_visit(start, end, unregister_before, &bare);
-        if (!bare.on)
-            unregister_range(bare.start, bare.end);
-        start = bare.on ? bare.start : bare.end;
+        struct span stretch = {start, end, false};
+        watches_visit(start, end, find_first_stretch, &stretch);
+        if (!stretch.on)
+            unregister_range(stretch.start, stretch.end);
+        start = stretch.on ? stretch.start : stretch.end;
     }
 }
 
@@ -166,108 +160,21 @@ static void unregister_watch(struct range *watch, void *unused)
     STORE(watch->value, NULL, RELAXED);
 }
 
-/* ---- The two threads ---- */
-
-static void enqueue(reltap_event event)
-{
-    unsigned steps = 0;
-    uint32_t used;
-    while ((used = queue.queued - LOAD(queue.delivered, SEQ_CST)) == QUEUE_LENGTH) {
-        if (event.type != RELTAP_EVENT_COVERAGE_LOST && event.type)
-            return;
-        sys_pause(&steps);
-    }
-    if (used == QUEUE_LENGTH - 1 && event.type == RELTAP_EVENT_RELEASE)
-        event.cause = RELTAP_CAUSE_GAP;
-    queue.events[queue.queued % QUEUE_LENGTH] = event;
-    STORE(queue.queued, queue.queued + 1, RELEASE);
-    sys_wake(&queue.queued);
-}
-
-static void enqueue_message(const struct uffd_msg *message)
-{
-    reltap_event event = {.type = RELTAP_EVENT_RELEASE,
-                          .source = RELTAP_SOURCE_KERNEL,
-                          .flags = RELTAP_FLAG_LATE,
-                          .cause = message->event == UFFD_EVENT_UNMAP ? RELTAP_CAUSE_MUNMAP
-                                                                      : RELTAP_CAUSE_MADVISE,
-                          .address = (void *)message->arg.remove.start,
-                          .length = message->arg.remove.end - message->arg.remove.start};
-    if (message->event == UFFD_EVENT_REMAP) {
-        event.cause = RELTAP_CAUSE_MREMAP;
-        event.address = (void *)message->arg.remap.from;
-        event.length = message->arg.remap.len;
-    }
-    if (event.length && message->event != UFFD_EVENT_PAGEFAULT)
-        enqueue(event);
-}
-
-static void *read_events(void *argument)
-{
-    struct pollfd wanted = {.fd = (int)(long)argument, .events = POLLIN};
-    for (bool last = false; !last;) {
-        /* If the descriptor is closed and its number reused, only the time limit ends the wait. */
-        sys6(SYS_ppoll, (long)&wanted, 1, (long)&(struct timespec){.tv_sec = 1}, 0, 0, 0);
-        if (identity_of(wanted.fd) != identity) {
-            STORE(descriptor, -1, RELEASE);
-            enqueue((reltap_event){.type = RELTAP_EVENT_COVERAGE_LOST});
-            break;
-        }
-        struct uffd_msg messages[16] = {0};
-        ADD(queue.reads, 1, SEQ_CST);
-        long bytes = sys3(SYS_read, wanted.fd, (long)messages, sizeof messages);
-        for (long i = 0; i < bytes / (long)sizeof *messages; i++) {
-            last |=
-                messages[i].arg.remove.start == (uintptr_t)spare && LOAD(queue.stopping, ACQUIRE);
-            enqueue_message(&messages[i]);
-        }
-        ADD(queue.reads, 1, RELEASE);
-    }
-    enqueue((reltap_event){0});
-    return NULL;
-}
-
-static void *deliver_events(void *unused)
-{
-    for (uint32_t type = 1; type;) {
-        while (LOAD(queue.queued, ACQUIRE) == queue.delivered)
-            sys_wait(&queue.queued, queue.delivered);
-        reltap_event event = queue.events[queue.delivered % QUEUE_LENGTH];
-        uint64_t audience = LOAD(watchers, ACQUIRE);
-        type = event.type;
-        if (type == RELTAP_EVENT_COVERAGE_LOST)
-            dispatch_loss(audience);
-        else if (event.cause == RELTAP_CAUSE_GAP)
-            dispatch_gap(audience);
-        else if (type && (event.address != spare || LOAD(dispatch_filter, ACQUIRE)))
-            dispatch_among(&event, audience);
-        STORE(queue.delivered, queue.delivered + 1, SEQ_CST);
-    }
-    return NULL;
-}
-
 void kernel_sync(void)
 {
-    if (!LOAD(has_threads, ACQUIRE))
+    if (!queue_is_started())
         return;
     /* The address is free for another thread to map before the event is even queued. But from
      * before that until the event is read, this request fails with EAGAIN. */
     struct uffdio_writeprotect request = {{(uintptr_t)spare, page_size()}, 0};
-    unsigned steps = 0;
     long result;
-    while ((result = control(UFFDIO_WRITEPROTECT, &request)) == -EAGAIN)
+    for (unsigned steps = 0; (result = control(UFFDIO_WRITEPROTECT, &request)) == -EAGAIN;)
         sys_pause(&steps);
-    if (result && LOAD(has_threads, ACQUIRE) && !LOAD(queue.stopping, ACQUIRE))
+    if (result && LOAD(accepting, ACQUIRE))
         dispatch_loss(LOAD(watchers, ACQUIRE));
-    uint32_t reads = LOAD(queue.reads, SEQ_CST);
-    while (reads & 1 && LOAD(queue.reads, ACQUIRE) == reads)
-        sys_pause(&steps);
-    uint32_t queued = LOAD(queue.queued, ACQUIRE);
-    while ((int32_t)(queued - LOAD(queue.delivered, ACQUIRE)) > 0)
-        sys_pause(&steps);
+    if (result != -ECHILD)
+        queue_drain();
 }
-
-/* ---- Starting and stopping ---- */
 
 static long open_with(uint64_t features)
 {
@@ -281,70 +188,66 @@ static long open_with(uint64_t features)
     return result ? result : file;
 }
 
-/* The program's signals must not land on our threads. */
-static int start_threads(long file)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    STORE(queue.stopping, false, RELAXED);
-    int error = pthread_create(&courier, NULL, deliver_events, NULL);
-    if (!error && (error = pthread_create(&reader, NULL, read_events, (void *)file))) {
-        enqueue((reltap_event){0});
-        pthread_join(courier, NULL);
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!error) {
-        pthread_setname_np(reader, "reltap-read");
-        pthread_setname_np(courier, "reltap-deliver");
-    }
-    return error;
-}
-
 static const char *give_up(const char *what, int error)
 {
     snprintf(problem, sizeof problem, "%s: %s", what, strerror(error));
     return problem;
 }
 
-/* Clears *all if a watch that was registered no longer is. */
-static const char *start(bool *all)
+static int register_spare(long file)
+{
+    spare = spare ? spare : sys_map(page_size());
+    struct uffdio_register request = {{(uintptr_t)spare, page_size()}, UFFDIO_REGISTER_MODE_WP, 0};
+    return (int)-sys3(SYS_ioctl, file, (long)UFFDIO_REGISTER, (long)&request);
+}
+
+static const char *open_queue(void)
 {
     const uint64_t events =
         UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP;
-    if (in_child && thread_sanitizer_is_present())
+    if (forked_from_threads && thread_sanitizer_is_present())
         return give_up("ThreadSanitizer kills a forked child that starts a thread", ENOTSUP);
     long file = open_with(events | FEATURE_WP_ASYNC);
     if (file == -EINVAL)
         file = open_with(events);
     if (file < 0)
         return give_up("userfaultfd is denied (allow it in the seccomp profile)", (int)-file);
-    spare = spare ? spare : sys_map(page_size());
-    struct uffdio_register request = {{(uintptr_t)spare, page_size()}, UFFDIO_REGISTER_MODE_WP, 0};
-    int error = (int)-sys3(SYS_ioctl, file, (long)UFFDIO_REGISTER, (long)&request);
+    int error = register_spare(file);
+    if (error == EBUSY) { /* a child's copy of an earlier descriptor still holds the page */
+        spare = NULL;
+        error = register_spare(file);
+    }
     const char *what = error ? "userfaultfd has no write protection" : "cannot start a thread";
-    identity = identity_of(file);
-    if (error || (error = start_threads(file))) {
+    STORE(owner, sys2(SYS_getpid, 0, 0), RELAXED);
+    if (error || (error = queue_start((int)file, spare))) {
         sys2(SYS_close, file, 0);
         return give_up(what, error);
     }
     problem[0] = '\0';
-    watch_lock();
-    STORE(descriptor, (int)file, RELEASE);
-    STORE(has_threads, true, RELEASE);
-    registered = 0;
-    watches_visit(0, UINTPTR_MAX, register_watch, all);
-    watch_unlock();
     return NULL;
+}
+
+/* Returns false if a watch that was registered no longer is. */
+static bool accept_watches(bool accept)
+{
+    bool all = true;
+    watch_lock();
+    STORE(accepting, accept, RELEASE);
+    registered = 0;
+    watches_visit(0, UINTPTR_MAX, accept ? register_watch : unregister_watch, &all);
+    watch_unlock();
+    return all;
 }
 
 const char *kernel_start(void)
 {
-    if (kernel_is_running() && identity_of(descriptor) == identity)
+    if (kernel_is_running() && queue_file_is_ours())
         return NULL;
-    bool was_lost = has_threads;
+    bool was_lost = queue_is_started();
     kernel_stop();
-    const char *why_not = start(&(bool){true});
+    const char *why_not = open_queue();
+    if (!why_not)
+        accept_watches(true);
     if (was_lost)
         dispatch_gap(watchers);
     return why_not;
@@ -352,43 +255,25 @@ const char *kernel_start(void)
 
 void kernel_stop(void)
 {
-    if (!has_threads)
+    if (!queue_is_started())
         return;
-    int file = LOAD(descriptor, ACQUIRE);
-    bool ours = file >= 0 && identity_of(file) == identity;
-    watch_lock();
-    STORE(queue.stopping, true, RELEASE);
-    watches_visit(0, UINTPTR_MAX, unregister_watch, NULL);
-    STORE(descriptor, -1, RELEASE);
-    watch_unlock();
-    if (ours) /* this event is the reader's last */
-        sys3(SYS_madvise, (long)spare, (long)page_size(), MADV_DONTNEED);
-    pthread_join(reader, NULL);
-    pthread_join(courier, NULL);
-    if (ours) {
-        sys3(SYS_ioctl, file, (long)UFFDIO_UNREGISTER,
-             (long)&(struct uffdio_range){(uintptr_t)spare, page_size()});
-        sys2(SYS_close, file, 0);
-    }
-    STORE(has_threads, false, RELEASE);
+    accept_watches(false);
+    if (sys2(SYS_getpid, 0, 0) == owner)
+        queue_stop();
+    else
+        queue_after_fork(); /* one that ran no handlers */
 }
 
-/* The child has neither the threads nor the registrations, and the descriptor is the parent's. */
+/* The child has neither the threads nor the registrations. */
 void kernel_after_fork(void)
 {
-    in_child = !thread_is_alone();
-    if (!has_threads)
+    forked_from_threads = !thread_is_alone();
+    if (!queue_is_started())
         return;
-    if (descriptor >= 0 && identity_of(descriptor) == identity)
-        sys2(SYS_close, descriptor, 0);
-    descriptor = -1;
-    has_threads = false;
-    bool all = queue.delivered == queue.queued && !(queue.reads & 1);
-    queue.delivered = queue.queued = queue.reads = 0;
-    if (start(&all)) {
-        watches_visit(0, UINTPTR_MAX, unregister_watch, NULL);
+    bool drained = queue_after_fork(), running = !open_queue();
+    bool all = accept_watches(running);
+    if (!running)
         dispatch_loss(watchers);
-    } else if (!all) {
+    else if (!drained || !all)
         dispatch_gap(watchers);
-    }
 }

@@ -15,6 +15,9 @@ const char *kernel_problem(void);
 /* A registered page for the self-test to release, or NULL. */
 void *kernel_spare_page(void);
 
+/* Discards that page, and returns once the event has been read. */
+void kernel_discard(void *page);
+
 /* These need the watch lock. A watch's `value` is set while it is registered. kernel_watch is
  * false if the source runs and cannot take the range. kernel_unwatch is for one just removed. */
 bool kernel_watch(struct range *watch);

@@ -138,20 +138,26 @@ uintptr_t maps_huge_page_size(void)
     return field.bytes;
 }
 
-static bool find_first_break(const char *line, void *value)
+struct stat_field {
+    int number;
+    long value;
+};
+
+static bool find_stat_field(const char *line, void *argument)
 {
-    enum { AFTER_NAME = 3, START_BRK = 47 }; /* field numbers in proc(5) */
+    enum { AFTER_NAME = 3 };
+    struct stat_field *field = argument;
     line = strrchr(line, ')');
-    for (int field = AFTER_NAME; line && field <= START_BRK; field++)
+    for (int number = AFTER_NAME; line && number <= field->number; number++)
         line = strchr(line + 1, ' ');
     if (line)
-        *(uintptr_t *)value = read_number(&line, 10);
+        field->value = (long)read_number(&line, 10);
     return true;
 }
 
-uintptr_t maps_first_break(void)
+long maps_stat_field(int number)
 {
-    uintptr_t value = 0;
-    each_line("/proc/self/stat", find_first_break, &value);
-    return value;
+    struct stat_field field = {number, -1};
+    each_line("/proc/self/stat", find_stat_field, &field);
+    return field.value;
 }

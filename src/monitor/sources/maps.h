@@ -22,7 +22,8 @@ uintptr_t maps_page_size(uintptr_t address);
 /* The default size of a huge page, or 0 if it cannot be learned. */
 uintptr_t maps_huge_page_size(void);
 
-/* The lowest that the program break can be, or 0 if it cannot be learned. */
-uintptr_t maps_first_break(void);
+/* A field of /proc/self/stat, by its number in proc(5), or -1. */
+enum { STAT_THREADS = 20, STAT_MAPPED_BYTES = 23, STAT_FIRST_BREAK = 47 };
+long maps_stat_field(int number);
 
 #endif

@@ -33,6 +33,7 @@ const char *site_shortfall(void)
 {
     static const char *const used_by_libc[] = {"munmap", "mmap", "mremap", "madvise", "brk"};
     static char message[96];
+    sites_take_stock();
     if (sites_problem())
         return sites_problem();
     if (!sites_hear_unloading())
@@ -40,9 +41,9 @@ const char *site_shortfall(void)
     for (const struct object *object = objects_first(); object; object = object->next) {
         for (size_t i = 0; object->is_libc && i < COUNT(used_by_libc); i++) {
             const void *function = image_function_named(&object->image, used_by_libc[i]);
-            if (function && (site_serving(function) || sites_is_diverted(object, function)))
+            if (function && (site_serving(function) || sites_hear_rival(object, function)))
                 continue;
-            snprintf(message, sizeof message, "the system call in libc's %s was not found",
+            snprintf(message, sizeof message, "libc's %s is another hooker's, or has no site",
                      used_by_libc[i]);
             return message;
         }
