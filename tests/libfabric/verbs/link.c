@@ -111,9 +111,10 @@ size_t count_wrong_bytes(char *buffer)
     OK(fi_close(&region->fid));
 
     size_t wrong = 0;
-    for (size_t i = 0; i < BUFFER_SIZE; i++) {
-        assert_true(target[i] != 0);
+    assert_null(memchr(target, 0, BUFFER_SIZE));
+    if (memcmp(target, buffer, BUFFER_SIZE) == 0)
+        return 0;
+    for (size_t i = 0; i < BUFFER_SIZE; i++)
         wrong += target[i] != buffer[i];
-    }
     return wrong;
 }
