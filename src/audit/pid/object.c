@@ -8,7 +8,7 @@
 #include "audit/elf/symbols.h"
 
 /* Headers in a process's memory may say anything. */
-static const uint64_t largest_copy = 1ULL << 30;
+static const uint64_t largest_copy = 1ULL << 32;
 
 static const struct mapping *first_mapping(const struct process *process,
                                            const struct mapping *mapping, uint64_t floor)
@@ -54,7 +54,7 @@ static uint64_t bias_of(const Elf64_Phdr *first_load, uint64_t start)
     return first_load ? start - (first_load->p_vaddr - first_load->p_offset) : 0;
 }
 
-/* Puts the segments back where they were in the file. The tables that we need are read-only. */
+/* Makes a file of the segments as they lie in memory. The tables that we need are read-only. */
 static bool open_copy(struct object *object, struct process *process, uint64_t start)
 {
     Elf64_Ehdr header;
@@ -64,20 +64,26 @@ static bool open_copy(struct object *object, struct process *process, uint64_t s
         return false;
     struct image outline = {.segments = {segments, header.e_phnum}};
     uint64_t bias = bias_of(image_segment(&outline, PT_LOAD), start), size = sizeof header;
-    EACH (segment, outline.segments) {
-        if (segment->p_offset > largest_copy || segment->p_filesz > largest_copy)
+    for (Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
+        segment->p_offset = bias + segment->p_vaddr - start;
+        uint64_t end = segment->p_offset + segment->p_filesz;
+        if (segment->p_type != PT_LOAD || !segment->p_filesz)
+            continue;
+        if (end < segment->p_offset || end > largest_copy ||
+            !process_mapping_at(process, start + end - 1))
             return false;
-        if (segment->p_type == PT_LOAD && segment->p_offset + segment->p_filesz > size)
-            size = segment->p_offset + segment->p_filesz;
+        size = end > size ? end : size;
     }
-    uint8_t *copy = object->copy = allocate(size, 1);
-    EACH (segment, outline.segments)
-        if (segment->p_type == PT_LOAD)
-            process_read_some(process, bias + segment->p_vaddr, copy + segment->p_offset,
-                              segment->p_filesz);
+    header.e_phoff = (size + 7) & ~7ULL;
     header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
+    uint8_t *copy = object->copy = allocate(header.e_phoff + sizeof segments, 1);
+    EACH (segment, outline.segments)
+        if (segment->p_type == PT_LOAD && segment->p_filesz)
+            process_read_some(process, start + segment->p_offset, copy + segment->p_offset,
+                              segment->p_filesz);
     memcpy(copy, &header, sizeof header);
-    return image_open_memory(&object->image, copy, size, bias);
+    memcpy(copy + header.e_phoff, segments, header.e_phnum * sizeof *segments);
+    return image_open_memory(&object->image, copy, header.e_phoff + sizeof segments, bias);
 }
 
 bool object_open(struct object *object, struct process *process, uint64_t address, uint64_t floor)

@@ -199,7 +199,8 @@ bool check_slots(struct scan *scan, const struct object *object)
 void check_relro(struct scan *scan, const struct object *object)
 {
     const struct mapping *mapping = writable_relro(scan, object);
-    if (!mapping)
+    /* With no slots there is nothing to protect, and a program without libc may never try. */
+    if (!mapping || !object->image.slots.count)
         return;
     json_t *entry = entry_add(scan, "relro", object,
                               image_segment(&object->image, PT_GNU_RELRO)->p_vaddr, NULL);

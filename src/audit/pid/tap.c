@@ -7,7 +7,6 @@
 #include "audit/output/coverage.h"
 #include "audit/output/text.h"
 
-/* The lists change as we read them, so they may even seem to loop. */
 enum { MOST_RECORDS = 1 << 18, MOST_SUBSCRIPTIONS = 1024 };
 
 struct reader {
@@ -31,6 +30,23 @@ static bool read_record(struct reader *reader, const void *remote, void *record,
     return known && got >= (known < size ? known : size);
 }
 
+/* The lists change as we read them, so they may even seem to loop. Brent's method notices. */
+struct walk {
+    const void *landmark;
+    size_t steps;
+};
+
+static bool read_next(struct reader *reader, struct walk *walk, const void *remote, void *record,
+                      size_t size)
+{
+    if (remote == walk->landmark)
+        return false;
+    walk->steps++;
+    if ((walk->steps & (walk->steps - 1)) == 0)
+        walk->landmark = remote;
+    return read_record(reader, remote, record, size);
+}
+
 static json_t *read_text(struct reader *reader, const char *remote)
 {
     char *raw = process_string(reader->process, (uintptr_t)remote);
@@ -42,10 +58,10 @@ static json_t *read_text(struct reader *reader, const char *remote)
 static void read_routes(struct tap *tap, struct reader *reader, const reltap_debug_block *block)
 {
     reltap_debug_route route = {.next = block->routes};
-    while (read_record(reader, route.next, &route, sizeof route)) {
+    for (struct walk walk = {0}; read_next(reader, &walk, route.next, &route, sizeof route);) {
         json_t *owners = json_array();
         reltap_debug_hook hook = {.next = route.hooks};
-        while (read_record(reader, hook.next, &hook, sizeof hook))
+        for (struct walk chain = {0}; read_next(reader, &chain, hook.next, &hook, sizeof hook);)
             json_array_append_new(owners, read_text(reader, hook.owner));
         *APPEND(tap->routes) =
             (struct route){(uintptr_t)route.stub, (uintptr_t)route.original,
@@ -56,7 +72,7 @@ static void read_routes(struct tap *tap, struct reader *reader, const reltap_deb
 static void read_sites(struct tap *tap, struct reader *reader, const reltap_debug_block *block)
 {
     reltap_debug_site site = {.next = block->sites};
-    while (read_record(reader, site.next, &site, sizeof site))
+    for (struct walk walk = {0}; read_next(reader, &walk, site.next, &site, sizeof site);)
         *APPEND(tap->sites) =
             (struct site){(uintptr_t)site.address, (uintptr_t)site.stub, site.length, site.number};
 }
@@ -67,7 +83,7 @@ static json_t *read_subscriptions(struct reader *reader, const reltap_debug_bloc
                                          "unload",  "fork", "coverage-lost", NULL};
     json_t *list = json_array();
     reltap_debug_subscription each = {.next = block->subscriptions};
-    while (read_record(reader, each.next, &each, sizeof each)) {
+    for (struct walk walk = {0}; read_next(reader, &walk, each.next, &each, sizeof each);) {
         if (each.index >= MOST_SUBSCRIPTIONS || reader->owners[each.index])
             continue;
         /* One that is being ended has no events, and may be waiting for the very thread we seek. */
@@ -104,7 +120,7 @@ static json_t *read_threads(struct reader *reader, const reltap_debug_block *blo
 {
     json_t *inside = json_array();
     reltap_debug_thread thread = {.next = block->threads};
-    while (read_record(reader, thread.next, &thread, sizeof thread)) {
+    for (struct walk walk = {0}; read_next(reader, &walk, thread.next, &thread, sizeof thread);) {
         *deliveries += thread.deliveries;
         read_callbacks(reader, &thread, block->subscription_count, inside);
     }
@@ -115,7 +131,7 @@ static json_t *read_plugins(struct reader *reader, const reltap_debug_block *blo
 {
     json_t *list = json_array();
     reltap_debug_plugin plugin = {.next = block->plugins};
-    while (read_record(reader, plugin.next, &plugin, sizeof plugin))
+    for (struct walk walk = {0}; read_next(reader, &walk, plugin.next, &plugin, sizeof plugin);)
         json_array_append_new(
             list,
             json_pack("{so so ss so}", "name", read_text(reader, plugin.name), "path",
