@@ -3,6 +3,9 @@
 #include "harness/listener.h"
 
 #include <dirent.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <time.h>
 
 static struct listener *listener;
 static char *pages;
@@ -210,6 +213,80 @@ static void a_flood_under_the_callbacks_own_lock_neither_hangs_nor_is_lost(void)
         assert_true(releases_of(listener, pages + i * page) > 0);
 }
 
+static void unmap_watched_page(void)
+{
+    munmap(pages, page);
+}
+
+/* Such a child still has the parent's descriptor, through which it would act on the parent. */
+static void a_release_in_a_child_before_our_handler_does_not_deafen_the_parent(void)
+{
+    pthread_atfork(NULL, NULL, unmap_watched_page);
+    start();
+    pages = watched_pages(listener, 1);
+    in_fork(unmap_watched_page);
+    pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+    if (child == 0) {
+        unmap_watched_page();
+        _exit(0);
+    }
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_int_equal(releases_after_inline_unmap(pages), 1);
+}
+
+static void it_works_and_stops_with_all_memory_locked(void)
+{
+    if (mlockall(MCL_FUTURE | MCL_ONFAULT) != 0 ||
+        mmap(NULL, LARGE_BLOCK, PROT_NONE, ANONYMOUS, -1, 0) == MAP_FAILED)
+        give_up("too little memory may be locked");
+    start();
+    assert_true(coverage_of(listener->subscription).ways & RELTAP_WAY_INLINE);
+    close_session();
+}
+
+static atomic_int changes, stopping;
+
+static void *watch_and_unwatch(void *address)
+{
+    for (; !stopping; changes++) {
+        reltap_watch(listener->subscription, address, page);
+        reltap_unwatch(listener->subscription, address, page);
+    }
+    return NULL;
+}
+
+static void a_partly_watched_mapping_can_grow_while_other_watches_change(void)
+{
+    start();
+    pthread_t thread = spawn(watch_and_unwatch, (void *)page);
+    await(&changes, 1);
+    for (int round = 0; round < 10000; round++) {
+        pages = map_pages(3);
+        assert_ok(reltap_watch(listener->subscription, pages + page, page));
+        char *grown = mremap(pages, 3 * page, 8 * page, MREMAP_MAYMOVE);
+        assert_ptr_not_equal(grown, MAP_FAILED);
+        munmap(grown, 8 * page);
+        assert_ok(reltap_unwatch(listener->subscription, pages + page, page));
+        listener->count = 0;
+    }
+    stopping = 1;
+    join(thread);
+}
+
+static void the_process_ends_with_the_programs_last_thread(void)
+{
+    start();
+    pid_t child = fork();
+    if (child == 0)
+        pthread_exit(NULL);
+    int status = -1;
+    for (time_t end = time(NULL) + PATIENCE_SECONDS / 2; !waitpid(child, &status, WNOHANG);
+         linger())
+        if (time(NULL) > end)
+            kill(child, SIGKILL); /* the only signal that would end it */
+    assert_int_equal(status, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -226,6 +303,10 @@ int main(void)
         isolated(closing_ends_the_thread_and_the_descriptors),
         isolated(closing_every_descriptor_is_no_silent_loss),
         isolated(a_flood_under_the_callbacks_own_lock_neither_hangs_nor_is_lost),
+        isolated(a_release_in_a_child_before_our_handler_does_not_deafen_the_parent),
+        isolated(it_works_and_stops_with_all_memory_locked),
+        isolated(a_partly_watched_mapping_can_grow_while_other_watches_change),
+        isolated(the_process_ends_with_the_programs_last_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

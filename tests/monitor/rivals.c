@@ -4,6 +4,8 @@
 
 #include <limits.h>
 #include <link.h>
+#include <malloc.h>
+#include <reltap/debug.h>
 
 enum side { OURS, THEIRS, SIDES };
 
@@ -206,6 +208,115 @@ static void the_newer_copys_hook_comes_off_first(void)
     hooks_of_two_copies_stack(THEIRS);
 }
 
+static void a_second_copy_starting_is_no_loss(void)
+{
+    struct listener *listener =
+        listen_to(RELTAP_EVENT_RELEASE | RELTAP_EVENT_COVERAGE_LOST, RELTAP_SUBSCRIBE_WATCHED);
+    need_source(listener->subscription, RELTAP_SOURCE_SITE);
+    start(THEIRS, "copy");
+    listen_to_watched();
+    assert_int_equal(heard(listener, RELTAP_EVENT_COVERAGE_LOST, NULL), 0);
+}
+
+/* The self-test cannot move the break, so only this shows whether brk is heard. */
+static void assert_heap_trim_is_heard(struct listener *listener)
+{
+    mallopt(M_MMAP_THRESHOLD, 16 * MIB);
+    char *block = malloc(8 * MIB), *inside = page_above(block + 7 * MIB);
+    assert_true(reltap_watch(listener->subscription, inside, page) >= 0);
+    listener->count = 0;
+    free(block);
+    malloc_trim(0);
+    assert_ok(reltap_sync(session()));
+    assert_true(releases_of(listener, inside) > 0);
+    assert_true(hears_large_free(listener));
+}
+
+/* 'r', 'o' and 'u' start reltap, Open MPI and UCX, and 'O' stops Open MPI. */
+static void take_steps(void *steps)
+{
+    struct listener *listener = NULL;
+    struct adapter ompi = {0};
+    for (const char *step = steps; *step; step++) {
+        if (*step == 'r')
+            listener = listen_to_watched();
+        else if (*step == 'O')
+            assert_true(ompi.stop && ompi.stop() == 0);
+        else
+            start(THEIRS, *step == 'o' ? "ompi" : "ucx");
+        if (*step == 'o')
+            ompi = monitors[THEIRS];
+        if (listener)
+            assert_heap_trim_is_heard(listener);
+    }
+}
+
+static void beside_both_open_mpi_and_ucx_the_heap_is_heard(void **state)
+{
+    static const char *const orders[] = {"uorO", "ourO", "ouOr", "rouO", "ruoO", "oruO", "uroO"};
+    for (size_t i = 0; i < COUNT(orders); i++)
+        in_child(take_steps, (void *)orders[i], PATIENCE_SECONDS);
+}
+
+static int unmap_unseen(void *address, size_t length)
+{
+    return (int)inline_syscall(SYS_munmap, (long)address, (long)length, 0, 0, 0, 0);
+}
+
+static void divert(void *function, void *to)
+{
+#if defined(__x86_64__)
+    static const uint8_t jump[] = {0xff, 0x25, 0, 0, 0, 0}; /* jmp *0(%rip) */
+#else
+    static const uint32_t jump[] = {0x58000050, 0xd61f0200}; /* ldr x16, .+8; br x16 */
+#endif
+    char *start = page_above((char *)function + 1) - page;
+    size_t length = (size_t)((char *)function - start) + sizeof jump + sizeof to;
+    assert_int_equal(mprotect(start, length, READ_WRITE | PROT_EXEC), 0);
+    memcpy(mempcpy(function, jump, sizeof jump), &to, sizeof to);
+    __builtin___clear_cache(start, start + length);
+    assert_int_equal(mprotect(start, length, PROT_READ | PROT_EXEC), 0);
+}
+
+static void a_patcher_that_makes_the_call_itself_causes_no_silent_loss(void)
+{
+    struct listener *listener = listen_to_watched();
+    struct listener *losses =
+        listen_to(RELTAP_EVENT_RELEASE | RELTAP_EVENT_COVERAGE_LOST, RELTAP_SUBSCRIBE_WATCHED);
+    need_source(listener->subscription, RELTAP_SOURCE_SITE);
+    divert(find(RTLD_DEFAULT, "munmap"), unmap_unseen);
+    assert_true(hears_large_free(listener) || heard(losses, RELTAP_EVENT_COVERAGE_LOST, NULL));
+    assert_true(!coverage_of(listener->subscription).cacheable || hears_large_free(listener));
+}
+
+/* The word in the object that holds one of reltap's stubs for the symbol. */
+static void **slot_of(reltap_object object, const char *symbol)
+{
+    const reltap_debug_block *block = find(RTLD_DEFAULT, "reltap_debug");
+    for (char *at = object.address; at < (char *)object.address + object.length; at += page)
+        for (void **word = (void **)at, **end = word + (peek(at) < 0 ? 0 : page / sizeof *word);
+             word < end; word++)
+            for (const reltap_debug_route *route = block->routes; route; route = route->next)
+                if (*word == (void *)route->stub && strcmp(route->symbol, symbol) == 0)
+                    return word;
+    abort();
+}
+
+static void asking_for_coverage_takes_back_one_librarys_slot(void)
+{
+    setenv("RELTAP_SOURCES", "reloc", 1);
+    int (*unmap)(void *, size_t) = find(load(FIXTURE("releaser"), RTLD_NOW), "unmap");
+    struct listener *listener = listen_to_watched();
+    void **slot = slot_of(object_at(unmap), "munmap");
+    assert_int_equal(mprotect(page_above(slot + 1) - page, page, READ_WRITE), 0);
+    *slot = unmap_unseen;
+    assert_true(coverage_of(listener->subscription).ways & RELTAP_WAY_IMPORTED);
+    char *address = watched_pages(listener, 1);
+    listener->count = 0;
+    assert_int_equal(unmap(address, page), 0);
+    assert_int_equal(releases_of(listener, address), 1);
+}
+
 int main(void)
 {
     static const char *const rivals[] = {"ompi", "ucx", "ucx-got", "copy"};
@@ -224,6 +335,10 @@ int main(void)
         isolated(a_loss_that_went_unseen_is_repaired_and_counts_as_a_release_of_everything),
         isolated(the_older_copys_hook_comes_off_first),
         isolated(the_newer_copys_hook_comes_off_first),
+        cmocka_unit_test(beside_both_open_mpi_and_ucx_the_heap_is_heard),
+        isolated(a_second_copy_starting_is_no_loss),
+        isolated(a_patcher_that_makes_the_call_itself_causes_no_silent_loss),
+        isolated(asking_for_coverage_takes_back_one_librarys_slot),
     };
     return cmocka_run_group_tests(tests, make_copy, NULL) +
            cmocka_run_group_tests(others, NULL, NULL);

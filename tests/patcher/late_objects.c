@@ -1,6 +1,8 @@
 /* Objects that come and go while hooks are in place. */
 #include "marking.h"
 
+#include <reltap/debug.h>
+
 static void a_dependency_is_hooked_before_its_constructor(void)
 {
     mark("greeting");
@@ -151,6 +153,44 @@ static void another_namespace_keeps_its_own_definitions(void)
     close_session();
 }
 
+static void an_object_unloaded_through_a_saved_pointer_is_hooked_when_it_returns(void)
+{
+    int (*volatile saved_dlclose)(void *) = dlclose;
+    load(ELF_FIXTURE("provider"), RTLD_NOW);
+    void *caller = load(ELF_FIXTURE("caller"), RTLD_NOW);
+    mark("greeting");
+    assert_int_equal(saved_dlclose(caller), 0);
+    assert_int_equal(constructor_result(load(ELF_FIXTURE("caller"), RTLD_NOW)), PROVIDER + MARK);
+}
+
+static size_t routes_ever_made(void)
+{
+    const reltap_debug_block *block = find(RTLD_DEFAULT, "reltap_debug");
+    size_t count = 0;
+    for (const reltap_debug_route *route = block->routes; route; route = route->next)
+        count++;
+    return count;
+}
+
+static void definitions_unloaded_between_sessions_do_not_use_up_stubs(void)
+{
+    size_t routes = 0;
+    for (int round = 0; round < 20; round++) {
+        void *caller = load(ELF_FIXTURE("caller"), RTLD_NOW);
+        mark("answer");
+        assert_int_equal(result_of(caller, "call"), PROVIDER + MARK);
+        reltap_object provider = object_at(find(caller, "greeting"));
+        close_session();
+        unload(caller);
+        /* So that it comes back at another address. */
+        assert_ptr_not_equal(mmap(provider.address, provider.length, PROT_NONE, ANONYMOUS, -1, 0),
+                             MAP_FAILED);
+        if (round == 2)
+            routes = routes_ever_made();
+    }
+    assert_int_equal(routes_ever_made(), routes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +206,8 @@ int main(void)
         isolated(an_object_without_start_files_is_hooked_in_time_or_counted_late),
         isolated(a_later_namespace_is_hooked_in_time_or_counted_late),
         isolated(another_namespace_keeps_its_own_definitions),
+        isolated(an_object_unloaded_through_a_saved_pointer_is_hooked_when_it_returns),
+        isolated(definitions_unloaded_between_sessions_do_not_use_up_stubs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
