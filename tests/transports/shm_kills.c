@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "harness.h"
@@ -17,6 +18,7 @@ struct victim {
     pid_t pid;
     reltap_peer *peer;
     unsigned echoes;
+    double seen, unnoticed; /* when we last saw it dead, and for how long we have */
     reltap_transfer send, receive;
     char received[LONGEST];
 };
@@ -56,9 +58,23 @@ static bool start_round_trip(struct victim *victim)
     return error == 0;
 }
 
+/* A loaded machine can hold up a death, or this process, for any time. Neither counts. */
+static void limit_delay(struct victim *victim)
+{
+    siginfo_t death = {0};
+    assert_int_equal(waitid(P_PID, victim->pid, &death, WEXITED | WNOHANG | WNOWAIT), 0);
+    if (!death.si_pid)
+        return;
+    double now = seconds_now(), pass = victim->seen > 0 ? now - victim->seen : 0;
+    victim->seen = now;
+    victim->unnoticed += pass < 0.1 ? pass : 0.1;
+    assert_true(victim->unnoticed < 1);
+}
+
 /* False once it is known to be gone. */
 static bool keep_talking(struct victim *victim)
 {
+    limit_delay(victim);
     if (victim->send.status == RELTAP_PENDING || victim->receive.status == RELTAP_PENDING)
         return true;
     assert_true(victim->send.status == 0 || victim->send.status == -ECONNRESET);
@@ -80,6 +96,7 @@ static bool launch(struct victim *victim, unsigned slowness)
     exits = rand_r(&random_state) % 2;
     lifetime_us = 1 + rand_r(&random_state) % (rand_r(&random_state) % 4 ? 15000 : 150) * slowness;
     victim->echoes = 0;
+    victim->seen = victim->unnoticed = 0;
     victim->pid = spawn(&left, echo, address);
     int error = reltap_connect(left.endpoint, address, sizeof address, &victim->peer);
     assert_true(error == 0 || error == -ECONNRESET);
@@ -144,7 +161,6 @@ static reltap_endpoint_statistics survive(uint32_t flags, unsigned at_once, unsi
     reltap_endpoint_statistics statistics = side_statistics(&left);
     printf("%d deaths (%u before we could connect), %u echoes, slowest notice %.0f ms\n", DEATHS,
            died_connecting, echoes, slowest * 1000);
-    assert_true(slowest < 1);
     assert_true(echoes > 0);
     assert_int_equal(statistics.peers, 0);
     assert_int_equal(count_descriptors(), descriptors);
