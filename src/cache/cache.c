@@ -4,27 +4,28 @@
 #include "cache/trust.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 static void on_fork(reltap_cache *cache, unsigned side)
 {
-    unsigned notes = PENDING_EVERYTHING;
+    if (side == RELTAP_CAUSE_FORK_CHILD) {
+        ledger_note_child(cache);
+        cache->forks = 0;
+        return;
+    }
     if (side == RELTAP_CAUSE_FORK_PREPARE) {
         /* Waits out a visit that began too early to know. */
         pthread_mutex_lock(&cache->lock);
+        cache->forker = getpid();
         cache->forks++;
         pthread_mutex_unlock(&cache->lock);
-    } else if (side == RELTAP_CAUSE_FORK_CHILD) {
-        pthread_mutex_init(&cache->lock, NULL);
-        pending_reset(&cache->pending);
-        notes = PENDING_IN_CHILD | PENDING_COVERAGE;
-        cache->forks = 0;
     } else {
         /* A cache that was opened during the fork has not heard it begin. */
         unsigned forks = cache->forks;
         while (forks && !atomic_compare_exchange_weak(&cache->forks, &forks, forks - 1))
             continue;
     }
-    pending_post_note(&cache->pending, notes);
+    pending_post_note(&cache->pending, PENDING_EVERYTHING);
 }
 
 static void on_event(const reltap_event *event, void *data)

@@ -1,6 +1,7 @@
 #include "cache/ledger.h"
 
 #include <string.h>
+#include <unistd.h>
 
 /* Each slab is as large as all before it, so that there are few. */
 enum { FIRST_SLAB = 30 };
@@ -261,9 +262,20 @@ static void do_pending_work(struct visit *visit)
     pending_finish(&cache->pending, count);
 }
 
+void ledger_note_child(reltap_cache *cache)
+{
+    cache->forker = getpid();
+    pthread_mutex_init(&cache->lock, NULL);
+    pending_reset(&cache->pending);
+    pending_post_note(&cache->pending, PENDING_IN_CHILD | PENDING_COVERAGE);
+}
+
 struct visit ledger_enter(reltap_cache *cache)
 {
     struct visit visit = {.cache = cache};
+    /* Child handlers that were registered before ours run before we hear that this is a child. */
+    if (cache->forks && cache->forker != getpid())
+        ledger_note_child(cache);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit.cancel_state);
     pthread_mutex_lock(&cache->lock);
     atomic_store_explicit(&cache->epoch, cache->epoch + 1, memory_order_relaxed);

@@ -14,6 +14,7 @@
 
 #include <pthread.h>
 #include <reltap/events.h>
+#include <sys/types.h>
 
 struct reltap_cache {
     /* Fixed once open. */
@@ -32,6 +33,7 @@ struct reltap_cache {
      * the fork. Nor is the lock held across one: a program's fork handler may want a lock under
      * which the cache is being called. */
     _Alignas(CACHE_LINE) _Atomic unsigned forks;
+    _Atomic pid_t forker; /* stored before `forks` rises */
 
     /* No release takes the lock, and none of the user's code runs under it. */
     pthread_mutex_t lock;
@@ -52,6 +54,9 @@ struct visit {
     bool forking;
     int cancel_state;
 };
+
+/* In the child of a fork, while it has one thread: disowns all that is the parent's. */
+void ledger_note_child(reltap_cache *cache);
 
 /* Takes the lock and does the pending work. */
 struct visit ledger_enter(reltap_cache *cache);

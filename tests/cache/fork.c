@@ -134,15 +134,44 @@ static void nothing_is_hit_or_kept_while_a_fork_is_under_way(void **state)
     assert_int_equal(use(memory, page), 4);
 }
 
+static const reltap_region *held_at_fork;
+
+static void tidy_up_in_child(void)
+{
+    if (!held_at_fork)
+        return;
+    reltap_cache_put(rig.cache, held_at_fork);
+    reltap_cache_flush(rig.cache);
+}
+
+static void find_nothing_deregistered(void *unused)
+{
+    assert_int_equal(rig.deregistered, 0);
+    assert_int_equal(use(memory, page), 3);
+    assert_int_equal(use(memory, page), 3);
+}
+
+static void an_earlier_child_handler_deregisters_nothing_of_the_parents(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    memory = map_pages(2);
+    use(memory, page);
+    held_at_fork = get(memory + page, page, READ);
+    in_child(find_nothing_deregistered, NULL, PATIENCE_SECONDS);
+    put(held_at_fork);
+    held_at_fork = NULL;
+}
+
 int main(void)
 {
     /* Registered before reltap's, so they run between it and the fork. */
     pthread_atfork(lock_runtime, unlock_runtime, unlock_runtime);
-    pthread_atfork(stall_the_fork, NULL, NULL);
+    pthread_atfork(stall_the_fork, NULL, tidy_up_in_child);
     const struct CMUnitTest tests[] = {
         rig_test(neither_side_hits_and_only_the_parent_deregisters),
         rig_test(children_of_a_busy_process_never_hang),
         rig_test(nothing_is_hit_or_kept_while_a_fork_is_under_way),
+        rig_test(an_earlier_child_handler_deregisters_nothing_of_the_parents),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
