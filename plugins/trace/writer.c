@@ -34,9 +34,11 @@ static size_t drain(struct writer *writer)
     size_t total = 0;
     for (int i = 0; i < MAX_BATCHES && !atomic_flag_test_and_set(&writer->busy); i++) {
         size_t count = write_batch(writer);
+        /* Finding nothing is no reason to stop: a line added since was left to us. */
+        bool refused = !count && writer->sent < writer->length;
         atomic_flag_clear(&writer->busy);
         total += count;
-        if (!count || !queue_used(&writer->queue))
+        if (refused || !queue_used(&writer->queue))
             break;
     }
     return total;

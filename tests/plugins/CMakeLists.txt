@@ -27,6 +27,10 @@ target_compile_options(plugin_workload PRIVATE -fno-builtin)
 reltap_test(plugins_loader SOURCES loader.c LIBRARIES reltap LABELS sanitize)
 reltap_test(plugins_files SOURCES files.c LIBRARIES reltap LABELS sanitize)
 reltap_test(plugins_rounds SOURCES rounds.c)
+reltap_test(plugins_writer SOURCES writer.c ${PROJECT_SOURCE_DIR}/plugins/trace/writer.c
+            ${PROJECT_SOURCE_DIR}/plugins/trace/queue.c LABELS sanitize)
+target_include_directories(test_plugins_writer PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
+target_link_options(test_plugins_writer PRIVATE LINKER:--wrap=queue_take)
 
 # The rest read JSON and need patch-audit, which is left out without jansson.
 reltap_optional(PLUGIN_TESTS "the tests of patch-audit run and its plugins" jansson libelf)
