@@ -31,7 +31,7 @@ void held_take(struct held *held, int descriptor)
 void held_take_stderr(struct held *held)
 {
     hold_copy(held, STDERR_FILENO);
-    held->is_stderr = true;
+    held->standard = STDERR_FILENO;
 }
 
 static bool leads_to(int descriptor, const struct stat *file)
@@ -41,11 +41,18 @@ static bool leads_to(int descriptor, const struct stat *file)
            now.st_dev == file->st_dev && now.st_ino == file->st_ino;
 }
 
+void held_find_standard(struct held *held)
+{
+    for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (leads_to(descriptor, &held->file))
+            held->standard = descriptor;
+}
+
 int held_get(const struct held *held)
 {
     if (leads_to(held->descriptor, &held->file))
         return held->descriptor;
-    return held->is_stderr && leads_to(STDERR_FILENO, &held->file) ? STDERR_FILENO : -1;
+    return held->standard && leads_to(held->standard, &held->file) ? held->standard : -1;
 }
 
 void held_drop(struct held *held)

@@ -11,7 +11,7 @@
 
 struct held {
     int descriptor; /* -1 for none */
-    bool is_stderr;
+    int standard;   /* the program's own for the same file, if that is 1 or 2; else 0 */
     struct stat file;
 };
 
@@ -21,11 +21,14 @@ void held_take(struct held *held, int descriptor);
 /* Keeps standard error, which many programs close in an exit handler. */
 void held_take_stderr(struct held *held);
 
+/* Notes whether the file is also standard error or standard output. */
+void held_find_standard(struct held *held);
+
 /* A descriptor that still leads to the file, or -1. */
 int held_get(const struct held *held);
 
-/* Standard error stays usable for as long as the program keeps it. A forked child should let go,
- * for a daemon that held a pipe open would hang its reader. */
+/* A standard stream stays usable for as long as the program keeps it. A forked child should let
+ * go, for a daemon that held a pipe open would hang its reader. */
 void held_drop(struct held *held);
 
 /* Writes at `offset`, or as write does if that is -1, and raises no SIGPIPE or SIGXFSZ. Returns

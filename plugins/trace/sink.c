@@ -51,6 +51,8 @@ static int open_path(struct sink *sink, int flags)
     if (file < 0)
         return -errno;
     held_take(&sink->held, (int)file);
+    if (file_name_is_stream(sink->path))
+        held_find_standard(&sink->held);
     sink->is_file = S_ISREG(sink->held.file.st_mode) && !file_name_is_stream(sink->path);
     return sink->held.descriptor < 0 ? -EMFILE : 0;
 }
@@ -111,7 +113,7 @@ int sink_open(struct sink *sink)
 /* A lock belongs to an open file, which fork leaves shared. */
 void sink_inherit(struct sink *sink)
 {
-    if (sink->is_file || sink->held.is_stderr)
+    if (sink->is_file || sink->held.standard)
         held_drop(&sink->held);
     if (sink->is_file)
         reopen(sink);

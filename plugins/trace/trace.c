@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { WRITER_AUTO, WRITER_INLINE, WRITER_THREAD };
 enum { MIN_BUFFER = 2 * MAX_LINE, MAX_BUFFER = 1 << 30, MAX_CALLS = 256 };
@@ -162,7 +163,7 @@ static void finish(void *state)
     }
     uint64_t left = writer_abandon(writer);
     /* If it is standard error that takes no more, a warning would only block. */
-    if (trace->dropped + left && !(left && trace->writer.sink.held.is_stderr))
+    if (trace->dropped + left && !(left && writer->sink.held.standard == STDERR_FILENO))
         warn_of_losses(trace, trace->dropped + left);
 }
 

@@ -170,6 +170,15 @@ static void neither_a_stalled_nor_a_closed_stderr_stops_the_program(void **state
     succeed(TRACE("") WORKLOAD " known 2>&-");
 }
 
+/* The gate opens only once cat has seen the end of its input. */
+static void a_daemon_does_not_keep_a_named_stream_open(void **state)
+{
+    const json_t *lines =
+        parse_json_lines("mkfifo gate; " TRACE("file=/dev/stdout,format=jsonl") WORKLOAD
+                         " child daemon | timeout 30 cat; status=$?; : >gate; exit $status");
+    assert_int_equal(count_matches(lines, UNMAPS "two.so"), 7);
+}
+
 static void a_full_file_stays_valid(void **state)
 {
     assert_contains(succeed("ulimit -f 64; " TRACE("file=t.json") WORKLOAD " burst").err,
@@ -211,6 +220,7 @@ int main(void)
         TEST(a_stalled_reader_costs_records_and_they_are_counted),
         TEST(a_reader_that_catches_up_is_told_what_it_missed),
         TEST(neither_a_stalled_nor_a_closed_stderr_stops_the_program),
+        TEST(a_daemon_does_not_keep_a_named_stream_open),
         TEST(a_full_file_stays_valid),
         TEST(the_writer_thread_loses_nothing_and_ends_with_the_program),
         TEST(drops_are_counted_in_the_file),
