@@ -58,7 +58,7 @@ static void check_under_mdwe(void *unused)
         _Exit(77);
     }
     json_t *report = audit(1, AUDIT " doctor --fail-on source-denied");
-    assert_matches(at(report, "findings"), "kind=source-denied;detail=site: *", 1);
+    assert_matches(at(report, "findings"), "kind=source-denied;detail=site: *;remedy=*MDWE*", 1);
     assert_matches(at(report, "findings"), "kind=missed-release", 0);
     assert_matches(at(report, WAYS), "source=site", 0);
     assert_matches(at(report, "settings.2.ways"), "name=saved pointer*;outcome=missed", 1);

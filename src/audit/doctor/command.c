@@ -20,15 +20,25 @@
 static const struct setting {
     const char *sources;
     const char *adds;
+    const char *remedy;
 } settings[] = {
-    {NULL, NULL}, {"reloc", "reloc"}, {"reloc,site", "site"}, {"reloc,kernel", "kernel"}};
+    {NULL, NULL, NULL},
+    {"reloc", "reloc", "let the process mprotect its own RELRO pages (seccomp, mseal)"},
+    {"reloc,site", "site",
+     "let the process write code: no PR_SET_MDWE (in systemd, MemoryDenyWriteExecute=no), "
+     "and under SELinux execmem and execmod"},
+    {"reloc,kernel", "kernel",
+     "allow userfaultfd in the seccomp profile (containers deny it by default), and before "
+     "Linux 5.11 set vm.unprivileged_userfaultfd=1"},
+};
 
 /* Takes over `detail`, which is made of parts that are escaped already. */
-static void add_finding(json_t *report, const char *kind, json_t *detail)
+static json_t *add_finding(json_t *report, const char *kind, json_t *detail)
 {
-    json_array_append_new(json_object_get(report, "findings"),
-                          json_pack("{ss so}", "kind", kind, "detail", detail));
+    json_t *finding = json_pack("{ss so sn}", "kind", kind, "detail", detail, "remedy");
+    json_array_append_new(json_object_get(report, "findings"), finding);
     report_finding(kind);
+    return finding;
 }
 
 static bool lists(const json_t *object, const char *key, const char *word)
@@ -58,8 +68,11 @@ static void judge_setting(json_t *report, const struct setting *setting, const j
     const char *reason = text_of(coverage, "reason");
     if (!setting->adds && !json_is_true(json_object_get(coverage, "cacheable")))
         add_finding(report, FINDING_UNCACHEABLE, json_string(reason));
-    if (setting->adds && !lists(coverage, "sources", setting->adds))
-        add_finding(report, FINDING_DENIED, json_sprintf("%s: %s", setting->adds, reason));
+    if (setting->adds && !lists(coverage, "sources", setting->adds)) {
+        json_t *detail = json_sprintf("%s: %s", setting->adds, reason);
+        json_object_set_new(add_finding(report, FINDING_DENIED, detail), "remedy",
+                            json_string(setting->remedy));
+    }
     judge_ways(report, record);
 }
 

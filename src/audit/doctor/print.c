@@ -83,6 +83,10 @@ void print_doctor_report(const json_t *report)
     EACH_IN (finding, report, "findings") {
         table_add(&table, STYLE_BAD, text_of(finding, "kind"));
         table_add(&table, STYLE_PLAIN, text_of(finding, "detail"));
+        if (*text_of(finding, "remedy")) {
+            table_add(&table, STYLE_PLAIN, " ");
+            table_addf(&table, STYLE_PLAIN, "to allow it, %s", text_of(finding, "remedy"));
+        }
     }
     table_end(&table);
     if (count_of(current, "ways")) {
