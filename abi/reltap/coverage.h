@@ -40,7 +40,7 @@ typedef struct reltap_statistics {
     uint32_t subscriptions;
     uint64_t objects;      /* loaded now */
     uint64_t late_objects; /* ever patched only after their code may have run */
-    uint64_t slots;        /* relocations that are rewritten now */
+    uint64_t relocations;  /* rewritten now */
     uint64_t sites;        /* system calls that are redirected now */
     uint64_t watches;      /* distinct ranges */
     uint64_t watch_bytes;  /* memory that holds them */

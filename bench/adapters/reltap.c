@@ -16,7 +16,8 @@ int adapter_start(release_fn on_release)
 {
     const reltap_subscribe_options options = {.size = sizeof options,
                                               .events = RELTAP_EVENT_RELEASE,
-                                              .flags = RELTAP_SUBSCRIBE_WATCHED,
+                                              .flags = RELTAP_SUBSCRIBE_WATCHED |
+                                                       RELTAP_SUBSCRIBE_PARTIAL,
                                               .callback = on_event};
     report = on_release;
     int error = reltap_open(NULL, &session);

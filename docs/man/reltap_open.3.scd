@@ -31,8 +31,8 @@ callback with its _log_level_.
 callbacks is running. Patches that no session needs are undone.
 
 *reltap_error*() says why this thread's last failed call failed.
-*reltap_set_error*() sets that message and returns _error_, for libraries built
-on reltap.
+*reltap_set_error*() sets that message and returns _error_ as a negative errno,
+for libraries built on reltap.
 
 *reltap_version*() gives the release, and *reltap_abi_version*() the ABI's major
 version times 65536 plus its minor.

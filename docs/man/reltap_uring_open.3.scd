@@ -22,7 +22,7 @@ Link with *-lreltap-uring -lreltap -luring*.
 
 # DESCRIPTION
 
-*reltap_uring_open*() gives _ring_ an empty table of _options->slots_ fixed
+*reltap_uring_open*() gives _ring_ an empty table of _options->entries_ fixed
 buffers: 1024 if that is 0 or _options_ is NULL, and at most 16384. It needs
 Linux 5.19.
 

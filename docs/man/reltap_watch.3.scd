@@ -34,14 +34,18 @@ under any lock that the callback does not need.
 
 # RETURN VALUE
 
-0 on success. *reltap_watch*() returns *RELTAP_WATCH_PARTIAL* if the watch is in
-place but the kernel source could not take the range, which should then not be
-cached. On failure a negative errno, and *reltap_error*(3) names the cause.
+0 on success, or *RELTAP_WATCH_PARTIAL* where a subscription made with
+*RELTAP_SUBSCRIBE_PARTIAL* would otherwise get *-EAGAIN*: the watch is then in
+place for the other sources. On failure a negative errno, and *reltap_error*(3)
+names the cause.
 
 # ERRORS
 
 *-EINVAL*
 	The range is empty or wraps, or the subscription is to everything.
+
+*-EAGAIN*
+	The kernel source runs and cannot take the range. Do not cache it.
 
 *-ENOENT*
 	No watch has exactly those pages.

@@ -26,7 +26,7 @@ static int open_counter(const reltap_host *host, void **state)
     const reltap_plugin_service *plugin = host->query(RELTAP_SERVICE_PLUGIN);
     struct counter *counter = calloc(1, sizeof *counter);
     if (!counter)
-        return plugin->fail(-ENOMEM, "no memory for the counter");
+        return plugin->set_error(-ENOMEM, "no memory for the counter");
     counter->events = host->query(RELTAP_SERVICE_EVENTS);
     counter->from = plugin->option(host->session, "from", 0)->number;
     reltap_subscribe_options options = {.size = sizeof options,

@@ -89,8 +89,8 @@ static void publish_and_unlock(void)
 
     if (teller) {
         bool declined = status.state == RELTAP_PLUGIN_DECLINED;
-        logger->log(teller->session, declined ? RELTAP_LOG_WARNING : RELTAP_LOG_INFO,
-                    status.detail);
+        logger->message(teller->session, declined ? RELTAP_LOG_WARNING : RELTAP_LOG_INFO,
+                        status.detail);
         teller->borrowers--;
     }
 }
@@ -162,8 +162,6 @@ uint64_t feed_watch(uintptr_t start, uintptr_t end)
     int result = feeds ? events->watch(feeds->subscription, (void *)start, end - start) : -ENOENT;
     if (result == 0)
         serial = feeds->serial;
-    else if (result == RELTAP_WATCH_PARTIAL)
-        events->unwatch(feeds->subscription, (void *)start, end - start);
     unlock(LOCK_FEED);
     return serial;
 }
@@ -237,7 +235,7 @@ int feed_open(const reltap_host *host, const struct feed_user *user, struct feed
     }
     struct feed *feed = calloc(1, sizeof *feed);
     if (!feed)
-        return plugin->fail(-ENOMEM, "out of memory");
+        return plugin->set_error(-ENOMEM, "out of memory");
     feed->user = user;
     feed->session = host->session;
     int result = join(feed);

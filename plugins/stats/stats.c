@@ -83,7 +83,7 @@ static void deliver(struct stats *stats, const char *bytes, size_t length)
     int status = file_name_expand(&stats->name, path) ? -EINVAL : write_file(path, bytes, length);
     if (status < 0) {
         snprintf(message, sizeof message, "stats cannot write %s: %s", path, strerror(-status));
-        stats->log->log(stats->session, RELTAP_LOG_ERROR, message);
+        stats->log->message(stats->session, RELTAP_LOG_ERROR, message);
     }
 }
 
@@ -102,7 +102,7 @@ static void finish(void *state)
     if (out && fclose(out) == 0)
         deliver(stats, bytes, length);
     else
-        stats->log->log(stats->session, RELTAP_LOG_ERROR, "stats has no memory for its report");
+        stats->log->message(stats->session, RELTAP_LOG_ERROR, "stats has no memory for its report");
     free(bytes);
 }
 
@@ -126,7 +126,7 @@ static int check_file(const struct file_name *name, const reltap_plugin_service 
     char path[PATH_MAX], message[PATH_MAX + 128];
     const char *problem = file_name_expand(name, path);
     if (problem)
-        return plugin->fail(-EINVAL, problem);
+        return plugin->set_error(-EINVAL, problem);
     struct stat about;
     int error = stat(path, &about) == 0 && S_ISDIR(about.st_mode) ? EISDIR : 0;
     if (!error && access(path, W_OK) != 0)
@@ -137,7 +137,7 @@ static int check_file(const struct file_name *name, const reltap_plugin_service 
         error = access(path, W_OK | X_OK) == 0 ? 0 : errno;
     }
     snprintf(message, sizeof message, "cannot write to %s: %s", path, strerror(error));
-    return error ? plugin->fail(-error, message) : 0;
+    return error ? plugin->set_error(-error, message) : 0;
 }
 
 static int start(struct stats *stats, const reltap_host *host)

@@ -144,7 +144,7 @@ static void warn_of_losses(const struct trace *trace, uint64_t lost)
     int error = trace->writer.sink.error;
     snprintf(message, sizeof message, "trace dropped %" PRIu64 " records: %s", lost,
              error ? strerror(error) : "they came faster than they could be written");
-    trace->log->log(trace->session, RELTAP_LOG_WARNING, message);
+    trace->log->message(trace->session, RELTAP_LOG_WARNING, message);
 }
 
 static void finish(void *state)
@@ -209,11 +209,11 @@ static int open_output(struct trace *trace)
     char *path = trace->writer.sink.path, message[PATH_MAX + 128];
     const char *problem = trace->name.pattern ? file_name_expand(&trace->name, path) : NULL;
     if (problem)
-        return trace->plugin->fail(-EINVAL, problem);
+        return trace->plugin->set_error(-EINVAL, problem);
     int status = open_sink(trace);
     if (status < 0) {
         snprintf(message, sizeof message, "cannot write to %s: %s", path, strerror(-status));
-        return trace->plugin->fail(status, message);
+        return trace->plugin->set_error(status, message);
     }
     trace->ended = false;
     announce_process(trace);
@@ -234,7 +234,7 @@ static int hook_calls(struct trace *trace)
                                         .accept = is_another_object};
     for (; (call = option(trace, "call", trace->call_count)); trace->call_count++) {
         if (trace->call_count == MAX_CALLS)
-            return trace->plugin->fail(-E2BIG, "call may be given 256 times at most");
+            return trace->plugin->set_error(-E2BIG, "call may be given 256 times at most");
         options.signature = call->text;
         int status = trace->hooks->add_signature_hook(trace->session, &options,
                                                       &trace->calls[trace->call_count]);
@@ -269,7 +269,7 @@ static int open_trace(const reltap_host *host, void **state)
     const reltap_plugin_service *plugin = host->query(RELTAP_SERVICE_PLUGIN);
     uint64_t asked = plugin->option(host->session, "buffer", 0)->number;
     if (asked < MIN_BUFFER || asked > MAX_BUFFER)
-        return plugin->fail(-EINVAL, "buffer must be from 4KiB to 1GiB");
+        return plugin->set_error(-EINVAL, "buffer must be from 4KiB to 1GiB");
     size_t capacity = MIN_BUFFER;
     while (capacity < asked)
         capacity *= 2;

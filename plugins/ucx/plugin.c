@@ -203,9 +203,10 @@ static void close_plugin(void *state)
     feed_close(load->feed);
     const reltap_log_service *log = load->host->query(RELTAP_SERVICE_LOG);
     if (stop_serving_if_last() && !hand_back())
-        log->log(load->host->session, RELTAP_LOG_ERROR,
-                 "a UCX registration cache outlives the ucx plugin, and UCX's own hooks are off: "
-                 "it will hear of no release");
+        log->message(
+            load->host->session, RELTAP_LOG_ERROR,
+            "a UCX registration cache outlives the ucx plugin, and UCX's own hooks are off: "
+            "it will hear of no release");
     free(load);
 }
 

@@ -34,8 +34,8 @@ const char *reltap_error(void)
 
 int reltap_set_error(int error, const char *message)
 {
-    fail_with(0, message ? message : "");
-    return error;
+    int code = error < 0 ? -error : error;
+    return fail_with(code ? code : EINVAL, message ? message : "no reason was given");
 }
 
 /* No struct is this small or this large, so such a size was never set. */

@@ -116,10 +116,7 @@ int reltap_cache_open(reltap_session *session, const reltap_cache_options *given
 
 int reltap_cache_close(reltap_cache *cache)
 {
-    if (!cache)
-        return 0;
-    int result = check_call(cache, __func__);
-    return result < 0 ? result : session_end(&cache->owned);
+    return session_end(cache ? &cache->owned : NULL, __func__);
 }
 
 int reltap_cache_invalidate(reltap_cache *cache, const void *address, uint64_t length)

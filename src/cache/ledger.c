@@ -109,13 +109,9 @@ bool ledger_index(struct visit *visit, struct region *region)
     if (visit->forking || span.end > INDEX_LIMIT || !index_reserve(&cache->index, &cache->arena))
         return false;
     /* The new watch begins before the old ones end, so that no release falls between them. */
-    int result = reltap_watch(cache->subscription, region->visible.address, region->visible.length);
-    if (result >= 0)
-        region->watch = span;
-    if (result != 0) {
-        end_watch(visit, region);
+    if (reltap_watch(cache->subscription, region->visible.address, region->visible.length) < 0)
         return false;
-    }
+    region->watch = span;
     for (struct region *old; (old = index_next(&cache->index, &span));) {
         cache->statistics.merges++;
         ledger_forget(visit, old);

@@ -65,12 +65,12 @@ static void drop_patch(struct object *object, struct patch *patch)
     if (!patch)
         return;
     *patch = object->patches[--object->patch_count];
-    ADD(statistics.slots, -1, RELAXED);
+    ADD(statistics.relocations, -1, RELAXED);
 }
 
 void slots_forget(struct object *object)
 {
-    ADD(statistics.slots, -object->patch_count, RELAXED);
+    ADD(statistics.relocations, -object->patch_count, RELAXED);
     free(object->patches);
     object->patches = NULL;
     object->patch_count = object->patch_capacity = 0;
@@ -190,7 +190,7 @@ static int patch_slot(struct slot *slot, void *original, void *found, uint64_t c
     drop_patch(object, patch_at(object, slot->address));
     object->patches[object->patch_count++] =
         (struct patch){slot->address, found, route, slot->provisional};
-    ADD(statistics.slots, 1, RELAXED);
+    ADD(statistics.relocations, 1, RELAXED);
     return 0;
 }
 

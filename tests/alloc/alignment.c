@@ -51,7 +51,7 @@ static void the_strictest_live_request_for_the_size_wins(void)
     assert_ok(reltap_withdraw_alignment(wide));
     assert_true(alignment_of(2 * FROM) < WIDE);
     /* Other allocators trust a sized delete, which must stay hooked for the blocks that live on. */
-    assert_true(getenv("LD_PRELOAD") || statistics().slots == 0);
+    assert_true(getenv("LD_PRELOAD") || statistics().relocations == 0);
 }
 
 static void a_request_ends_with_its_session(void)
@@ -177,7 +177,7 @@ static void bad_values_are_refused(void)
     assert_fails(reltap_request_alignment(session(), 48, FROM, NULL), EINVAL, "power of two");
     assert_fails(reltap_request_alignment(session(), 0, FROM, NULL), EINVAL, "power of two");
     assert_fails(reltap_request_alignment(NULL, 64, FROM, NULL), EINVAL, "");
-    assert_int_equal(statistics().slots, 0);
+    assert_int_equal(statistics().relocations, 0);
 }
 
 static void a_bad_setting_is_named(void)

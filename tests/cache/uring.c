@@ -15,7 +15,7 @@ static void open_ring(uint32_t slots)
     int result = io_uring_queue_init(2, &ring, 0);
     if (result < 0)
         skip_because("io_uring is denied: %s", strerror(-result));
-    const reltap_uring_options options = {.size = sizeof options, .slots = slots};
+    const reltap_uring_options options = {.size = sizeof options, .entries = slots};
     if (reltap_uring_open(&ring, &options, &uring) < 0)
         skip_because("%s", reltap_error());
     file = memfd_create("sent", 0);
@@ -181,12 +181,12 @@ static void refusals_name_their_cause(void **state)
     assert_int_equal(reltap_uring_open(&ring, NULL, &second), -EBUSY);
     assert_contains(reltap_error(), "already");
     assert_int_equal(reltap_uring_open(NULL, NULL, &second), -EINVAL);
-    reltap_uring_options options[2] = {{.size = 0}, {.slots = 1}};
+    reltap_uring_options options[2] = {{.size = 0}, {.entries = 1}};
     assert_int_equal(reltap_uring_open(&ring, options, &second), -EINVAL);
     assert_contains(reltap_error(), "`size`");
     options->size = sizeof options;
     assert_int_equal(reltap_uring_open(&ring, options, &second), -E2BIG);
-    *options = (reltap_uring_options){.size = sizeof *options, .slots = UINT32_MAX};
+    *options = (reltap_uring_options){.size = sizeof *options, .entries = UINT32_MAX};
     assert_int_equal(reltap_uring_open(&ring, options, &second), -EINVAL);
     assert_contains(reltap_error(), "`slots`");
     assert_int_equal(reltap_uring_close(second), 0);

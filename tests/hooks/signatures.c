@@ -268,7 +268,7 @@ static void a_bad_signature_is_refused_with_its_column(void)
     for (size_t i = 0; i < COUNT(bad); i++)
         assert_fails(add_signature(bad[i].text, NULL), EINVAL, bad[i].place);
     assert_fails(add_signature(NULL, NULL), EINVAL, "signature");
-    assert_int_equal(statistics().slots, 0);
+    assert_int_equal(statistics().relocations, 0);
 }
 
 static void a_huge_signature_is_refused(void)

@@ -42,7 +42,7 @@ static void a_hook_comes_off_from_any_place(void)
     assert_int_equal(identity(0), 3);
     assert_ok(reltap_remove_hook(hooks[2]));
     assert_int_equal(identity(0), 0);
-    assert_int_equal(statistics().slots, 0);
+    assert_int_equal(statistics().relocations, 0);
 }
 
 static atomic_int inside, may_go_on;

@@ -15,7 +15,7 @@ static void null_handles_and_outputs_are_refused(void)
     assert_fails(reltap_open(NULL, NULL), EINVAL, "");
     assert_fails(reltap_subscribe(NULL, &good, NULL), EINVAL, "");
     assert_fails(reltap_subscribe(session(), NULL, NULL), EINVAL, "");
-    assert_fails(reltap_unsubscribe(NULL), EINVAL, "");
+    assert_ok(reltap_unsubscribe(NULL));
     assert_fails(reltap_watch(NULL, &page, 1), EINVAL, "");
     assert_fails(reltap_unwatch(NULL, &page, 1), EINVAL, "");
     assert_fails(reltap_get_coverage(NULL, &coverage), EINVAL, "");
@@ -24,8 +24,8 @@ static void null_handles_and_outputs_are_refused(void)
     assert_fails(reltap_find_object(&page, NULL), EINVAL, "");
     assert_fails(reltap_add_hook(session(), NULL, NULL), EINVAL, "");
     assert_fails(reltap_add_signature_hook(session(), NULL, NULL), EINVAL, "");
-    assert_fails(reltap_remove_hook(NULL), EINVAL, "");
-    assert_fails(reltap_withdraw_alignment(NULL), EINVAL, "");
+    assert_ok(reltap_remove_hook(NULL));
+    assert_ok(reltap_withdraw_alignment(NULL));
     assert_ok(reltap_close(NULL));
 }
 
@@ -40,7 +40,7 @@ static void a_bad_subscription_is_refused_and_changes_nothing(void)
     bad[4].size = 0;
     for (size_t i = 0; i < COUNT(bad); i++)
         assert_fails(reltap_subscribe(session(), &bad[i], NULL), EINVAL, words[i]);
-    assert_int_equal(statistics().subscriptions + statistics().slots, 0);
+    assert_int_equal(statistics().subscriptions + statistics().relocations, 0);
 }
 
 static void a_bad_watch_is_refused(void)
@@ -106,7 +106,7 @@ static void an_output_is_filled_as_far_as_both_sides_know_it(void)
 static void *fail_differently(void *unused)
 {
     assert_string_equal(reltap_error(), "");
-    assert_fails(reltap_unsubscribe(NULL), EINVAL, "");
+    assert_fails(reltap_sync(NULL), EINVAL, "");
     return NULL;
 }
 

@@ -45,7 +45,7 @@ static void it_lists_subscriptions_and_who_is_inside_them(void)
     munmap(address, page);
     assert_int_equal(depth_seen, 1);
     assert_int_equal(coverage_of(subscription).ways, block->coverage->ways);
-    assert_int_equal(block->statistics->slots, statistics().slots);
+    assert_int_equal(block->statistics->relocations, statistics().relocations);
     assert_ok(reltap_close(named));
     assert_null(subscription_with(look_at_own_thread));
 }

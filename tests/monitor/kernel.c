@@ -85,16 +85,18 @@ static void untouched_watched_pages_work_for_the_program_and_the_kernel(void)
     assert_non_null(getcwd(pages + 2 * page, page));
 }
 
-static void a_range_that_the_kernel_cannot_take_is_partial(void)
+static void a_range_that_the_kernel_cannot_take_is_refused_unless_partial_will_do(void)
 {
     start();
-    char *code = page_above(find(RTLD_DEFAULT, "qsort"));
-    int result = reltap_watch(listener->subscription, code, page);
-    assert_in_range(result, 0, RELTAP_WATCH_PARTIAL);
+    struct listener *lenient =
+        listen_to(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_PARTIAL);
     pages = map_pages(1);
     assert_int_equal(munmap(pages, page), 0);
-    assert_int_equal(reltap_watch(listener->subscription, pages, page), RELTAP_WATCH_PARTIAL);
-    assert_ok(reltap_unwatch(listener->subscription, pages, page));
+    assert_fails(reltap_watch(listener->subscription, pages, page), EAGAIN, "userfaultfd");
+    assert_int_equal(statistics().watches, 0);
+    assert_int_equal(reltap_watch(lenient->subscription, pages, page), RELTAP_WATCH_PARTIAL);
+    assert_int_equal(munmap(pages, page), 0);
+    assert_int_equal(releases_of(lenient, pages), 1);
 }
 
 static void many_watches_leave_the_program_room_for_mappings(void)
@@ -103,8 +105,8 @@ static void many_watches_leave_the_program_room_for_mappings(void)
     start();
     pages = map_pages(2 * RANGES);
     for (size_t i = 0; i < RANGES; i++)
-        assert_in_range(reltap_watch(listener->subscription, pages + 2 * i * page, page), 0,
-                        RELTAP_WATCH_PARTIAL);
+        assert_int_equal(reltap_watch(listener->subscription, pages + 2 * i * page, page),
+                         i < 8192 ? 0 : -EAGAIN);
     char *more = map_pages(MAPPINGS);
     for (size_t i = 0; i < MAPPINGS; i += 2)
         assert_int_equal(mprotect(more + i * page, page, PROT_READ), 0);
@@ -296,7 +298,7 @@ int main(void)
         isolated(ending_one_watch_leaves_those_that_overlap_it),
         isolated(a_subscriber_that_never_watches_is_not_told_that_it_is_served),
         isolated(untouched_watched_pages_work_for_the_program_and_the_kernel),
-        isolated(a_range_that_the_kernel_cannot_take_is_partial),
+        isolated(a_range_that_the_kernel_cannot_take_is_refused_unless_partial_will_do),
         isolated(many_watches_leave_the_program_room_for_mappings),
         isolated(both_sides_of_a_fork_go_on_hearing),
         isolated(sync_waits_for_the_release_of_an_address_that_was_reused),

@@ -35,7 +35,7 @@ static void sessions_nest_and_close_in_any_order(void)
         for (int i = 0; i < 3; i++)
             assert_int_equal(counts[order[i]], i > closed);
     }
-    assert_int_equal(statistics().slots + statistics().sites + statistics().subscriptions, 0);
+    assert_int_equal(statistics().relocations + statistics().sites + statistics().subscriptions, 0);
 }
 
 static char calls[16];
@@ -187,7 +187,7 @@ static void no_sources_means_no_patches_and_no_coverage(void)
     const reltap_hook_options options = {
         .size = sizeof options, .symbol = "getpid", .function = release_a_page};
     assert_fails(reltap_add_hook(session(), &options, NULL), EPERM, "");
-    assert_int_equal(statistics().slots + statistics().sites, 0);
+    assert_int_equal(statistics().relocations + statistics().sites, 0);
 }
 
 static reltap_coverage coverage_with(const char *sources)
@@ -231,7 +231,7 @@ static void statistics_count_subscriptions_and_deliveries(void)
     listen_to_watched();
     reltap_statistics before = statistics();
     assert_int_equal(before.subscriptions, 3);
-    assert_true(before.objects > 0 && before.slots > 0);
+    assert_true(before.objects > 0 && before.relocations > 0);
     trap = map_pages(1);
     join(spawn(spring_trap, NULL)); /* whose count must outlive it */
     assert_true(statistics().deliveries >= before.deliveries + 2);

@@ -42,8 +42,8 @@ static void objects_that_reuse_an_address_are_hooked_afresh(void)
         assert_int_equal(constructor_result(object), expected);
         assert_int_equal(result_of(object, "call"), expected);
         if (round == 0)
-            slots = statistics().slots;
-        assert_int_equal(statistics().slots, slots);
+            slots = statistics().relocations;
+        assert_int_equal(statistics().relocations, slots);
         unload(object);
     }
 }

@@ -6,7 +6,7 @@ static void opening_a_session_patches_nothing(void)
     load(ELF_FIXTURE("caller"), RTLD_NOW);
     struct snapshot *slots = take_snapshot(ELF_FIXTURE("caller"), PF_W);
     struct snapshot *code = take_snapshot("/libc.so", PF_X);
-    assert_int_equal(statistics().slots, 0);
+    assert_int_equal(statistics().relocations, 0);
     assert_int_equal(statistics().sites, 0);
     assert_int_equal(bytes_changed(slots) + bytes_changed(code), 0);
 }

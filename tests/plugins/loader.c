@@ -66,7 +66,7 @@ static void assert_nothing_left(void)
     reltap_statistics statistics = {.size = sizeof statistics};
     assert_int_equal(reltap_get_statistics(session, &statistics), 0);
     assert_int_equal(statistics.subscriptions, 0);
-    assert_int_equal(statistics.slots, 0);
+    assert_int_equal(statistics.relocations, 0);
     assert_null(shown_plugins());
     assert_null(dlopen(PROBE, RTLD_NOW | RTLD_NOLOAD));
     assert_int_not_equal(getppid(), 4242);
@@ -217,7 +217,7 @@ static void null_arguments_are_errors(void **state)
 {
     assert_int_equal(reltap_load_plugin(NULL, "stats", NULL), -EINVAL);
     assert_int_equal(reltap_load_plugin(session, NULL, NULL), -EINVAL);
-    assert_int_equal(reltap_unload_plugin(NULL), -EINVAL);
+    assert_int_equal(reltap_unload_plugin(NULL), 0);
     assert_int_equal(reltap_get_plugin_status(load(PROBE), NULL), -EINVAL);
     assert_int_equal(reltap_inspect_plugin(NULL, NULL, NULL), -EINVAL);
     assert_int_equal(reltap_list_plugins(NULL, NULL), -EINVAL);

@@ -38,7 +38,8 @@ static void on_release(const reltap_event *event, void *data)
 void model_start(void)
 {
     parent = getpid();
-    subscription = subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED, on_release, NULL);
+    subscription = subscribe(RELTAP_EVENT_RELEASE,
+                             RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_PARTIAL, on_release, NULL);
     coverage = coverage_of(subscription);
     assert_true(model_covers(RELTAP_WAY_IMPORTED | RELTAP_WAY_ALLOCATOR));
 }

@@ -254,7 +254,8 @@ static void start_workers(void)
     saved_munmap = munmap;
     model_start();
     reltap_subscription *signals =
-        subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED, count_signal_reports, NULL);
+        subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_PARTIAL,
+                  count_signal_reports, NULL);
     sigaction(SIGUSR1,
               &(struct sigaction){.sa_handler = release_in_handler, .sa_flags = SA_RESTART}, NULL);
     for (unsigned i = 0; i < WORKERS; i++) {

@@ -51,7 +51,8 @@ static bool subscribe(void)
 {
     const reltap_subscribe_options options = {.size = sizeof options,
                                               .events = RELTAP_EVENT_RELEASE,
-                                              .flags = RELTAP_SUBSCRIBE_WATCHED,
+                                              .flags = RELTAP_SUBSCRIBE_WATCHED |
+                                                       RELTAP_SUBSCRIBE_PARTIAL,
                                               .callback = on_release};
     return reltap_open(NULL, &session) == 0 &&
            reltap_subscribe(session, &options, &subscription) == 0;

@@ -149,7 +149,7 @@ static json_t *counters_json(const reltap_statistics *counted)
         {"subscriptions", counted->subscriptions},
         {"objects", counted->objects},
         {"late_objects", counted->late_objects},
-        {"slots", counted->slots},
+        {"slots", counted->relocations},
         {"sites", counted->sites},
         {"watches", counted->watches},
         {"watch_bytes", counted->watch_bytes},

@@ -32,9 +32,9 @@ static int read_slots(const reltap_uring_options *options)
     for (size_t i = sizeof *options; i < options->size; i++)
         if (((const char *)options)[i])
             return fail(E2BIG, "reltap_uring_options: it sets fields that this library lacks");
-    if (options->slots > MAX_SLOTS)
-        return fail(EINVAL, "reltap_uring_options: a ring has at most 16384 `slots`");
-    return options->slots ? (int)options->slots : DEFAULT_SLOTS;
+    if (options->entries > MAX_SLOTS)
+        return fail(EINVAL, "reltap_uring_options: a ring has at most 16384 `entries`");
+    return options->entries ? (int)options->entries : DEFAULT_SLOTS;
 }
 
 static const char *why_no_table(int code)

@@ -277,6 +277,5 @@ int reltap_request_alignment(reltap_session *session, uint64_t bytes, uint64_t f
 
 int reltap_withdraw_alignment(reltap_alignment *request)
 {
-    int result = check_call(request, __func__);
-    return result ? result : session_end(&request->owned);
+    return session_end(request ? &request->owned : NULL, __func__);
 }

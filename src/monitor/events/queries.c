@@ -43,7 +43,7 @@ int reltap_get_statistics(reltap_session *session, reltap_statistics *out)
         .subscriptions = LOAD(statistics.subscriptions, RELAXED),
         .objects = LOAD(statistics.objects, RELAXED),
         .late_objects = LOAD(statistics.late_objects, RELAXED),
-        .slots = LOAD(statistics.slots, RELAXED),
+        .relocations = LOAD(statistics.relocations, RELAXED),
         .sites = LOAD(statistics.sites, RELAXED),
         .watches = LOAD(statistics.watches, RELAXED),
         .watch_bytes = LOAD(statistics.watch_bytes, RELAXED),
@@ -57,7 +57,7 @@ int reltap_get_statistics(reltap_session *session, reltap_statistics *out)
 const char *reltap_event_name(uint32_t type)
 {
     static const char *const names[EVENT_TYPES] = {
-        "release", "map", "allocate", "free", "load", "unload", "fork", "coverage_lost",
+        "release", "map", "allocate", "free", "load", "unload", "fork", "coverage-lost",
     };
     return type && type <= ALL_EVENTS && !(type & (type - 1)) ? names[__builtin_ctz(type)]
                                                               : "unknown";

@@ -109,7 +109,7 @@ static int check_options(const reltap_subscribe_options *options)
     if (!options->events || options->events & ~ALL_EVENTS)
         return fail(EINVAL, "reltap_subscribe: events is %#x: give one or more of the bits %#x",
                     options->events, ALL_EVENTS);
-    if (options->flags & ~RELTAP_SUBSCRIBE_WATCHED)
+    if (options->flags & ~(RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_PARTIAL))
         return fail(EINVAL, "reltap_subscribe: flags %#x are not known", options->flags);
     return 0;
 }
@@ -139,6 +139,5 @@ int reltap_subscribe(reltap_session *session, const reltap_subscribe_options *op
 
 int reltap_unsubscribe(reltap_subscription *subscription)
 {
-    int result = check_call(subscription, __func__);
-    return result ? result : session_end(&subscription->owned);
+    return session_end(subscription ? &subscription->owned : NULL, __func__);
 }

@@ -104,25 +104,46 @@ static int check_watch(const reltap_subscription *subscription, const void *addr
     return 0;
 }
 
+static void end_watch(reltap_subscription *subscription, struct range *node)
+{
+    if (node->count < UINT32_MAX && !--node->count)
+        remove_watch(subscription, node);
+}
+
+static int without_kernel(const reltap_subscription *subscription)
+{
+    if (subscription->shown.flags & RELTAP_SUBSCRIBE_PARTIAL)
+        return RELTAP_WATCH_PARTIAL;
+    return fail_with(EAGAIN, "reltap_watch: userfaultfd cannot take that range, or has too many");
+}
+
+static int add_watch(reltap_subscription *subscription, uintptr_t start, uintptr_t end)
+{
+    if (subscription->watches.root == &whole)
+        return kernel_is_running() ? without_kernel(subscription) : 0;
+    struct range *node = ranges_add(&subscription->watches, &pool, start, end);
+    if (!node)
+        return fail_with(ENOMEM, "reltap_watch: no memory for another range");
+    if (!node->count)
+        count(subscription, 1);
+    node->count += node->count < UINT32_MAX; /* one that saturates lasts for good */
+    STORE(*watch_bucket(start), start, RELAXED);
+    int result = kernel_watch(node) ? 0 : without_kernel(subscription);
+    if (result < 0)
+        end_watch(subscription, node);
+    return result;
+}
+
 int reltap_watch(reltap_subscription *subscription, const void *address, uint64_t length)
 {
     int result = check_watch(subscription, address, length, __func__);
     if (result)
         return result;
-    if (LOAD(subscription->watches.root, RELAXED) == &whole)
-        return kernel_is_running() ? RELTAP_WATCH_PARTIAL : 0;
     watch_lock();
-    struct range *node = ranges_add(&subscription->watches, &pool, page_down((uintptr_t)address),
-                                    page_end((uintptr_t)address, length));
-    if (node) {
-        if (!node->count)
-            count(subscription, 1);
-        node->count += node->count < UINT32_MAX; /* one that saturates lasts for good */
-        STORE(*watch_bucket(node->start), node->start, RELAXED);
-        result = kernel_watch(node) ? 0 : RELTAP_WATCH_PARTIAL;
-    }
+    result = add_watch(subscription, page_down((uintptr_t)address),
+                       page_end((uintptr_t)address, length));
     watch_unlock();
-    return node ? result : fail_with(ENOMEM, "reltap_watch: no memory for another range");
+    return result;
 }
 
 int reltap_unwatch(reltap_subscription *subscription, const void *address, uint64_t length)
@@ -133,8 +154,8 @@ int reltap_unwatch(reltap_subscription *subscription, const void *address, uint6
     watch_lock();
     struct range *node = ranges_find(&subscription->watches, page_down((uintptr_t)address),
                                      page_end((uintptr_t)address, length));
-    if (node && node->count < UINT32_MAX && !--node->count)
-        remove_watch(subscription, node);
+    if (node)
+        end_watch(subscription, node);
     watch_unlock();
     return node ? 0 : fail_with(ENOENT, "reltap_unwatch: no watch has exactly those pages");
 }

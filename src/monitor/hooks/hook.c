@@ -82,6 +82,8 @@ static int check_options(const reltap_hook_options *options)
     if (!options->function)
         return fail(EINVAL, "reltap_add_hook: the options give no function for %s",
                     options->symbol);
+    if (options->flags)
+        return fail(EINVAL, "reltap_add_hook: flags %#x are not known", options->flags);
     if (options->words > MAX_WORDS && options->words != RELTAP_HOOK_VARIADIC)
         return fail(EINVAL, "reltap_add_hook: words is %u for %s, and at most %d can be passed on",
                     options->words, options->symbol, MAX_WORDS);
@@ -119,6 +121,5 @@ int reltap_add_hook(reltap_session *session, const reltap_hook_options *given, r
 
 int reltap_remove_hook(reltap_hook *hook)
 {
-    int result = check_call(hook, __func__);
-    return result ? result : session_end(&hook->owned);
+    return session_end(hook ? &hook->owned : NULL, __func__);
 }

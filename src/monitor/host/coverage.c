@@ -174,7 +174,7 @@ static int answer(void *argument)
         explain(&request->coverage, "the subscription is not to releases");
     } else {
         test_and_repair();
-        request->coverage = latest[subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED];
+        request->coverage = latest[!!(subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED)];
     }
     return 0;
 }

@@ -169,8 +169,11 @@ static bool unlink_owned(struct owned *owned)
     return found;
 }
 
-int session_end(struct owned *owned)
+int session_end(struct owned *owned, const char *function)
 {
+    int result = owned ? check_call(owned, function) : 0;
+    if (result || !owned)
+        return result;
     if (!unlink_owned(owned))
         return fail_with(EINVAL, "that handle has been ended already");
     owned->session = NULL;

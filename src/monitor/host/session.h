@@ -28,8 +28,8 @@ int session_open_child(const reltap_session *parent, const char *name, reltap_se
 
 void session_own(reltap_session *session, struct owned *owned, void (*end)(struct owned *));
 
-/* Disowns and ends something before its session does. -EINVAL if it has ended already. */
-int session_end(struct owned *owned);
+/* The whole of a call that ends something before its session does. `owned` may be NULL. */
+int session_end(struct owned *owned, const char *function);
 
 /* The first line of a call that is not callback-safe: fails if `handle` is NULL or the thread is
  * inside a callback. */

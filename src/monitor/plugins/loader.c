@@ -172,6 +172,5 @@ int reltap_load_plugin(reltap_session *session, const char *spec, reltap_plugin 
 
 int reltap_unload_plugin(reltap_plugin *plugin)
 {
-    int status = check_call(plugin, __func__);
-    return status < 0 ? status : session_end(&plugin->owned);
+    return session_end(plugin ? &plugin->owned : NULL, __func__);
 }

@@ -46,12 +46,6 @@ int reltap_get_plugin_status(reltap_plugin *plugin, reltap_plugin_status *status
     return struct_write(status, &now, sizeof now);
 }
 
-static int plugin_fail(int error, const char *message)
-{
-    int code = error < 0 ? -error : error;
-    return fail(code ? code : EINVAL, "%s", message ? message : strerror(code));
-}
-
 static void plugin_log(reltap_session *session, uint32_t level, const char *message)
 {
     if (message)
@@ -62,12 +56,12 @@ static const reltap_plugin_service PLUGIN = {
     .size = sizeof PLUGIN,
     .option = get_option,
     .set_state = set_state,
-    .fail = plugin_fail,
+    .set_error = reltap_set_error,
 };
 
 static const reltap_log_service LOG = {
     .size = sizeof LOG,
-    .log = plugin_log,
+    .message = plugin_log,
     .error = reltap_error,
 };
 

@@ -44,7 +44,7 @@ static int start(const reltap_host *host, struct state *state)
                                           .callback = on_release,
                                           .data = state};
     state->plugin->set_state(host->session, RELTAP_PLUGIN_READY, "nothing heard");
-    log->log(host->session, RELTAP_LOG_WARNING, "the v1 plugin is open");
+    log->message(host->session, RELTAP_LOG_WARNING, "the v1 plugin is open");
     int error = hooks->add_hook(host->session, &hook, NULL);
     if (!error)
         error = alloc->request_alignment(host->session, 512, 2048, NULL);

@@ -84,7 +84,7 @@ static const struct reltap_seed reltap_seed = {
     {sizeof reltap_seed.thread, .inside = SEED_AT(name)},
     {sizeof reltap_seed.plugin, .state = 1, .name = SEED_AT(name), .detail = "waiting"},
     {sizeof reltap_seed.coverage, .sources = 3, .reason = "none"},
-    {sizeof reltap_seed.statistics, .slots = 1},
+    {sizeof reltap_seed.statistics, .relocations = 1},
     "munmap",
 };
 

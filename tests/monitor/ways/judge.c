@@ -99,8 +99,9 @@ static void run_monitored(void *argument)
 {
     const struct way *way = argument;
     monitored = true;
-    subscription =
-        subscribe(RELTAP_EVENT_RELEASE, watching ? RELTAP_SUBSCRIBE_WATCHED : 0, on_release, NULL);
+    subscription = subscribe(RELTAP_EVENT_RELEASE,
+                             watching ? RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_PARTIAL : 0,
+                             on_release, NULL);
     reltap_coverage coverage = coverage_of(subscription);
     act(way);
     if (way->needs == QUIET)
