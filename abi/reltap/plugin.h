@@ -94,7 +94,7 @@ typedef struct reltap_alloc_service {
 typedef struct reltap_plugin_descriptor {
     uint32_t size;
     uint16_t abi_major; /* RELTAP_ABI_MAJOR */
-    uint16_t abi_minor; /* the oldest minor that it can run on */
+    uint16_t abi_minor; /* RELTAP_ABI_MINOR, or the oldest that it can run on */
     const char *name;
     const char *version;
     const char *summary;
