@@ -6,10 +6,16 @@
  *          Fields are only ever added at the end, and zero always means the default. An input that
  *          is longer than the library knows, and not zero there, fails with -E2BIG. An output is
  *          filled as far as both sides know it, and `size` is set to that length.
- * Handles  Belong to the session that made them and end with it, if not before.
+ *          Of one that the library allocates, check `size` before reading a field that is newer
+ *          than the oldest library you run on.
+ * Values   An enum or a set of bits that comes out may gain members: ignore those you do not know.
+ *          Unknown bits that go in fail with -EINVAL.
+ * Handles  Belong to the session that made them, if one did, and end with it, if not before. A call
+ *          that ends a handle accepts NULL.
  * Strings  Are copied when passed in. Ones passed out belong to the library.
- * Threads  Any thread may make any call, unless it says otherwise. Inside a callback only calls
- *          marked "callback-safe" work; the others fail with -EDEADLK.
+ * Threads  Any thread may make any call, unless it says otherwise. In an event, signature or
+ *          `accept` callback, make only calls marked "callback-safe". Others may fail there with
+ *          -EDEADLK.
  */
 #ifndef RELTAP_BASE_H
 #define RELTAP_BASE_H

@@ -6,7 +6,7 @@
 #ifndef RELTAP_CACHE_H
 #define RELTAP_CACHE_H
 
-#include "base.h"
+#include "session.h"
 
 #ifdef __cplusplus
 extern "C" {

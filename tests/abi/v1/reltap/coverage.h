@@ -11,9 +11,9 @@ extern "C" {
 /* Ways of releasing memory. */
 enum reltap_way {
     RELTAP_WAY_IMPORTED = 1 << 0,  /* munmap and its kin, or syscall(), called by name */
-    RELTAP_WAY_LIBC = 1 << 1,      /* by libc or ld.so themselves, or through a saved pointer */
+    RELTAP_WAY_LIBC = 1 << 1,      /* by libc or ld.so themselves, or a saved pointer to munmap */
     RELTAP_WAY_ALLOCATOR = 1 << 2, /* pages of a heap block, after free */
-    RELTAP_WAY_INLINE = 1 << 3,    /* a system call instruction in any other code */
+    RELTAP_WAY_INLINE = 1 << 3,    /* a system call made any other way, as by Go */
     RELTAP_WAY_FILE = 1 << 4       /* this process truncating or punching a mapped file */
 };
 
@@ -40,7 +40,7 @@ typedef struct reltap_statistics {
     uint32_t subscriptions;
     uint64_t objects;      /* loaded now */
     uint64_t late_objects; /* ever patched only after their code may have run */
-    uint64_t slots;        /* relocations that are rewritten now */
+    uint64_t relocations;  /* rewritten now */
     uint64_t sites;        /* system calls that are redirected now */
     uint64_t watches;      /* distinct ranges */
     uint64_t watch_bytes;  /* memory that holds them */

@@ -4,6 +4,8 @@
  * process. A program reads its own through dlsym on the library's handle: naming it would make the
  * linker take a copy, which never changes. It changes while it is read, so bound every walk and
  * expect a read to fail.
+ *
+ * It shows the library's insides, so it is kept as it is only while `version` is: check that.
  */
 #ifndef RELTAP_DEBUG_H
 #define RELTAP_DEBUG_H

@@ -12,9 +12,9 @@ typedef struct reltap_subscription reltap_subscription;
 
 /* One bit each, so that a subscriber can ask for several. */
 enum reltap_event_type {
-    /* These whole pages are about to lose their contents or their mapping. Every release is heard
-     * at least once; an ordinary call with no other hooker about, exactly once. The call may yet
-     * fail.
+    /* These whole pages are about to lose their contents or their mapping. Every release that
+     * the coverage includes is heard at least once; an ordinary call with no other hooker about,
+     * exactly once. The call may yet fail.
      *
      * Runs on the releasing thread (on one of reltap's, if the source is KERNEL), perhaps inside
      * malloc, a signal handler or a thread that is exiting, and perhaps inside itself. It must not
@@ -42,9 +42,11 @@ enum reltap_event_type {
      * Subscriptions and watches carry on in the child. Copy-on-write can move private pages away
      * from a registration on either side, and that raises no RELEASE. */
     RELTAP_EVENT_FORK = 1 << 6,
-    /* A way of releasing memory is no longer seen. Stop trusting what is cached until
-     * reltap_get_coverage, called outside the callback, says otherwise. A RELEASE of everything
-     * follows. Runs as RELEASE does. */
+    /* A way of releasing memory is no longer seen, is now seen late, or is in doubt because another
+     * hooker has arrived. Stop trusting what is cached until reltap_get_coverage, called outside
+     * the callback, says otherwise. If a release can have been missed, a RELEASE of everything is
+     * delivered by the time that returns. It is for those who subscribe to RELEASE, and runs as
+     * that does. */
     RELTAP_EVENT_COVERAGE_LOST = 1 << 7
 };
 
@@ -116,7 +118,10 @@ typedef void (*reltap_event_fn)(const reltap_event *event, void *data);
 enum reltap_subscribe_flag {
     /* Hear only the releases that overlap a watched range (the whole release, not only the
      * overlap). One that races with a watch or unwatch may be heard as well. */
-    RELTAP_SUBSCRIBE_WATCHED = 1 << 0
+    RELTAP_SUBSCRIBE_WATCHED = 1 << 0,
+    /* Keep a watch that the KERNEL source cannot take, for what the other sources will hear of it.
+     * Not for a cache. */
+    RELTAP_SUBSCRIBE_PARTIAL = 1 << 1
 };
 
 typedef struct reltap_subscribe_options {
@@ -130,20 +135,21 @@ typedef struct reltap_subscribe_options {
 
 /* Puts in the hooks that these events need. The callback can run before this returns. A source
  * that is denied is no failure: ask reltap_get_coverage. `subscription` may be NULL. A process can
- * hold 64 subscriptions. Like dlsym, this call and reltap_unsubscribe take the loader's lock. */
+ * hold at least 64 subscriptions, and then it is -ENOSPC. Like dlsym, this call and
+ * reltap_unsubscribe take the loader's lock. */
 RELTAP_API int reltap_subscribe(reltap_session *session, const reltap_subscribe_options *options,
                                 reltap_subscription **subscription);
 
 /* Returns once no thread is in the callback and none will enter it. */
 RELTAP_API int reltap_unsubscribe(reltap_subscription *subscription);
 
-/* What reltap_watch returns when the watch is in place, but the KERNEL source, which the coverage
- * counts on, could not take the range. Do not cache it. */
-#define RELTAP_WATCH_PARTIAL 1
+/* What reltap_watch returns for a watch that only RELTAP_SUBSCRIBE_PARTIAL has kept. */
+enum { RELTAP_WATCH_PARTIAL = 1 };
 
 /* Watches the pages that the range touches, for a RELTAP_SUBSCRIBE_WATCHED subscription. Watches
  * may overlap and are counted. A release does not end one, but watch again when other memory is
- * mapped there. Watch first and pin afterwards.
+ * mapped there. Watch first and pin afterwards. If the KERNEL source runs and cannot take the
+ * range, this fails with -EAGAIN: do not cache it.
  *
  * Neither call uses malloc or the loader's lock, so they may be made under any lock of yours. */
 RELTAP_API int reltap_watch(reltap_subscription *subscription, const void *address,

@@ -22,7 +22,8 @@ typedef struct reltap_hook reltap_hook;
  * not on each call, must answer the same each time, and runs as a LOAD callback does. */
 typedef int (*reltap_caller_fn)(const reltap_object *object, void *data);
 
-/* A typed hook's place in the chain of one caller. It stays readable for ever. */
+/* A typed hook's place in the chain of one caller. It stays readable for ever, but its fields can
+ * change while the hook runs: read each once. */
 typedef struct reltap_link {
     uint32_t size;
     uint32_t reserved;
@@ -40,7 +41,8 @@ typedef struct reltap_link {
  *         return ((ssize_t (*)(int, const void *, size_t))link->next)(fd, p, n);
  *     }
  *
- * It runs wherever the function is called, and is bound by what that place allows. */
+ * It runs wherever the function is called, and is bound by what that place allows. Where hooks
+ * stack, `caller` may be in the hook before. */
 typedef struct reltap_hook_options {
     uint32_t size;
     int32_t priority; /* lower is nearer the caller; equals in the order that they were added */
@@ -49,7 +51,7 @@ typedef struct reltap_hook_options {
     /* How many of the function's parameters are integers or pointers: 3 for write, at most 16. Up
      * to 8 float or double parameters may stand among them and are not counted. */
     uint32_t words;
-    uint32_t reserved;
+    uint32_t flags;      /* none yet */
     void *data;          /* for link->data and for `accept` */
     const char *callers; /* hook only objects whose path or file name matches this glob */
     reltap_caller_fn accept;

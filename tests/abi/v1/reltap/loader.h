@@ -46,7 +46,8 @@ enum reltap_option_type {
     RELTAP_OPTION_LIST = 6    /* text, kept each time it is given */
 };
 
-/* A plugin declares its options in an array that ends with a zeroed entry. When a key is repeated
+/* A plugin declares its options in an array that ends with a zeroed entry, and whose stride is the
+ * `size` of each. When a key is repeated
  * a set or a list gathers the values, and any other type takes the last. */
 typedef struct reltap_option {
     uint32_t size;

@@ -21,14 +21,15 @@ typedef struct reltap_option_value {
     uint64_t number; /* as the option's type says; 0 for text */
 } reltap_option_value;
 
-/* Valid, with its session and option values, from `open` until `close` returns. */
+/* Valid, with its session and option values, from `open` until `close` returns. A typed hook
+ * can run later than that, so it must not use them. */
 typedef struct reltap_host {
     uint32_t size;
     uint16_t abi_major;
     uint16_t abi_minor;
     reltap_session *session; /* the plugin's own: whatever is left in it ends with the plugin */
     /* Returns a service table, valid for the life of the process, or NULL if the host has none
-     * of that name and revision. */
+     * of that name and revision. Callback-safe. */
     const void *(*query)(const char *name);
 } reltap_host;
 
@@ -37,12 +38,12 @@ typedef struct reltap_plugin_service {
     uint32_t size;
     uint32_t reserved;
     /* An option's value or else its fallback; NULL if it has neither. `index` counts the values of
-     * a RELTAP_OPTION_LIST, and is 0 for any other type. */
+     * a RELTAP_OPTION_LIST, and is 0 for any other type. Callback-safe. */
     const reltap_option_value *(*option)(reltap_session *session, const char *name, uint32_t index);
     /* Sets what reltap_get_plugin_status and patch-audit show. Callback-safe. */
     void (*set_state)(reltap_session *session, uint32_t state, const char *detail);
-    /* Sets this thread's error message and returns `error`, for `open` to return in turn. */
-    int (*fail)(int error, const char *message);
+    /* For `open` to say why it fails. Callback-safe. */
+    int (*set_error)(int error, const char *message);
 } reltap_plugin_service;
 
 #define RELTAP_SERVICE_LOG "reltap.log/1"
@@ -50,8 +51,8 @@ typedef struct reltap_log_service {
     uint32_t size;
     uint32_t reserved;
     /* Not for use where a RELEASE callback's rules hold. */
-    void (*log)(reltap_session *session, uint32_t level, const char *message);
-    const char *(*error)(void);
+    void (*message)(reltap_session *session, uint32_t level, const char *message);
+    const char *(*error)(void); /* callback-safe */
 } reltap_log_service;
 
 #define RELTAP_SERVICE_EVENTS "reltap.events/1"
@@ -93,7 +94,7 @@ typedef struct reltap_alloc_service {
 typedef struct reltap_plugin_descriptor {
     uint32_t size;
     uint16_t abi_major; /* RELTAP_ABI_MAJOR */
-    uint16_t abi_minor; /* RELTAP_ABI_MINOR */
+    uint16_t abi_minor; /* RELTAP_ABI_MINOR, or the oldest that it can run on */
     const char *name;
     const char *version;
     const char *summary;

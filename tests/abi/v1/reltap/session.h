@@ -8,8 +8,8 @@
 extern "C" {
 #endif
 
-/* Runs on the thread that made a reltap call, never inside a release. It may lock and allocate,
- * and must not call reltap. */
+/* Runs on any thread that makes a reltap call, perhaps with the loader's lock held, but never
+ * inside a release. It may lock and allocate, and must not call reltap. */
 typedef void (*reltap_log_fn)(uint32_t level, const char *message, void *data);
 
 typedef struct reltap_session_options {
@@ -31,10 +31,11 @@ RELTAP_API int reltap_open(const reltap_session_options *options, reltap_session
  * session needs a patch any longer, it is undone. NULL is accepted. */
 RELTAP_API int reltap_close(reltap_session *session);
 
-/* Why this thread's last failed call failed. Valid until its next failure. Callback-safe. */
+/* Why this thread's last failed call failed. Ask straight after the failure. Callback-safe. */
 RELTAP_API const char *reltap_error(void);
 
-/* Sets that message and returns `error`, for libraries built on reltap. Callback-safe. */
+/* Sets that message and returns `error` as a negative errno, for libraries built on reltap.
+ * Callback-safe. */
 RELTAP_API int reltap_set_error(int error, const char *message);
 
 /* The library's ABI version, as major << 16 | minor. Callback-safe. */

@@ -1,6 +1,9 @@
 /* Transports: ordered messages between processes, over shared memory or libfabric. These calls are
  * in libreltap-transport.
  *
+ * Peers must run the same release of reltap. An ofi endpoint takes one of the process's
+ * subscriptions.
+ *
  * An endpoint needs no session. It and its peers may be used by any thread, but by one at a time.
  * Only reltap_endpoint_close ever waits, and nothing moves between calls. In the child of a fork,
  * an inherited endpoint can be closed, which leaves the parent's and all transfers as they were;
@@ -9,7 +12,7 @@
 #ifndef RELTAP_TRANSPORT_H
 #define RELTAP_TRANSPORT_H
 
-#include "base.h"
+#include "session.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -64,7 +67,7 @@ enum { RELTAP_PENDING = 1 };
 /* One send or receive. It and its buffer must stay in place, untouched, while it is pending. */
 typedef struct reltap_transfer {
     uint32_t size;
-    /* RELTAP_PENDING, then 0 or a negative errno, whose cause reltap_error() names:
+    /* RELTAP_PENDING, then 0 or a negative errno, of which reltap_error() explains the last:
      *   -EMSGSIZE    the buffer holds only the start of the message; the next one is unharmed
      *   -ECONNRESET  the peer is gone
      *   -EPROTO      the peer sent something corrupt

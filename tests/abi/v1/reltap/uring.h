@@ -21,7 +21,7 @@ typedef struct reltap_uring reltap_uring;
 
 typedef struct reltap_uring_options {
     uint32_t size;
-    uint32_t slots; /* in the ring's buffer table; default 1024, and Linux allows 16384 */
+    uint32_t entries; /* in the ring's buffer table; default 1024, and Linux allows 16384 */
 } reltap_uring_options;
 
 /* Gives the ring an empty buffer table, which needs Linux 5.19. The ring must have none yet, and
