@@ -117,17 +117,67 @@ static const char *path_of(const struct link_map *map)
     return intern(path);
 }
 
+/* The next run of pages that segments fill, from header *index on. The kernel may put the vDSO or
+ * anyone's mapping in a hole between two, as it does in the loader's on aarch64. */
+static bool next_run(const struct segments *segments, size_t *index, struct extent *run)
+{
+    *run = (struct extent){0};
+    for (; *index < segments->count; ++*index) {
+        struct extent part = segment_extent(segments, &segments->headers[*index]);
+        if (segments->headers[*index].p_type != PT_LOAD || part.start == part.end)
+            continue;
+        if (run->end && page_down(part.start) > run->end)
+            break;
+        run->start = run->end ? run->start : page_down(part.start);
+        run->end = page_up(part.end);
+    }
+    return run->end;
+}
+
 static struct extent extent_of(const struct segments *segments)
 {
-    struct extent whole = {UINTPTR_MAX, 0};
-    for (size_t i = 0; i < segments->count; i++) {
-        struct extent part = segment_extent(segments, &segments->headers[i]);
-        if (segments->headers[i].p_type != PT_LOAD)
-            continue;
-        whole.start = part.start < whole.start ? part.start : whole.start;
-        whole.end = part.end > whole.end ? part.end : whole.end;
+    struct extent whole = {0}, run;
+    for (size_t i = 0; next_run(segments, &i, &run);)
+        whole = (struct extent){whole.end ? whole.start : run.start, run.end};
+    return whole;
+}
+
+struct search {
+    const struct object *object;
+    struct range *node;
+};
+
+static void take_node(struct range *node, void *argument)
+{
+    struct search *search = argument;
+    if (node->value == search->object)
+        search->node = node;
+}
+
+/* The object's headers may be gone by now. */
+static void remove_runs(const struct object *object)
+{
+    for (;;) {
+        struct search search = {object, NULL};
+        ranges_visit(&by_address, object->extent.start, object->extent.end, take_node, &search);
+        if (!search.node)
+            return;
+        ranges_remove(&by_address, &pool, search.node);
     }
-    return (struct extent){page_down(whole.start), page_up(whole.end)};
+}
+
+static bool add_runs(struct object *object)
+{
+    struct extent run;
+    for (size_t i = 0; next_run(&object->segments, &i, &run);) {
+        struct range *node = ranges_add(&by_address, &pool, run.start, run.end);
+        if (!node) {
+            remove_runs(object);
+            return false;
+        }
+        STORE(node->value, object, RELEASE);
+    }
+    return true;
 }
 
 static bool have_record(void)
@@ -144,11 +194,13 @@ static int add(struct link_map *map, const struct segments *segments)
 {
     struct extent extent = extent_of(segments);
     const char *path = path_of(map);
-    struct range *node =
-        path && have_record() ? ranges_add(&by_address, &pool, extent.start, extent.end) : NULL;
-    if (!node)
+    if (!path || !have_record())
         return -ENOMEM;
     struct object *object = unused;
+    object->extent = extent;
+    object->segments = *segments;
+    if (!add_runs(object))
+        return -ENOMEM;
     unused = object->next;
 
     Lmid_t space = 0;
@@ -160,11 +212,8 @@ static int add(struct link_map *map, const struct segments *segments)
     STORE(object->shown.bias, segments->bias, RELEASE);
     object->shown.size = sizeof object->shown;
     STORE(object->version, object->version + 1, RELEASE);
-    STORE(node->value, object, RELEASE);
 
     object->map = map;
-    object->extent = extent;
-    object->segments = *segments;
     image_read(&object->image, map);
     object->is_libc = !strcmp(object->image.soname, "libc.so.6");
     object->listed = true;
@@ -181,8 +230,7 @@ static int add(struct link_map *map, const struct segments *segments)
 void objects_remove(struct object *object)
 {
     STORE(object->version, object->version + 1, RELEASE);
-    ranges_remove(&by_address, &pool,
-                  ranges_find(&by_address, object->extent.start, object->extent.end));
+    remove_runs(object);
     *(object->previous ? &object->previous->next : &first) = object->next;
     *(object->next ? &object->next->previous : &last) = object->previous;
     object->next = unused;

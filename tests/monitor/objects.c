@@ -84,6 +84,20 @@ static void the_program_has_a_path_and_the_heap_has_no_object(void)
     assert_int_equal(reltap_find_object(NULL, &object), -ENOENT);
 }
 
+/* On aarch64 the vDSO and our own stubs can land in such a hole of the loader's. */
+static void a_hole_between_segments_is_no_part_of_the_object(void)
+{
+    listen_to(RELTAP_EVENT_LOAD, 0);
+    void *library = load(FIXTURE("holed"), RTLD_NOW);
+    const char *data = find(library, "far_data");
+    reltap_object object = object_at(data);
+    assert_string_equal(file_at(object.address), "holed.so");
+    assert_int_equal(reltap_find_object(data - MIB / 2, &object), -ENOENT);
+    unload(library);
+    assert_int_equal(reltap_find_object(data, &object), -ENOENT);
+    assert_int_equal(reltap_find_object(object.address, &object), -ENOENT);
+}
+
 static atomic_int lookups, stopping;
 
 static void *look_up(void *address)
@@ -111,6 +125,7 @@ int main(void)
         isolated(callbacks_find_the_object_before_its_constructor_and_as_it_goes),
         isolated(loaded_objects_are_replayed_to_the_new_subscriber_alone),
         isolated(the_program_has_a_path_and_the_heap_has_no_object),
+        isolated(a_hole_between_segments_is_no_part_of_the_object),
         isolated(lookups_stay_right_while_objects_come_and_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
