@@ -131,6 +131,9 @@ void judge(const struct way *way)
         return;
     char monitored_note[NOTE_SIZE];
     memcpy(monitored_note, note, NOTE_SIZE);
+    /* When another allocator gives pages back depends on every allocation before, ours too. */
+    if (way->needs == RELTAP_WAY_ALLOCATOR && getenv("LD_PRELOAD"))
+        skip_because("%s: this allocator kept the pages", way->name);
     *note = '\0';
     in_child(run_unmonitored, (void *)way, PATIENCE_SECONDS);
     if (!*note)
