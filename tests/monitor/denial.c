@@ -4,6 +4,8 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -36,5 +38,8 @@ void deny(unsigned denials)
 bool have_userfaultfd(void)
 {
     int file = (int)syscall(SYS_userfaultfd, USER_MODE_ONLY);
-    return file >= 0 && close(file) == 0;
+    struct uffdio_api api = {.api = UFFD_API};
+    bool usable = file >= 0 && ioctl(file, UFFDIO_API, &api) == 0;
+    close(file);
+    return usable && (api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP);
 }

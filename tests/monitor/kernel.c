@@ -13,7 +13,7 @@ static char *pages;
 static void start(void)
 {
     if (!have_userfaultfd())
-        give_up("userfaultfd is not available");
+        give_up("userfaultfd with write protection is not available");
     setenv("RELTAP_SOURCES", "all", 1);
     listener = listen_to_watched();
 }

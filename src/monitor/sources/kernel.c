@@ -217,7 +217,8 @@ static const char *open_queue(void)
         spare = NULL;
         error = register_spare(file);
     }
-    const char *what = error ? "userfaultfd has no write protection" : "cannot start a thread";
+    const char *what = error ? "userfaultfd cannot write-protect (aarch64 needs Linux 6.10)"
+                             : "cannot start a thread";
     STORE(owner, sys2(SYS_getpid, 0, 0), RELAXED);
     if (error || (error = queue_start((int)file, spare))) {
         sys2(SYS_close, file, 0);

@@ -33,7 +33,7 @@ static const struct setting *setting = settings;
 static void coverage_is_what_the_setting_should_give(void)
 {
     if ((setting->sources & KERNEL) && !have_userfaultfd())
-        give_up("userfaultfd is not available");
+        give_up("userfaultfd with write protection is not available");
     struct listener *listener = setting->watching ? listen_to_watched() : listen_to_releases();
     reltap_coverage coverage = coverage_of(listener->subscription);
     assert_int_equal(coverage.sources, setting->sources);
