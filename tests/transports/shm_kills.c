@@ -47,6 +47,15 @@ static void start_dying(void)
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = lifetime_us}, NULL);
 }
 
+/* However slow the machine is, this one dies in mid-conversation. */
+static void echo_before_dying(struct side *side)
+{
+    assert_ok(receive_now(side->peer, victims->received, LONGEST));
+    assert_ok(send_now(side->peer, victims->received, LONGEST));
+    start_dying();
+    echo(side);
+}
+
 static bool start_round_trip(struct victim *victim)
 {
     size_t length = lengths[victim->echoes % (sizeof lengths / sizeof *lengths)];
@@ -97,7 +106,9 @@ static bool launch(struct victim *victim, unsigned slowness)
     lifetime_us = 1 + rand_r(&random_state) % (rand_r(&random_state) % 4 ? 15000 : 150) * slowness;
     victim->echoes = 0;
     victim->seen = victim->unnoticed = 0;
-    victim->pid = spawn(&left, echo, address);
+    bool patient = rand_r(&random_state) % 8 == 0;
+    before_child_connects = patient ? NULL : start_dying;
+    victim->pid = spawn(&left, patient ? echo_before_dying : echo, address);
     int error = reltap_connect(left.endpoint, address, sizeof address, &victim->peer);
     assert_true(error == 0 || error == -ECONNRESET);
     died_connecting += error != 0;
@@ -190,7 +201,6 @@ int main(void)
     own_dev_shm = mount_own_dev_shm();
     if (!own_dev_shm)
         say_skipped("checking that /dev/shm stays empty needs a mount namespace");
-    before_child_connects = start_dying;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(each_of_500_deaths_is_noticed_within_a_second, pair_close),
         cmocka_unit_test_teardown(each_of_500_deaths_is_survived_through_xpmem, pair_close),
