@@ -82,6 +82,15 @@ static void the_suggested_setting_cures_the_conflict(void **state)
     assert_matches(entries, "kind=conflict", 0);
 }
 
+static void ucx_is_not_deaf_while_reltaps_plugin_feeds_it(void **state)
+{
+    need_file(BUILD_DIR "/lib/reltap/ucx.so");
+    /* UCX patches as it loads, Open MPI writes over that, and only then is UCX put to use. */
+    json_t *entries =
+        entries_of(AUDIT " run --plugin ucx --", "global:" ADAPTER("ucx") START_OMPI START_UCX);
+    assert_matches(entries, "kind=conflict;symbol=munmap;hookers=*UCX*;deaf=[]", 1);
+}
+
 static void a_slot_hooker_above_a_code_patch_is_not_deaf(void **state)
 {
     json_t *entries = entries_of("UCX_MEM_MMAP_HOOK_MODE=reloc", START_UCX START_OMPI);
@@ -115,6 +124,7 @@ int main(void)
         cmocka_unit_test(the_overwritten_hooker_is_deaf),
         cmocka_unit_test(the_suggested_setting_cures_the_conflict),
         cmocka_unit_test(libfabrics_memhooks_are_named_and_can_be_deaf),
+        cmocka_unit_test(ucx_is_not_deaf_while_reltaps_plugin_feeds_it),
         cmocka_unit_test(a_slot_hooker_above_a_code_patch_is_not_deaf),
     };
     return cmocka_run_group_tests(tests, build_subject, stop);
