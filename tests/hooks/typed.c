@@ -279,10 +279,11 @@ static void a_thread_in_a_removed_hook_keeps_its_data_and_its_place(void)
     assert_int_equal((intptr_t)join(thread), 12);
 }
 
+/* More rounds than the library has stubs. */
 static void hooks_can_come_and_go_without_end(void)
 {
     hook_digit(0, 0);
-    for (int i = 1; i < 10000; i++) {
+    for (int i = 1; i < 5000; i++) {
         reltap_hook *hook = hook_digit(i, i);
         assert_int_equal(identity(0), i);
         assert_ok(reltap_remove_hook(hook));

@@ -208,6 +208,8 @@ static reltap_coverage coverage_with(const char *sources)
 
 static void the_environment_overrides_the_sessions_sources(void)
 {
+    need_source(listen_to_releases()->subscription, RELTAP_SOURCE_SITE);
+    close_session();
     assert_int_equal(coverage_with("reloc").sources, RELTAP_SOURCE_RELOC);
     assert_int_equal(coverage_with("Site").sources, RELTAP_SOURCE_RELOC | RELTAP_SOURCE_SITE);
     assert_int_equal(coverage_with("none").sources, 0);

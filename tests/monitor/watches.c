@@ -158,5 +158,6 @@ int main(void)
         isolated(overlapping_watches_agree_with_a_count_for_each_page),
         isolated(a_standing_watch_is_never_missed_while_others_change),
     };
+    setenv("RELTAP_SOURCES", "site", 1); /* the kernel source would refuse unmapped ranges */
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

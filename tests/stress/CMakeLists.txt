@@ -3,4 +3,7 @@ foreach(sources IN ITEMS all reloc)
   reltap_variant(stress ${sources} ENVIRONMENT RELTAP_SOURCES=${sources})
 endforeach()
 
-reltap_sanitize(stress stress_all stress_reloc)
+# ThreadSanitizer cannot see the stubs through which links are handed from thread to thread.
+if(NOT CMAKE_C_FLAGS MATCHES -fsanitize=thread)
+  reltap_sanitize(stress stress_all stress_reloc)
+endif()
