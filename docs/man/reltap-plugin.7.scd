@@ -2,7 +2,7 @@ reltap-plugin(7)
 
 # NAME
 
-reltap-plugin - running and writing reltap plugins
+reltap-plugin, reltap_plugin_entry - running and writing reltap plugins
 
 # DESCRIPTION
 

@@ -188,7 +188,7 @@ static void refusals_name_their_cause(void **state)
     assert_int_equal(reltap_uring_open(&ring, options, &second), -E2BIG);
     *options = (reltap_uring_options){.size = sizeof *options, .entries = UINT32_MAX};
     assert_int_equal(reltap_uring_open(&ring, options, &second), -EINVAL);
-    assert_contains(reltap_error(), "`slots`");
+    assert_contains(reltap_error(), "`entries`");
     assert_int_equal(reltap_uring_close(second), 0);
 
     char *memory = map_pages(2);
