@@ -11,6 +11,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+uint32_t site_numbers[];
+
 static site_fn *handler;
 static bool (*handler_wants)(long number);
 static void (*listener)(long number, const long *arguments);
@@ -37,7 +39,8 @@ static bool is_for_listener(bool in_loader, long number)
 
 static bool is_wanted(bool in_loader, long number)
 {
-    return (listener && is_for_listener(in_loader, number)) || (handler && handler_wants(number));
+    return (listener && is_for_listener(in_loader, number)) ||
+           (handler && (number == SITE_ANY || handler_wants(number)));
 }
 
 long site_call(const struct site *site, const long *a)
@@ -45,7 +48,7 @@ long site_call(const struct site *site, const long *a)
     const struct site *below = LOAD(site->below, ACQUIRE);
     if (below)
         return below->enter(below, a);
-    return sys6(site->shown.number, a[0], a[1], a[2], a[3], a[4], a[5]);
+    return sys6(site_number(site, a), a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
 long site_entered(const struct site *site, const long *arguments)
@@ -176,12 +179,15 @@ static bool discover_site(const struct object *object, const struct candidate *f
     const uint8_t *function = segments_function_at(&object->segments, found->address);
     if (!function || !arch_starts_instruction(function, found->address) ||
         !arch_site_word(found->address)) {
-        /* Behind another hooker's patch it is out of reach, and the bytes before it are torn. */
-        if (!function || !diversion(object, function))
+        /* Behind another hooker's patch it is out of reach, and the bytes before it are torn. And
+         * syscall() has its slots. */
+        if (found->number != SITE_ANY && (!function || !diversion(object, function)))
             complain(object, "a system call cannot be rewritten safely in", 0);
         return false;
     }
     struct site *site = calloc(1, sizeof *site);
+    if (site)
+        site->shown.number = (uint32_t)found->number;
     void *stub = site ? stub_page_add(&discovery->page, object, found->address, site) : NULL;
     if (!stub) {
         complain(object, "no memory for a stub near", 0);
@@ -365,6 +371,8 @@ void sites_forget(const struct object *object)
 
 void sites_set_handler(site_fn *new_handler, bool (*wants)(long number))
 {
+    for (long number = 0; new_handler && !handler && number < SITE_NUMBERS; number++)
+        site_numbers[number / 32] |= (uint32_t)wants(number) << number % 32;
     stale |= handler != new_handler;
     handler_wants = wants;
     STORE(handler, new_handler, RELEASE);

@@ -69,6 +69,11 @@ unsigned sites_count_diversions(void);
 /* Whether every unloading of an object reaches the listener. */
 bool sites_hear_unloading(void);
 
+static inline long site_number(const struct site *site, const long *arguments)
+{
+    return site->shown.number == SITE_ANY ? (int)arguments[6] : (long)site->shown.number;
+}
+
 /* Makes the call that a site stands for. */
 long site_call(const struct site *site, const long *arguments);
 

@@ -287,9 +287,26 @@ static void a_failed_mmap_maps_nothing(void)
     assert_int_equal(listener->count, 0);
 }
 
+static void a_pointer_to_syscall_that_was_saved_earlier_is_heard(void)
+{
+#ifndef __x86_64__
+    give_up("libc's syscall() has a site only on x86-64");
+#endif
+    long (*volatile saved)(long, ...) = find(RTLD_DEFAULT, "syscall");
+    listener = listen_to_releases();
+    need_source(listener->subscription, RELTAP_SOURCE_SITE);
+    char *pages = map_pages(1);
+    assert_int_equal(saved(SYS_getpid), getpid());
+    assert_int_equal(saved(SYS_mmap, pages, page, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0), pages);
+    assert_int_equal(only_event(listener, RELTAP_EVENT_RELEASE, pages).cause, RELTAP_CAUSE_MMAP);
+    assert_int_equal(saved(SYS_munmap, pages + 1, page), -1);
+    assert_int_equal(errno, EINVAL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        isolated(a_pointer_to_syscall_that_was_saved_earlier_is_heard),
         isolated(mmap_and_munmap_are_rounded_to_pages),
         isolated(a_fixed_mmap_releases_and_then_maps),
         isolated(mremap_keeps_its_fifth_argument),

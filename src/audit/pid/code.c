@@ -61,7 +61,9 @@ static const struct site *live_site_at(const struct comparison *code, size_t at)
 static size_t note_site(const struct comparison *code, const struct site *site)
 {
     size_t start = site->address - address_at(code, 0);
-    const char *name = system_call_name(code->object->image.cpu, site->number);
+    const char *name = site->number == UINT32_MAX
+                           ? "syscall"
+                           : system_call_name(code->object->image.cpu, site->number);
     json_t *entry = add_patch(code, start, start + site->length, name);
     entry_judge(entry, "reltap", NULL);
     json_object_set_new(entry, "chain", json_pack("[s]", "reltap"));

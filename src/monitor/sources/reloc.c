@@ -42,7 +42,7 @@ static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
         return false;
     struct call call = call_of(number, arguments + 1, caller);
     if (memory)
-        arguments[0] = forward(&call, NULL, link, arguments);
+        arguments[0] = forward(&call, site_serving(link->next), link, arguments);
     else
         files_before(&call);
     return memory;

@@ -12,7 +12,7 @@ static long on_site(const struct site *site, const long *arguments)
      * borrow the name, but is reported all the same. */
     const struct thread *self = this_thread;
     const void *caller = self ? self->caller : NULL;
-    struct call call = {.number = site->shown.number,
+    struct call call = {.number = site_number(site, arguments),
                         .arguments = arguments,
                         .caller = caller ? caller : site->shown.address,
                         .source = caller ? RELTAP_SOURCE_RELOC : RELTAP_SOURCE_SITE};

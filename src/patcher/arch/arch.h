@@ -48,6 +48,11 @@ void *arch_resolve_ifunc(void *resolver);
 
 struct site;
 
+/* The number of the site in libc's syscall(), if the CPU has one for it. Its stub enters only for
+ * the calls in the bit set site_numbers, and passes the number as a seventh argument. */
+#define SITE_ANY 0xffffffffL
+INTERNAL uint32_t site_numbers[SITE_NUMBERS / 32];
+
 /* A system call whose number is a constant, or whose place holds a jump to a site stub. */
 struct candidate {
     uint8_t *address; /* of the SITE_BYTES to replace */

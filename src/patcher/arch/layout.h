@@ -3,6 +3,7 @@
 #define PATCHER_ARCH_LAYOUT_H
 
 #define STUB_COUNT 4096
+#define SITE_NUMBERS 512
 
 /* Offsets in struct link. */
 #define LINK_NEXT 8

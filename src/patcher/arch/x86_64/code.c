@@ -1,13 +1,17 @@
 /* Reading and writing x86-64 code. */
 #include "length.h"
-#include "patcher/arch/arch.h"
+#include "patcher/sites.h"
 
 #include <cpuid.h>
 #include <string.h>
 
 enum { MOV_EAX = 0xb8, JUMP = 0xe9, BREAKPOINT = 0xcc, SYSCALL_BYTES = 2, CACHE_LINE = 64 };
 
+/* In syscall(), the five bytes before the instruction fetch its last argument. */
+#define LOAD_SIXTH "\x4c\x8b\x4c\x24\x08" /* mov 8(%rsp), %r9 */
+
 void arch_site_entry(void);
+void arch_site_filter(void);
 INTERNAL bool arch_has_xsave;
 bool arch_has_xsave;
 
@@ -58,6 +62,10 @@ bool arch_next_candidate(uint8_t **cursor, const uint8_t *end, struct candidate 
             break;
         uint8_t *site = last - before;
         *cursor = site + 1;
+        if (last[-1] == 0x0f && starts_with(site, LOAD_SIXTH)) {
+            *found = (struct candidate){site, SITE_ANY};
+            return true;
+        }
         if (last[-1] == 0x0f && (*site == MOV_EAX || *site == JUMP)) {
             *found =
                 (struct candidate){site, *site == JUMP ? -1 : (long)(uint32_t)read32(site + 1)};
@@ -106,9 +114,13 @@ void arch_write_site_stub(uint8_t *code, const uint8_t *address, const struct si
     if (!asked)
         arch_has_xsave = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_OSXSAVE);
     asked = true;
+    bool any = site->shown.number == SITE_ANY;
+    if (any)
+        code = mempcpy(code, LOAD_SIXTH, SITE_BYTES);
     code = emit(code, "\x49\xbb", 2, (uintptr_t)site);                                 /* %r11 */
     code = emit(code, "\x48\xb9", 2, (uintptr_t)address + SITE_BYTES + SYSCALL_BYTES); /* %rcx */
-    emit(code, "\xff\x25\0\0\0\0", 6, (uintptr_t)arch_site_entry); /* jmp *0(%rip) */
+    emit(code, "\xff\x25\0\0\0\0", 6,
+         (uintptr_t)(any ? arch_site_filter : arch_site_entry)); /* jmp *0(%rip) */
 }
 
 const void *arch_diverted_to(const uint8_t *function, const struct extent *own)

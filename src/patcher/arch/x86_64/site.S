@@ -1,5 +1,7 @@
 /* Where a site's stub leads. It comes with the site in %r11 and the address to go on at in %rcx,
  * the two registers that `syscall` clobbers. */
+#include "patcher/arch/layout.h"
+
 #include <cet.h>
 
 #define RED_ZONE 128
@@ -9,6 +11,27 @@
 
     .text
     .hidden arch_has_xsave
+    .hidden site_numbers
+
+/* For syscall(). Any other call goes back to libc's own instruction, with no frame of ours. */
+    .globl arch_site_filter
+    .hidden arch_site_filter
+    .type arch_site_filter, @function
+    .balign 16
+arch_site_filter:
+    .cfi_startproc simple
+    .cfi_def_cfa %rsp, 0
+    .cfi_register %rip, %rcx
+    endbr64
+    cmp $SITE_NUMBERS, %eax
+    jae 1f
+    bt %eax, site_numbers(%rip)
+    jc arch_site_entry
+1:  sub $2, %rcx
+    notrack jmp *%rcx
+    .cfi_endproc
+    .size arch_site_filter, . - arch_site_filter
+
     .globl arch_site_entry
     .hidden arch_site_entry
     .type arch_site_entry, @function
@@ -28,6 +51,7 @@ arch_site_entry:
     .cfi_rel_offset %rbp, 0
     mov %rsp, %rbp
     .cfi_def_cfa_register %rbp
+    push %rax
     push %r9
     push %r8
     push %r10
@@ -55,13 +79,14 @@ arch_site_entry:
     xrstor (%rsp)
     mov %r11, %rax
 
-1:  lea -48(%rbp), %rsp
+1:  lea -56(%rbp), %rsp
     pop %rdi
     pop %rsi
     pop %rdx
     pop %r10
     pop %r8
     pop %r9
+    mov %rbp, %rsp
     .cfi_remember_state
     pop %rbp
     .cfi_def_cfa %rsp, RED_ZONE + 8
