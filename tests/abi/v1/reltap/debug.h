@@ -46,7 +46,7 @@ typedef struct reltap_debug_site {
     void *address;
     void *stub;
     uint32_t length;
-    uint32_t number; /* of the system call */
+    uint32_t number; /* of the system call, or all ones for any, in syscall() */
 } reltap_debug_site;
 
 /* Each of the block's `subscription_count` places has one, in use or not. */
