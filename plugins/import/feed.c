@@ -203,7 +203,7 @@ static int join(struct feed *feed)
     int result = events->subscribe(feed->session, &options, &feed->subscription);
     if (result < 0)
         return result;
-    hold_locks_across_fork();
+    carry_locks_across_fork();
 
     lock(LOCK_FEED);
     if (!feeds) {

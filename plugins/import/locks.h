@@ -3,7 +3,13 @@
 #ifndef IMPORT_LOCKS_H
 #define IMPORT_LOCKS_H
 
+#include <stdbool.h>
+
 enum lock {
+    /* The only one that fork takes, and none of the program's threads does otherwise: a fork
+     * handler of its own may be waiting for them. A thread of ours holds it while it calls the
+     * served library, whose locks a child would else inherit held. */
+    LOCK_FORK,
     /* Held around calls into the served library, so its own locks come after these two... */
     LOCK_IMPORT,
     LOCK_DELIVERY,
@@ -16,8 +22,12 @@ enum lock {
 void lock(enum lock which);
 void unlock(enum lock which);
 
-/* Keeps fork from copying a held lock. Call it after subscribing: the host's locks come after
- * ours, and fork prepares its newest handlers first. */
-void hold_locks_across_fork(void);
+/* Whether a thread held it at the fork that made this process, so that what it guards may be half
+ * changed. It says so once. Call it under that lock. */
+bool lock_was_abandoned(enum lock which);
+
+/* Frees the locks in a forked child. Call it after subscribing: the host's locks come after ours,
+ * and fork prepares its newest handlers first. */
+void carry_locks_across_fork(void);
 
 #endif

@@ -9,7 +9,7 @@
 struct followed {
     struct followed *next;
     struct fid *fid;
-    int (*close)(struct fid *);
+    struct fi_ops *original;
     struct fi_ops operations;
 };
 
@@ -42,8 +42,11 @@ static int on_close(struct fid *fid)
     if (!followed)
         return -FI_EINVAL;
 
-    int result = followed->close(fid);
+    /* It may outlive a close that succeeds: psm2 and psm3 give one fabric to all who ask. */
+    fid->ops = followed->original;
+    int result = fi_close(fid);
     if (result != 0) {
+        fid->ops = &followed->operations;
         enlist(followed);
         return result;
     }
@@ -64,13 +67,13 @@ void fabrics_follow(struct fid_fabric *fabric)
     }
 
     /* A later libfabric may have more operations than we know. Without memory, the hold stays. */
-    const struct fi_ops *original = fabric->fid.ops;
+    struct fi_ops *original = fabric->fid.ops;
     struct followed *followed = calloc(1, sizeof *followed + original->size);
     if (!followed)
         return;
     memcpy((char *)followed + offsetof(struct followed, operations), original, original->size);
     followed->fid = &fabric->fid;
-    followed->close = original->close;
+    followed->original = original;
     followed->operations.close = on_close;
     fabric->fid.ops = &followed->operations;
     enlist(followed);

@@ -46,6 +46,7 @@ static void *run_courier(void *unused)
 {
     pthread_setname_np(pthread_self(), "reltap-fabric");
     for (;;) {
+        lock(LOCK_FORK);
         lock(LOCK_DELIVERY);
         void (*on_idle)(void) = idle_callback;
         if (on_idle)
@@ -53,6 +54,7 @@ static void *run_courier(void *unused)
         else
             courier_alive = false;
         unlock(LOCK_DELIVERY);
+        unlock(LOCK_FORK);
         if (!on_idle)
             return NULL;
         feed_check_after_loss();

@@ -14,6 +14,14 @@ struct watch {
 
 static void *tree; /* under LOCK_WATCHES */
 
+/* A child can do without its parent's watches: `valid` refuses every entry that it inherits. */
+static void lock_tree(void)
+{
+    lock(LOCK_WATCHES);
+    if (lock_was_abandoned(LOCK_WATCHES))
+        tree = NULL;
+}
+
 /* Ranges that overlap are equal. */
 static int compare(const void *left, const void *right)
 {
@@ -52,7 +60,7 @@ static bool fill_gaps(uintptr_t start, uintptr_t end)
 bool watches_cover(uintptr_t start, uintptr_t end)
 {
     uintptr_t in_page = (uintptr_t)getpagesize() - 1;
-    lock(LOCK_WATCHES);
+    lock_tree();
     bool covered = fill_gaps(start & ~in_page, (end + in_page) & ~in_page);
     unlock(LOCK_WATCHES);
     return covered;
@@ -60,7 +68,7 @@ bool watches_cover(uintptr_t start, uintptr_t end)
 
 static struct watch *take_overlap(uintptr_t start, uintptr_t end)
 {
-    lock(LOCK_WATCHES);
+    lock_tree();
     struct watch *watch = find_overlap(start, end);
     if (watch)
         tdelete(watch, &tree, compare);

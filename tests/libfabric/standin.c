@@ -118,10 +118,21 @@ static int free_object(struct fid *fid)
     return 0;
 }
 
+static int close_shared(struct fid *fid)
+{
+    return 0;
+}
+
 int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context)
 {
     static struct fi_ops operations = {.size = sizeof operations, .close = free_object};
+    static struct fi_ops shared_operations = {.size = sizeof operations, .close = close_shared};
+    static struct fid_fabric shared = {.fid.ops = &shared_operations};
     standin.initialised = true;
+    if (standin.shares_fabric) {
+        *fabric = &shared;
+        return 0;
+    }
     *fabric = calloc(1, sizeof **fabric);
     (*fabric)->fid.ops = &operations;
     return 0;

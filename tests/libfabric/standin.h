@@ -11,6 +11,7 @@
 struct standin {
     uint32_t version;
     bool initialised;
+    bool shares_fabric; /* one for all who ask, as psm2 and psm3 have */
     struct fid_mem_monitor *_Atomic monitor;
     pthread_mutex_t cache_lock; /* libfabric's mm_lock */
     atomic_int evictions;

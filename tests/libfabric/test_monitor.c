@@ -345,6 +345,49 @@ static void fork_gives_neither_side_a_stale_hit(void)
     assert_soon(hit(buffer));
 }
 
+static void a_shared_fabric_can_be_closed_as_often_as_it_was_opened(void)
+{
+    load_standin();
+    standin->shares_fabric = true;
+    plugin = load_plugin("libfabric");
+    open_fabric();
+    open_fabric();
+    assert_int_equal(fi_close(&fabric->fid), 0);
+    assert_int_equal(fi_close(&fabric->fid), 0);
+    assert_null(standin->monitor);
+}
+
+static atomic_int forking, finished;
+
+static void wait_for_the_other_thread(void)
+{
+    forking = true;
+    await(&finished, 1);
+}
+
+static void *register_during_the_fork(void *buffer)
+{
+    await(&forking, 1);
+    hit(buffer);
+    hit((char *)buffer + 1);
+    finished = true;
+    return NULL;
+}
+
+static void do_nothing(void *unused)
+{
+}
+
+/* As one does that wants a lock under which libfabric is called. */
+static void an_earlier_fork_handler_may_wait_for_a_thread_in_libfabric(void)
+{
+    pthread_atfork(wait_for_the_other_thread, NULL, NULL);
+    open_all();
+    pthread_t thread = spawn(register_during_the_fork, cached_buffer());
+    in_child(do_nothing, NULL, 60);
+    join(thread);
+}
+
 int main(void)
 {
     unsetenv("FI_MR_CACHE_MONITOR");
@@ -368,6 +411,8 @@ int main(void)
         isolated(any_order_of_closing_lets_the_library_unload),
         isolated(the_import_is_closed_before_exit),
         isolated(fork_gives_neither_side_a_stale_hit),
+        isolated(a_shared_fabric_can_be_closed_as_often_as_it_was_opened),
+        isolated(an_earlier_fork_handler_may_wait_for_a_thread_in_libfabric),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
