@@ -181,7 +181,7 @@ static void a_daemon_does_not_keep_a_named_stream_open(void **state)
 
 static void a_full_file_stays_valid(void **state)
 {
-    assert_contains(succeed("ulimit -f 64; " TRACE("file=t.json") WORKLOAD " burst").err,
+    assert_contains(succeed("ulimit -f 64; " TRACE("file=t.json") WORKLOAD " known burst").err,
                     "dropped");
     assert_true(count_matches(parse_json("cat t.json"), "cat=release") > 0);
 }
