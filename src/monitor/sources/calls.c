@@ -5,6 +5,7 @@
 #include "monitor/sources/kernel.h"
 #include "monitor/sources/maps.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <string.h>
@@ -300,10 +301,34 @@ static void announce_map(const struct call *call, uintptr_t address)
     }
 }
 
+/* On older kernels, ending a watch registers its range for a moment, whoever has mapped it since.
+ * That splits the mapping, and mremap takes only a whole one. */
+bool call_again(struct call *call, long result)
+{
+    if (result != -EFAULT || call->number != SYS_mremap || !call->high || ++call->tries > 3)
+        return false;
+    kernel_clear(call->arguments[0], page_end(call->arguments[0], call->arguments[1]));
+    return true;
+}
+
+/* Not over a hole, where another thread's mapping may be already. */
+static void give_back_to_kernel(const struct call *call, long result)
+{
+    long number = call->number;
+    if (!sys_failed(result) && number == SYS_mremap) {
+        kernel_resume(result, page_end(result, call->length));
+        if (call->arguments[3] & REMAP_KEEP_OLD)
+            kernel_resume(call->arguments[0], page_end(call->arguments[0], call->length));
+    } else if (sys_failed(result) ||
+               (number != SYS_munmap && number != SYS_brk && number != SYS_shmdt)) {
+        kernel_resume(call->low, call->high);
+    }
+}
+
 void call_after(struct call *call, long result)
 {
-    if (call->high && (call->number != SYS_munmap || result))
-        kernel_resume(call->low, call->high);
+    if (call->high)
+        give_back_to_kernel(call, result);
     if (!sys_failed(result) && listeners_to(RELTAP_EVENT_MAP))
         announce_map(call, result);
 }

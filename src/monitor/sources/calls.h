@@ -18,6 +18,7 @@ struct call {
     uintptr_t low, high; /* around what the kernel source was taken off */
     uintptr_t old_end;   /* of the mapping or the heap that the call resizes */
     uint64_t length;     /* to be mapped */
+    int tries;
 };
 
 /* Whether a system call changes the address space, or the size of a file. */
@@ -26,7 +27,10 @@ bool call_is_memory(long number);
 /* Announces what the call is about to release. Ignores a call that releases nothing. */
 void call_before(struct call *call);
 
-/* Announces what it mapped. `result` is as the kernel gives it, or -1. */
+/* Whether the call failed only because of us, and is to be made again. */
+bool call_again(struct call *call, long result);
+
+/* Announces what it mapped. In both, `result` is as the kernel gives it. */
 void call_after(struct call *call, long result);
 
 /* For the others that work out a call's extent: announces the whole pages from start to end. */

@@ -2,6 +2,8 @@
 
 #include "base/thread.h"
 
+#include <errno.h>
+
 static long call_next(const reltap_link *link, const long *a)
 {
     long (*next)(long, long, long, long, long, long, long) = (void *)link->next;
@@ -19,8 +21,14 @@ long forward(struct call *call, const struct site *site, const reltap_link *link
         return result;
     }
     call_before(call);
-    long result = call_next(link, passed);
-    /* Of an int only the lower half counts, and no mapping's address ends as -1 does. */
-    call_after(call, (int)result == -1 ? -1 : call->number == SYS_munmap ? 0 : result);
+    long result, outcome;
+    int saved_errno = errno;
+    do {
+        errno = saved_errno;
+        result = call_next(link, passed);
+        /* Of an int only the lower half counts, and no mapping's address ends as -1 does. */
+        outcome = (int)result == -1 ? -(errno ? errno : EINVAL) : result;
+    } while (call_again(call, outcome));
+    call_after(call, outcome);
     return result;
 }

@@ -23,6 +23,7 @@ static long owner;     /* the process whose memory the descriptor acts on */
 static void *spare;
 static unsigned registered;
 static bool forked_from_threads;
+static bool checks_owner; /* the kernel lets a userfaultfd unregister only its own ranges */
 static char problem[128];
 
 bool kernel_is_running(void)
@@ -64,7 +65,7 @@ static long register_range(uintptr_t start, uintptr_t end)
  * another userfaultfd, but not register it. */
 static void unregister_range(uintptr_t start, uintptr_t end)
 {
-    if (start < end && register_range(start, end) != -EBUSY)
+    if (start < end && (LOAD(checks_owner, RELAXED) || register_range(start, end) != -EBUSY))
         control(UFFDIO_UNREGISTER, &(struct uffdio_range){start, end - start});
 }
 
@@ -103,6 +104,11 @@ static void switch_watches(struct span span)
 void kernel_suspend(uintptr_t start, uintptr_t end)
 {
     switch_watches((struct span){start, end, false});
+}
+
+void kernel_clear(uintptr_t start, uintptr_t end)
+{
+    unregister_range(start, end);
 }
 
 void kernel_resume(uintptr_t start, uintptr_t end)
@@ -201,6 +207,17 @@ static int register_spare(long file)
     return (int)-sys3(SYS_ioctl, file, (long)UFFDIO_REGISTER, (long)&request);
 }
 
+/* Leaves the spare page as it was, or unregistered. */
+static bool refuses_to_steal(void)
+{
+    long thief = open_with(0);
+    struct uffdio_range range = {(uintptr_t)spare, page_size()};
+    bool refused = thief >= 0 && sys3(SYS_ioctl, thief, (long)UFFDIO_UNREGISTER, (long)&range);
+    if (thief >= 0)
+        sys2(SYS_close, thief, 0);
+    return refused;
+}
+
 static const char *open_queue(void)
 {
     const uint64_t events =
@@ -217,6 +234,8 @@ static const char *open_queue(void)
         spare = NULL;
         error = register_spare(file);
     }
+    STORE(checks_owner, !error && refuses_to_steal(), RELAXED);
+    error = error ? error : register_spare(file);
     const char *what = error ? "userfaultfd cannot write-protect (aarch64 needs Linux 6.10)"
                              : "cannot start a thread";
     STORE(owner, sys2(SYS_getpid, 0, 0), RELAXED);

@@ -28,6 +28,9 @@ bool kernel_is_running(void);
 void kernel_suspend(uintptr_t start, uintptr_t end);
 void kernel_resume(uintptr_t start, uintptr_t end);
 
+/* Suspends the whole range, watched or not. */
+void kernel_clear(uintptr_t start, uintptr_t end);
+
 /* Returns once every release that the kernel has begun has been delivered. */
 void kernel_sync(void);
 

@@ -19,7 +19,10 @@ static long on_site(const struct site *site, const long *arguments)
     if (caller)
         this_thread->caller = NULL;
     call_before(&call);
-    long result = site_call(site, arguments);
+    long result;
+    do
+        result = site_call(site, arguments);
+    while (call_again(&call, result));
     call_after(&call, result);
     return result;
 }
