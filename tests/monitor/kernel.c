@@ -2,7 +2,6 @@
 #include "denial.h"
 #include "harness/listener.h"
 
-#include <dirent.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -150,26 +149,15 @@ static void sync_waits_for_the_release_of_an_address_that_was_reused(void)
     }
 }
 
-static size_t entries_in(const char *path)
-{
-    size_t count = 0;
-    DIR *folder = opendir(path);
-    assert_non_null(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 static void closing_ends_the_thread_and_the_descriptors(void)
 {
-    size_t files = entries_in("/proc/self/fd"), threads = entries_in("/proc/self/task");
+    size_t files = count_entries("/proc/self/fd"), threads = count_entries("/proc/self/task");
     start();
     pages = watched_pages(listener, 1);
     close_session();
     assert_int_equal(releases_after_inline_unmap(pages), 0);
-    assert_int_equal(entries_in("/proc/self/fd"), files);
-    while (entries_in("/proc/self/task") > threads)
+    assert_int_equal(count_entries("/proc/self/fd"), files);
+    while (count_entries("/proc/self/task") > threads)
         sched_yield();
 }
 

@@ -1,7 +1,6 @@
 /* A runtime that loads libreltap as a component, over and over. This program does not link it. */
 #include "support/support.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
 #include <malloc.h>
 #include <reltap/reltap.h>
@@ -19,17 +18,6 @@ enum { LENGTH = 5 << 16 };
 struct usage {
     size_t heap, mapped_pages, mappings, descriptors, threads;
 };
-
-static size_t count_entries(const char *folder)
-{
-    size_t count = 0;
-    DIR *entries = opendir(folder);
-    assert_non_null(entries);
-    while (readdir(entries))
-        count++;
-    closedir(entries);
-    return count;
-}
 
 static size_t count_lines(const char *path, const char *part)
 {

@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include <dirent.h>
 #include <ftw.h>
 #include <limits.h>
 #include <signal.h>
@@ -64,6 +65,17 @@ struct outcome run_shell(const char *format, ...)
     free(command);
     int status = wait_for(child);
     return (struct outcome){status, take_text(out, &out_text), take_text(err, &err_text)};
+}
+
+size_t count_entries(const char *folder)
+{
+    size_t count = 0;
+    DIR *entries = opendir(folder);
+    assert_non_null(entries);
+    while (readdir(entries))
+        count++;
+    closedir(entries);
+    return count;
 }
 
 bool have_program(const char *name)

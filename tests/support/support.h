@@ -33,6 +33,8 @@ struct outcome {
 };
 __attribute__((format(printf, 1, 2))) struct outcome run_shell(const char *format, ...);
 
+size_t count_entries(const char *folder);
+
 bool have_program(const char *name);
 
 /* A folder for this test program's files, removed when it exits. */

@@ -1,6 +1,5 @@
 #include "holdings.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -8,13 +7,7 @@
 
 unsigned count_descriptors(void)
 {
-    unsigned count = 0;
-    DIR *entries = opendir("/proc/self/fd");
-    assert_non_null(entries);
-    while (readdir(entries))
-        count++;
-    closedir(entries);
-    return count;
+    return (unsigned)count_entries("/proc/self/fd");
 }
 
 unsigned count_mappings(const char *name)
