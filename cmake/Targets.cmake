@@ -25,6 +25,10 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wformat=2;-Wundef;-Wvla;-Wno-unused-parameter>"
   "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes;-Wwrite-strings>"
   "$<$<BOOL:${RELTAP_WERROR}>:-Werror>")
+if(RELTAP_TESTS)
+  # Valgrind before 3.20 cannot read clang's DWARF 5.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-fdebug-default-version=4>)
+endif()
 
 # The public headers alone, which is all that a plugin needs.
 add_library(reltap_headers INTERFACE)
