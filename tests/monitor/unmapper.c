@@ -8,6 +8,15 @@
 
 enum { LENGTH = 64 << 10, THREADS = 2, ROUNDS = 20 };
 
+/* clang links TSan's munmap into the program, so calls of it pass no relocation, and under TSan
+ * site is off. That leaves the kernel source, which serves only watchers. */
+#ifdef __clang__
+enum { ONLY_WATCHERS_HEAR = __has_feature(thread_sanitizer) };
+#else
+enum { ONLY_WATCHERS_HEAR = 0 };
+#endif
+
+static reltap_session *session;
 static reltap_subscription *subscription;
 static void *_Atomic targets[THREADS];
 static atomic_int heard;
@@ -36,6 +45,7 @@ static void *unmap_some(void *target)
         reltap_watch(subscription, pages, LENGTH);
         *(void *_Atomic *)target = pages;
         munmap(pages, LENGTH);
+        reltap_sync(session);
         reltap_unwatch(subscription, pages, LENGTH);
         void *volatile block = malloc(1 << 20);
         free(block);
@@ -54,7 +64,6 @@ int main(void)
                                                            RELTAP_EVENT_ALLOCATE |
                                                            RELTAP_EVENT_FREE,
                                                  .callback = on_anything};
-    reltap_session *session;
     reltap_coverage coverage = {.size = sizeof coverage};
     if (reltap_open(NULL, &session) || reltap_subscribe(session, &options, &subscription) ||
         reltap_subscribe(session, &everything, NULL) ||
@@ -69,5 +78,6 @@ int main(void)
         pthread_join(threads[i], NULL);
     printf("heard %d of %d; %s\n", heard, THREADS * ROUNDS, coverage.reason);
     return reltap_close(session) || heard != THREADS * ROUNDS ||
-           !(events_heard & RELTAP_EVENT_RELEASE) || !(coverage.ways & RELTAP_WAY_IMPORTED);
+           !(ONLY_WATCHERS_HEAR || (events_heard & RELTAP_EVENT_RELEASE)) ||
+           !(coverage.ways & RELTAP_WAY_IMPORTED);
 }
