@@ -34,12 +34,16 @@ static int put_in(void *argument)
 int hook_install(reltap_session *session, reltap_hook *hook, void (*end)(struct owned *))
 {
     struct hook *inner = &hook->hook;
-    if (!session->sources)
-        return fail(EPERM, "cannot hook %s: the sources are set to none (see RELTAP_SOURCES)",
-                    inner->symbol);
+    if (!session->sources) {
+        fail(EPERM, "cannot hook %s: the sources are set to none (see RELTAP_SOURCES)",
+             inner->symbol);
+        return -EPERM;
+    }
     if (!(inner->symbol = intern(inner->symbol)) ||
-        (inner->callers && !(inner->callers = intern(inner->callers))))
-        return fail_with(ENOMEM, "no memory for a hook");
+        (inner->callers && !(inner->callers = intern(inner->callers)))) {
+        fail_with(ENOMEM, "no memory for a hook");
+        return -ENOMEM;
+    }
     inner->owner = session->name;
     inner->flags = reloc_is_rivals_target(inner->symbol) ? HOOK_UNLISTED : 0;
     hook->sources = session->sources;
