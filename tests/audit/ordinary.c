@@ -109,7 +109,9 @@ static void a_preloaded_allocator_is_named_and_is_no_finding(void **state)
         pid_t pid = start("LD_PRELOAD=%s exec ./subject", names[i]);
         assert_clean(pid);
         assert_matches(at(audit(0, AUDIT " pid %d", pid), ENTRIES),
-                       "object=*/libc.so*;symbol=free;state=preload;target.object=*malloc*", 1);
+                       "object=*/libc.so*;symbol=free;relocation=*GLOB_DAT;state=preload;"
+                       "target.object=*malloc*",
+                       1);
     }
 }
 

@@ -82,7 +82,7 @@ static void two_strangers_each_miss_the_others_slots(void **state)
 static void the_text_starts_with_a_summary(void **state)
 {
     pid_t pid = start("exec ./subject open:./vandal.so call:hook_slot call:leave_relro_writable");
-    assert_string_equal(must(AUDIT " pid %d | sed -n '1p; /^  /s/0x[0-9a-f]\\{4\\}/OFFSET/p;"
+    assert_string_equal(must(AUDIT " pid %d | sed -n '1p; /^  /s/0x[0-9a-f]\\{4,\\}/OFFSET/p;"
                                    "/^  [A-Z]/p; /writable/p' | tr -s ' '",
                              pid),
                         "1 process: 2 findings\n"
