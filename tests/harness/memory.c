@@ -203,7 +203,13 @@ bool protections_changed(const struct snapshot *snapshot)
     struct protections now = {.start = snapshot->protections.start,
                               .end = snapshot->protections.end};
     visit_mappings(note_protection, &now);
-    return memcmp(now.modes, snapshot->protections.modes, sizeof now.modes) != 0;
+    for (size_t i = 0; i < MAX_PAGES; i++) {
+        const char *before = snapshot->protections.modes[i];
+        /* A hole between segments is anyone's to fill. */
+        if (*before && memcmp(now.modes[i], before, sizeof now.modes[i]) != 0)
+            return true;
+    }
+    return false;
 }
 
 void restore_code(const struct snapshot *snapshot, int (*protect)(void *, size_t, int))
