@@ -81,7 +81,7 @@ struct object *objects_at(const void *address)
     return found;
 }
 
-struct object *objects_of(const struct link_map *map)
+static struct object *objects_of(const struct link_map *map)
 {
     struct object *object = objects_at(map->l_ld);
     return object && object->map == map ? object : NULL;

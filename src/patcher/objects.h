@@ -33,7 +33,6 @@ struct object {
 struct object *objects_first(void);
 struct object *objects_last(void);
 struct object *objects_at(const void *address);
-struct object *objects_of(const struct link_map *map);
 struct object *objects_libc(void); /* the program's own */
 bool object_is_self(const struct object *object);
 bool object_is_loader(const struct object *object);
