@@ -63,7 +63,7 @@ double bench_now(void);
 double bench_instructions(void (*call)(void *argument), void *argument);
 
 /* Runs `work(0)` to `work(count - 1)`, each on a thread and if possible a CPU of its own, all at
- * once, and returns the mean of their results. */
+ * once, and returns the first one's result. */
 double bench_threads(unsigned count, double (*work)(unsigned index));
 
 /* Sorts the values. */

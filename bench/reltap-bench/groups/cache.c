@@ -18,7 +18,7 @@ enum { MANY = 10000, MESSAGE = 1024, BATCHES = 11, HITS = MANY, THREADS = 2 };
 
 struct contender {
     bool (*open)(void);
-    void (*hit_all)(char *const *buffers, unsigned count);
+    void (*hit_all)(unsigned thread, unsigned count);
 };
 
 struct setting {
@@ -27,8 +27,9 @@ struct setting {
     unsigned threads;
 };
 
+static char *buffers[THREADS][HITS];
 static atomic_uint registrations;
-static reltap_cache *cache;
+static reltap_cache *caches[THREADS];
 
 static int count_ours(reltap_region *region, void *data)
 {
@@ -40,26 +41,43 @@ static void drop_ours(const reltap_region *region, void *data)
 {
 }
 
-static bool open_ours(void)
+static reltap_cache *open_one(void)
 {
     const reltap_cache_options options = {
         .size = sizeof options, .register_region = count_ours, .deregister_region = drop_ours};
     reltap_session *session;
+    reltap_cache *cache = NULL;
     if (reltap_open(NULL, &session) || reltap_cache_open(session, &options, &cache))
         bench_fail("%s", reltap_error());
+    return cache;
+}
+
+static bool open_ours(void)
+{
+    caches[0] = caches[1] = open_one();
     return true;
 }
 
-static void hit_ours(char *const *buffers, unsigned count)
+/* The control: threads that share nothing show what the machine itself adds for a second one. */
+static bool open_one_each(void)
 {
+    for (unsigned thread = 0; thread < THREADS; thread++)
+        caches[thread] = open_one();
+    return true;
+}
+
+static void hit_ours(unsigned thread, unsigned count)
+{
+    reltap_cache *cache = caches[thread];
     for (unsigned i = 0; i < count; i++) {
         const reltap_region *region;
-        BENCH_REQUIRE(reltap_cache_get(cache, buffers[i], MESSAGE, PROT_READ, &region) == 0);
+        BENCH_REQUIRE(reltap_cache_get(cache, buffers[thread][i], MESSAGE, PROT_READ, &region) ==
+                      0);
         reltap_cache_put(cache, region);
     }
 }
 
-static const struct contender ours = {open_ours, hit_ours};
+static const struct contender ours = {open_ours, hit_ours}, unshared = {open_one_each, hit_ours};
 
 #ifdef HAVE_UCX
 static ucs_rcache_t *rcache;
@@ -96,11 +114,12 @@ static bool open_theirs(void)
     return ucs_rcache_create(&parameters, "bench", NULL, &rcache) == UCS_OK;
 }
 
-static void hit_theirs(char *const *buffers, unsigned count)
+static void hit_theirs(unsigned thread, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
         ucs_rcache_region_t *region;
-        BENCH_REQUIRE(ucs_rcache_get(rcache, buffers[i], MESSAGE, PROT_READ, NULL, &region) == 0);
+        BENCH_REQUIRE(
+            ucs_rcache_get(rcache, buffers[thread][i], MESSAGE, PROT_READ, NULL, &region) == 0);
         ucs_rcache_region_put(rcache, region);
     }
 }
@@ -111,7 +130,6 @@ static const struct contender theirs;
 #endif
 
 static const struct setting *setting;
-static char *buffers[THREADS][HITS];
 
 /* The regions lie a page apart, so that none merge, and are visited in a random order. */
 static void lay_out(char **order, unsigned regions)
@@ -134,7 +152,7 @@ static bool prepare(const void *argument)
         return false;
     for (unsigned thread = 0; thread < setting->threads; thread++) {
         lay_out(buffers[thread], setting->regions);
-        setting->contender->hit_all(buffers[thread], HITS);
+        setting->contender->hit_all(thread, HITS);
     }
     return true;
 }
@@ -156,7 +174,7 @@ static double time_hits(unsigned thread)
     for (int batch = 0; batch < BATCHES; batch++) {
         meet_other_threads();
         double start = bench_now();
-        setting->contender->hit_all(buffers[thread], HITS);
+        setting->contender->hit_all(thread, HITS);
         times[batch] = (bench_now() - start) / HITS;
     }
     return bench_median(times, BATCHES);
@@ -171,7 +189,7 @@ static double sample_time(const void *unused)
 
 static void hit_once(void *unused)
 {
-    setting->contender->hit_all(buffers[0], 1);
+    setting->contender->hit_all(0, 1);
 }
 
 static double sample_instructions(const void *unused)
@@ -204,6 +222,8 @@ static void measure_two_threads(const char *name, unsigned regions)
         .unit = "ns",
         .peers = {peer("reltap, 2 threads", sample_time, &(struct setting){&ours, regions, 2}),
                   peer("reltap, 1 thread", sample_time, &(struct setting){&ours, regions, 1}),
+                  peer("reltap, 2 threads, 2 caches", sample_time,
+                       &(struct setting){&unshared, regions, 2}),
                   peer("ucs_rcache, 2 threads", sample_time,
                        &(struct setting){&theirs, regions, 2})},
         .rounds = 21,

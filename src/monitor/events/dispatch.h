@@ -53,7 +53,8 @@ static inline void deliver_to(reltap_subscription *to, struct thread *self, uint
     uint32_t *inside = &self->inside[to->shown.index];
     ADD(*inside, 1, SEQ_CST);
     if (likely(LOAD(to->shown.events, SEQ_CST) & type)) {
-        ADD(self->shown.deliveries, 1, RELAXED);
+        /* Not locked: at worst, a signal handler's delivery goes uncounted. */
+        STORE(self->shown.deliveries, LOAD(self->shown.deliveries, RELAXED) + 1, RELAXED);
         to->shown.callback(event, to->data);
     }
     ADD(*inside, -1, RELEASE);

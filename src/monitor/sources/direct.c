@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* A function of the program's own libc, whose errno is ours. `function` is cleared before a change
  * and stored after it. These are read with no ordering: a thread that sees a mixture is racing
@@ -16,8 +17,8 @@ struct plain {
 };
 static struct plain plain_munmap, plain_madvise;
 
-/* munmap again, set only while it has one subscriber and no kernel source to attend to. */
-static struct plain solo;
+/* The same, set only while there is one subscriber and no kernel source to attend to. */
+static struct plain solo_munmap, solo_madvise;
 static reltap_subscription *soloist = subscriptions;
 static uintptr_t bad_start_bits;
 
@@ -57,11 +58,6 @@ static int in_general(long number, const long *arguments, const struct plain *pl
     return (int)forward(&call, site_serving(link->next), link, arguments);
 }
 
-int direct_madvise(long start, long length, long advice, const reltap_link *link, void *caller)
-{
-    return in_general(SYS_madvise, (long[7]){start, length, advice}, &plain_madvise, link, caller);
-}
-
 __attribute__((noinline)) static int unmap_in_general(long start, long length,
                                                       const reltap_link *link, void *caller)
 {
@@ -74,36 +70,71 @@ __attribute__((noinline, cold)) static int unmap_oddly(long start, long length, 
     return report_and_call(SYS_munmap, (long[7]){start, length}, caller);
 }
 
+RACY static inline bool concerns(const reltap_subscription *to, uintptr_t start, size_t length)
+{
+    return *watch_bucket(start) == start || ranges_may_overlap(&to->watches, start, start + length);
+}
+
+RACY static inline bool is_routine(const struct thread *self, uintptr_t start, size_t length)
+{
+    return likely(self && !(start & bad_start_bits) && (long)length > 0);
+}
+
+/* `model` gives the fields before the address, which are copied in one go. */
+RACY static inline void tell(reltap_subscription *to, struct thread *self, reltap_event *event,
+                             const reltap_event *model, uintptr_t start, size_t length,
+                             void *caller)
+{
+    memcpy(event, model, offsetof(reltap_event, address));
+    event->address = (void *)start;
+    event->length = ((length - 1) | page_mask) + 1;
+    event->caller = caller;
+    int *errno_at = self->errno_at, saved_errno = *errno_at;
+    deliver_to(to, self, RELTAP_EVENT_RELEASE, event);
+    *errno_at = saved_errno;
+}
+
+#define RELEASE_BY(why)                                                             \
+    {                                                                               \
+        .size = sizeof(reltap_event), .type = RELTAP_EVENT_RELEASE, .cause = (why), \
+        .source = RELTAP_SOURCE_RELOC, .flags = RELTAP_FLAG_IN_ALLOCATOR            \
+    }
+
 __attribute__((noinline)) RACY static int unmap_watched(uintptr_t start, size_t length,
                                                         void *caller, reltap_subscription *to)
 {
-    static const reltap_event model = {.size = sizeof model,
-                                       .type = RELTAP_EVENT_RELEASE,
-                                       .cause = RELTAP_CAUSE_MUNMAP,
-                                       .source = RELTAP_SOURCE_RELOC,
-                                       .flags = RELTAP_FLAG_IN_ALLOCATOR};
+    static const reltap_event model = RELEASE_BY(RELTAP_CAUSE_MUNMAP);
     struct thread *self = this_thread;
-    if (unlikely(!self || start & bad_start_bits || (long)length <= 0))
+    if (!is_routine(self, start, length))
         return unmap_oddly((long)start, (long)length, caller);
     reltap_event event;
-    memcpy(&event, &model, offsetof(reltap_event, address));
-    event.address = (void *)start;
-    event.length = ((length - 1) | page_mask) + 1;
-    event.caller = caller;
-    int *errno_at = self->errno_at, saved_errno = *errno_at;
-    deliver_to(to, self, RELTAP_EVENT_RELEASE, &event);
-    *errno_at = saved_errno;
+    tell(to, self, &event, &model, start, length, caller);
     return as_libc(sys2(SYS_munmap, (long)event.address, (long)event.length));
 }
 
 RACY int direct_munmap(uintptr_t start, size_t length, const reltap_link *link, void *caller)
 {
-    if (unlikely(!is_next(&solo, link)))
+    if (unlikely(!is_next(&solo_munmap, link)))
         return unmap_in_general((long)start, (long)length, link, caller);
     reltap_subscription *to = soloist;
-    if (*watch_bucket(start) == start || ranges_may_overlap(&to->watches, start, start + length))
+    if (concerns(to, start, length))
         return unmap_watched(start, length, caller, to);
     return as_libc(sys2(SYS_munmap, (long)start, (long)length));
+}
+
+RACY int direct_madvise(long start, long length, long advice, const reltap_link *link, void *caller)
+{
+    static const reltap_event model = RELEASE_BY(RELTAP_CAUSE_MADVISE);
+    struct thread *self = this_thread;
+    if (((int)advice != MADV_DONTNEED && (int)advice != MADV_FREE) ||
+        !is_next(&solo_madvise, link) || !is_routine(self, start, length))
+        return in_general(SYS_madvise, (long[7]){start, length, advice}, &plain_madvise, link,
+                          caller);
+    reltap_subscription *to = soloist;
+    reltap_event event;
+    if (concerns(to, start, length))
+        tell(to, self, &event, &model, start, length, caller);
+    return as_libc(sys3(SYS_madvise, start, length, advice));
 }
 
 static void set_plain(struct plain *plain, const char *name, bool allowed)
@@ -125,7 +156,8 @@ void direct_allow(bool allowed)
     STORE(bad_start_bits, page_mask | 1ULL << 63, RELAXED);
     if (alone)
         STORE(soloist, first_of(set), RELAXED);
-    set_plain(&solo, "munmap", alone);
+    set_plain(&solo_munmap, "munmap", alone);
+    set_plain(&solo_madvise, "madvise", alone);
     set_plain(&plain_munmap, "munmap", allowed);
     set_plain(&plain_madvise, "madvise", allowed);
 }
