@@ -16,7 +16,7 @@ static void every_stub_and_thunk_starts_with_a_landing_pad(void **state)
     Dl_info library;
     assert_true(dladdr(reltap_version(), &library));
     const char *line =
-        run_shell(NM " '%s' | grep -E ' t arch_(thunk_|site_entry|stubs)'", library.dli_fname).out;
+        run_shell(NM " '%s' | grep -E ' t arch_(thunk_|site_[ef]|stubs)'", library.dli_fname).out;
     size_t pads = 0;
     for (; *line; line = strchr(line, '\n') + 1) {
         char *rest;
@@ -25,8 +25,8 @@ static void every_stub_and_thunk_starts_with_a_landing_pad(void **state)
         for (size_t i = 0; i < count; i++, pads++)
             assert_memory_equal(code + i * STUB_BYTES, LANDING_PAD, 4);
     }
-    /* pass, variadic, frame, gate and the site entry, and those that need no frame */
-    assert_int_equal(pads, STUB_COUNT + 5 + REGISTER_WORDS - 1);
+    /* pass, variadic, frame, gate, a site's entry and filter, and those that need no frame */
+    assert_int_equal(pads, STUB_COUNT + 6 + REGISTER_WORDS - 1);
 }
 
 /* The linker marks a library only if all its inputs are, the C library's start files included. */

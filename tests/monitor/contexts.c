@@ -201,6 +201,7 @@ static void monitoring_adds_no_cancellation_point(void)
 }
 
 static void *outer_frame;
+static long (*saved_syscall)(long, ...);
 
 static void look_for_outer_frame(const reltap_event *event, void *data)
 {
@@ -210,10 +211,11 @@ static void look_for_outer_frame(const reltap_event *event, void *data)
         handled += frames[i] == outer_frame;
 }
 
-__attribute__((noinline)) static void release_both_ways(void)
+__attribute__((noinline)) static void release_three_ways(void)
 {
     outer_frame = __builtin_return_address(0);
     munmap(map_pages(1), page);
+    saved_syscall(SYS_munmap, map_pages(1), page);
     free(malloc(LARGE_BLOCK));
     outer_frame = NULL;
 }
@@ -221,8 +223,38 @@ __attribute__((noinline)) static void release_both_ways(void)
 static void a_backtrace_from_a_callback_reaches_the_program(void)
 {
     backtrace(&(void *){NULL}, 1); /* its first use loads the unwinder */
+    saved_syscall = find(RTLD_DEFAULT, "syscall");
     need_source(subscribe(RELTAP_EVENT_RELEASE, 0, look_for_outer_frame, NULL), RELTAP_SOURCE_SITE);
-    release_both_ways();
+    release_three_ways();
+    assert_int_equal(handled, 3);
+}
+
+static void *handler_frame;
+
+static void note_frames(int signal)
+{
+    handler_frame = __builtin_frame_address(0);
+    look_for_outer_frame(NULL, NULL);
+}
+
+__attribute__((noinline)) static void signal_through_syscall(void)
+{
+    outer_frame = __builtin_return_address(0);
+    saved_syscall(SYS_tgkill, getpid(), gettid(), SIGUSR1);
+    outer_frame = NULL;
+}
+
+/* clone and rt_sigreturn depend on it. */
+static void other_calls_through_syscall_keep_their_stack(void)
+{
+    backtrace(&(void *){NULL}, 1);
+    saved_syscall = find(RTLD_DEFAULT, "syscall");
+    signal(SIGUSR1, note_frames);
+    signal_through_syscall();
+    void *unhooked = handler_frame;
+    need_source(listen_to_releases()->subscription, RELTAP_SOURCE_SITE);
+    signal_through_syscall();
+    assert_ptr_equal(handler_frame, unhooked);
     assert_int_equal(handled, 2);
 }
 
@@ -237,6 +269,7 @@ int main(void)
         isolated(short_lived_threads_leave_nothing_behind),
         isolated(monitoring_adds_no_cancellation_point),
         isolated(a_backtrace_from_a_callback_reaches_the_program),
+        isolated(other_calls_through_syscall_keep_their_stack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -289,9 +289,6 @@ static void a_failed_mmap_maps_nothing(void)
 
 static void a_pointer_to_syscall_that_was_saved_earlier_is_heard(void)
 {
-#ifndef __x86_64__
-    give_up("libc's syscall() has a site only on x86-64");
-#endif
     long (*volatile saved)(long, ...) = find(RTLD_DEFAULT, "syscall");
     listener = listen_to_releases();
     need_source(listener->subscription, RELTAP_SOURCE_SITE);

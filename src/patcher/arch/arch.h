@@ -48,8 +48,8 @@ void *arch_resolve_ifunc(void *resolver);
 
 struct site;
 
-/* The number of the site in libc's syscall(), if the CPU has one for it. Its stub enters only for
- * the calls in the bit set site_numbers, and passes the number as a seventh argument. */
+/* The number of the site in libc's syscall(). Its stub enters only for the calls in the bit set
+ * site_numbers, and passes the number as a seventh argument. */
 #define SITE_ANY 0xffffffffL
 INTERNAL uint32_t site_numbers[SITE_NUMBERS / 32];
 
@@ -78,7 +78,8 @@ void *arch_decode_jump(const uint8_t bytes[SITE_BYTES], const uint8_t *address);
 
 /* Writes at most SITE_STUB_CODE bytes at `code`, to be jumped to from the site at `address`. They
  * enter assembled code that calls site_entered(site, the six arguments), and go on after the
- * system call with its result, keeping the red zone and every register that the kernel keeps. */
+ * system call with its result, keeping the red zone and each live register that the kernel keeps.
+ */
 enum { SITE_STUB_CODE = 48 };
 void arch_write_site_stub(uint8_t *code, const uint8_t *address, const struct site *site);
 __attribute__((visibility("hidden"))) long site_entered(const struct site *site,

@@ -1,5 +1,5 @@
 /* Reading and writing aarch64 code. */
-#include "patcher/arch/arch.h"
+#include "patcher/sites.h"
 
 #include <errno.h>
 #include <stddef.h>
@@ -12,13 +12,19 @@
 #define BRANCH 0x14000000U
 #define PUSH_X16_X30 0xa9bf7bf0U
 #define POP_X16_X30 0xa8c17bf0U
+#define MOVE(to, from) (0xaa0003e0U | (from) << 16 | (to))
 #define LOAD_LITERAL 0x58000000U
 #define CALL_X16 0xd63f0200U
 
 /* How many instructions a compiler may put between loading the number and `svc`. */
 enum { NUMBER_DISTANCE = 8 };
 
+/* What libc's syscall() does before its `svc`, starting with mov w8, w0. */
+static const uint32_t shifts_arguments[] = {0x2a0003e8, MOVE(0, 1), MOVE(1, 2), MOVE(2, 3),
+                                            MOVE(3, 4), MOVE(4, 5), MOVE(5, 6), MOVE(6, 7)};
+
 void arch_site_entry(void);
+void arch_site_filter(void);
 
 static bool is_branch(uint32_t word)
 {
@@ -81,13 +87,21 @@ static uint32_t *call_after(uint32_t *load, const uint32_t *end)
     return NULL;
 }
 
+static bool starts_syscall(const uint32_t *word, const uint32_t *end)
+{
+    return *word == *shifts_arguments && word + COUNT(shifts_arguments) < end &&
+           !memcmp(word, shifts_arguments, sizeof shifts_arguments);
+}
+
 bool arch_next_candidate(uint8_t **cursor, const uint8_t *end, struct candidate *found)
 {
     const uint32_t *limit = (const uint32_t *)((uintptr_t)end & ~3UL);
     for (uint32_t *word = (uint32_t *)*cursor; word < limit; word++) {
-        uint32_t *call = loads_number(*word) ? call_after(word, limit) : NULL;
+        bool any = starts_syscall(word, limit);
+        uint32_t *call = any || loads_number(*word) ? call_after(word, limit) : NULL;
         if (call) {
-            *found = (struct candidate){(uint8_t *)call, *call == SVC ? immediate(*word) : -1};
+            long number = any ? SITE_ANY : immediate(*word);
+            *found = (struct candidate){(uint8_t *)call, *call == SVC ? number : -1};
             *cursor = (uint8_t *)(call + 1);
             return true;
         }
@@ -138,17 +152,19 @@ _Static_assert(sizeof(struct stub) <= SITE_STUB_CODE && FROM_RETURN(number) == S
 /* It goes back by a direct branch, which needs no register and no landing pad. */
 void arch_write_site_stub(uint8_t *code, const uint8_t *address, const struct site *site)
 {
-    const uint32_t *load = (const uint32_t *)address;
-    while (!loads_number(*load))
-        load--;
     struct stub *stub = (struct stub *)code;
     const uint32_t to_entry = (offsetof(struct stub, entry) - offsetof(struct stub, call[1])) / 4;
     *stub = (struct stub){.call = {PUSH_X16_X30, LOAD_LITERAL | to_entry << 5 | 16, CALL_X16},
                           .back = {POP_X16_X30, branch(&stub->back[1], address + SITE_BYTES)},
-                          .number = immediate(*load),
+                          .number = site->shown.number,
                           .site = site,
                           .resume = address + SITE_BYTES,
                           .entry = arch_site_entry};
+    if (site->shown.number == SITE_ANY) {
+        stub->call[0] = MOVE(17, 30);
+        stub->back[0] = MOVE(30, 17);
+        stub->entry = arch_site_filter;
+    }
 }
 
 /* Where `ldr reg, literal` or a run of movz and movk, and then `br reg`, lead; or NULL. */

@@ -5,6 +5,7 @@
  * still hold its own return address in x30, so ours is described in x16's column. */
 #include "cpu.h"
 #include "macros.inc"
+#include "patcher/arch/layout.h"
 
 #define GENERAL 16              /* after the frame record: x0 to x15, x17, x18 */
 #define STUB (GENERAL + 18 * 8)
@@ -73,3 +74,38 @@ function arch_site_entry
     resume_is_in_stub
     ret
 end arch_site_entry
+
+/* For syscall(), whose stub keeps x30 in x17. Any other call is made with nothing of ours on the
+ * stack, which clone and rt_sigreturn need. syscall() is an ordinary function that has only to
+ * return, so no register needs saving, and this frame stands in for its own. */
+    .hidden site_numbers
+function arch_site_filter
+    .cfi_register x30, x17
+    bti c
+    cmp w8, #SITE_NUMBERS
+    b.hs 1f
+    adrp x16, site_numbers
+    add x16, x16, :lo12:site_numbers
+    lsr w7, w8, #5
+    ldr w16, [x16, x7, lsl #2]
+    lsr w16, w16, w8
+    tbnz w16, #0, 2f
+1:  svc #0
+    ret
+
+2:  stp x29, x17, [sp, #-80]!
+    .cfi_adjust_cfa_offset 80
+    .cfi_rel_offset x29, 0
+    .cfi_rel_offset x30, 8
+    mov x29, sp
+    pairs stp, x, 16, 16, 0, 1, 2, 3, 4, 5, 8, 30
+    ldur x0, [x30, #SITE_STUB_SITE]
+    add x1, sp, #16
+    bl site_entered
+    ldr x30, [sp, #72]
+    ldp x29, x17, [sp], #80
+    .cfi_adjust_cfa_offset -80
+    .cfi_restore x29
+    .cfi_register x30, x17
+    ret
+end arch_site_filter
