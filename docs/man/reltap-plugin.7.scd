@@ -46,7 +46,7 @@ The host's _query_ function returns a table of functions by name, or NULL. They
 are the embedding functions of the same names, less the prefix.
 
 *reltap.plugin/1*
-	option, set_state, set_error
+	option, set_state, set_error, program_has_ended
 
 *reltap.events/1*
 	subscribe, unsubscribe, watch, unwatch, sync, report_release, get_coverage,

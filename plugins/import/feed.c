@@ -155,6 +155,11 @@ bool feed_exists(void)
     return exists;
 }
 
+bool feed_program_has_ended(void)
+{
+    return plugin->program_has_ended();
+}
+
 uint64_t feed_watch(uintptr_t start, uintptr_t end)
 {
     uint64_t serial = 0;

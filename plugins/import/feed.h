@@ -27,6 +27,9 @@ int feed_open(const reltap_host *host, const struct feed_user *user, struct feed
 void feed_close(struct feed *feed);
 bool feed_exists(void);
 
+/* The host's program_has_ended, which can be asked even after the last feed has closed. */
+bool feed_program_has_ended(void);
+
 /* Whether every release is being heard. Takes no lock. */
 bool feed_trusted(void);
 

@@ -10,6 +10,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <time.h>
 
 /* libfabric calls `start` and `stop` under a lock that both `notify` and closing can wait for.
  * So they wait for nothing of ours, and race a withdrawal by exchanging `phase` instead. */
@@ -17,7 +18,8 @@ enum phase { WITHDRAWN, IDLE, STARTED };
 static _Atomic enum phase phase;
 
 /* Under LOCK_DELIVERY; NULL unless imported. The courier, which is our thread, gives up its post
- * only under that lock and on finding NULL, so a `start` that finds it alive can count on it. */
+ * only under that lock and on finding NULL, so a `start` that finds it alive can count on it.
+ * It also leaves once the program's threads have. */
 static void (*idle_callback)(void);
 static atomic_bool courier_alive;
 static sem_t work;
@@ -42,10 +44,24 @@ static void deliver(uintptr_t start, uintptr_t end)
     watches_end(start, end, evict);
 }
 
+/* Returns false once the program has ended. It asks each second, however much work there is. */
+static bool wait_for_work(struct timespec *ask_at)
+{
+    do {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        if (now.tv_sec + 1 != ask_at->tv_sec && feed_program_has_ended())
+            return false;
+        ask_at->tv_sec = now.tv_sec + 1;
+    } while (sem_timedwait(&work, ask_at) != 0);
+    return true;
+}
+
 static void *run_courier(void *unused)
 {
-    pthread_setname_np(pthread_self(), "reltap-fabric");
-    for (;;) {
+    pthread_setname_np(pthread_self(), "reltap/fabric");
+    struct timespec ask_at = {0};
+    do {
         lock(LOCK_FORK);
         lock(LOCK_DELIVERY);
         void (*on_idle)(void) = idle_callback;
@@ -60,8 +76,9 @@ static void *run_courier(void *unused)
         feed_check_after_loss();
         if (phase == IDLE)
             on_idle();
-        sem_wait(&work);
-    }
+    } while (wait_for_work(&ask_at));
+    courier_alive = false;
+    return NULL;
 }
 
 /* The program's signal handlers must not run on a thread that it does not know. */

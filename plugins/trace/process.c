@@ -56,13 +56,6 @@ uint64_t process_mapped_bytes(void)
     return leading_number(buffer) * (uint64_t)getpagesize();
 }
 
-bool process_main_thread_exited(void)
-{
-    enum { STATE = 3 };
-    char buffer[128];
-    return *stat_field(buffer, sizeof buffer, STATE) == 'Z';
-}
-
 /* The kernel reads the new mask before it finds that there is no such operation. */
 static bool is_readable(uintptr_t page)
 {

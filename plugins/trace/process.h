@@ -10,8 +10,6 @@ void process_run(struct text *text);
 /* 0 if it cannot be learned. */
 uint64_t process_mapped_bytes(void);
 
-bool process_main_thread_exited(void);
-
 /* Copies as much as fits of a string that the program passed, or returns false where the function
  * that it called would find no memory. */
 bool process_read_string(const char *string, char *copy, size_t capacity);

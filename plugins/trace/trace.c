@@ -219,7 +219,7 @@ static int open_output(struct trace *trace)
     announce_process(trace);
     uint64_t choice = option(trace, "writer", 0)->number;
     if (choice == WRITER_THREAD || (choice == WRITER_AUTO && sink_is_remote(&trace->writer.sink)))
-        writer_start_thread(&trace->writer);
+        writer_start_thread(&trace->writer, trace->plugin->program_has_ended);
     return 0;
 }
 

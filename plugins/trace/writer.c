@@ -1,7 +1,5 @@
 #include "writer.h"
 
-#include "process.h"
-
 #include <signal.h>
 #include <time.h>
 
@@ -55,20 +53,21 @@ bool writer_add(struct writer *writer, const char *line, size_t length)
 static void *write_in_background(void *argument)
 {
     struct writer *writer = argument;
+    pthread_setname_np(pthread_self(), "reltap/trace");
     for (unsigned ticks = 0; writer->in_background;) {
         if (drain(writer) > MAX_BATCH)
             continue;
         wait_a_tick();
-        /* A program that ends with its last thread must not be kept alive by this one. */
-        if (++ticks % (TICKS_A_SECOND / 10) == 0 && process_main_thread_exited())
+        if (++ticks % (TICKS_A_SECOND / 10) == 0 && writer->program_has_ended())
             writer->in_background = false;
     }
     drain(writer);
     return NULL;
 }
 
-void writer_start_thread(struct writer *writer)
+void writer_start_thread(struct writer *writer, int (*program_has_ended)(void))
 {
+    writer->program_has_ended = program_has_ended;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);

@@ -1,7 +1,9 @@
 #include "process.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <sys/wait.h>
+#include <time.h>
 
 static void call(void *test)
 {
@@ -45,6 +47,21 @@ static void *require(void *result)
         abort();
     }
     return result;
+}
+
+void assert_ends_with_last_thread(void (*body)(void))
+{
+    pid_t child = fork();
+    if (child == 0) {
+        body();
+        pthread_exit(NULL);
+    }
+    int status = -1;
+    for (time_t end = time(NULL) + PATIENCE_SECONDS / 2; !waitpid(child, &status, WNOHANG);
+         linger())
+        if (time(NULL) > end)
+            kill(child, SIGKILL); /* the only signal that would end it */
+    assert_int_equal(status, 0);
 }
 
 void *load(const char *path, int flags)

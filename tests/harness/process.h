@@ -29,6 +29,9 @@ __attribute__((noreturn, format(printf, 1, 2))) void give_up(const char *format,
 /* Runs `body` in a forked child and fails unless it returns. */
 void in_fork(void (*body)(void));
 
+/* Runs `body` in a forked child, whose main thread then exits. Fails unless the child ends. */
+void assert_ends_with_last_thread(void (*body)(void));
+
 /* These fail the test rather than return NULL. */
 void *load(const char *path, int flags);
 void *find(void *handle, const char *name);

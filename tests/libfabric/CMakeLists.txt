@@ -18,8 +18,8 @@ endforeach()
 reltap_test(libfabric_monitor SOURCES test_monitor.c
             LIBRARIES test_loading test_fabric_headers LABELS sanitize)
 set_target_properties(test_libfabric_monitor PROPERTIES ENABLE_EXPORTS ON)
-add_dependencies(test_libfabric_monitor
-                 reltap_plugin_libfabric fixture_fabric_standin fixture_fabric_before_fi_open)
+add_dependencies(test_libfabric_monitor reltap_plugin_libfabric reltap_plugin_trace
+                 fixture_fabric_standin fixture_fabric_before_fi_open)
 
 add_library(test_fabric_api STATIC api.c)
 target_link_libraries(test_fabric_api PUBLIC test_support test_fabric_headers)

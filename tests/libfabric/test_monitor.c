@@ -388,6 +388,30 @@ static void an_earlier_fork_handler_may_wait_for_a_thread_in_libfabric(void)
     join(thread);
 }
 
+static void *cache_after_the_main_thread(void *unused)
+{
+    sleep(3); /* reltap's threads ask more often whether to end */
+    assert_replacing_is_noticed(cached_buffer());
+    standin->close_domain(); /* the open fabric keeps the import and its thread */
+    return NULL;
+}
+
+static void start_every_kind_of_thread(void)
+{
+    setenv("RELTAP_SOURCES", "all", 1);
+    load_plugin("trace:file=/dev/null,writer=thread");
+    open_all();
+    spawn(cache_after_the_main_thread, NULL);
+}
+
+static void our_threads_end_with_the_programs_last_and_no_sooner(void)
+{
+#ifdef __SANITIZE_THREAD__
+    give_up("ThreadSanitizer's own thread keeps the process alive");
+#endif
+    assert_ends_with_last_thread(start_every_kind_of_thread);
+}
+
 int main(void)
 {
     unsetenv("FI_MR_CACHE_MONITOR");
@@ -413,6 +437,7 @@ int main(void)
         isolated(fork_gives_neither_side_a_stale_hit),
         isolated(a_shared_fabric_can_be_closed_as_often_as_it_was_opened),
         isolated(an_earlier_fork_handler_may_wait_for_a_thread_in_libfabric),
+        isolated(our_threads_end_with_the_programs_last_and_no_sooner),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

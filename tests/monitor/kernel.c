@@ -4,7 +4,6 @@
 
 #include <signal.h>
 #include <sys/wait.h>
-#include <time.h>
 
 static struct listener *listener;
 static char *pages;
@@ -266,15 +265,7 @@ static void a_partly_watched_mapping_can_grow_while_other_watches_change(void)
 static void the_process_ends_with_the_programs_last_thread(void)
 {
     start();
-    pid_t child = fork();
-    if (child == 0)
-        pthread_exit(NULL);
-    int status = -1;
-    for (time_t end = time(NULL) + PATIENCE_SECONDS / 2; !waitpid(child, &status, WNOHANG);
-         linger())
-        if (time(NULL) > end)
-            kill(child, SIGKILL); /* the only signal that would end it */
-    assert_int_equal(status, 0);
+    assert_ends_with_last_thread(linger);
 }
 
 int main(void)

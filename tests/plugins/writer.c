@@ -1,7 +1,6 @@
 /* The trace plugin's writer, with other threads' steps forced at the worst moment. */
 #include "trace/writer.h"
 #include "support/support.h"
-#include "trace/process.h"
 
 #include <string.h>
 
@@ -18,11 +17,6 @@ size_t sink_write(struct sink *sink, char *lines, size_t length)
 int held_get(const struct held *held)
 {
     return held->descriptor;
-}
-
-bool process_main_thread_exited(void)
-{
-    return false;
 }
 
 __typeof__(queue_take) real_take __asm__("__real_queue_take"), racing_take

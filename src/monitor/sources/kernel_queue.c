@@ -111,20 +111,13 @@ static bool read_some(int file)
     return more;
 }
 
-/* A process ends with its last thread, and ours must not keep it alive. The main thread is counted
- * even after it has exited, but then has no memory. */
-static bool only_ours_are_left(void)
-{
-    return maps_stat_field(STAT_MAPPED_BYTES) == 0 && maps_stat_field(STAT_THREADS) == 3;
-}
-
 static void *read_events(void *unused)
 {
     struct pollfd wanted = {.fd = queue_file(), .events = POLLIN};
     for (bool more = true; more && LOAD(state, ACQUIRE) != STOPPED;) {
         /* If the descriptor is closed and its number reused, only the time limit ends the wait. */
         long ready = sys6(SYS_ppoll, (long)&wanted, 1, (long)&(struct timespec){1, 0}, 0, 0, 0);
-        if (!queue_file_is_ours() || (!ready && only_ours_are_left())) {
+        if (!queue_file_is_ours() || (!ready && maps_program_has_ended())) {
             close_file();
             enqueue((reltap_event){.type = RELTAP_EVENT_COVERAGE_LOST});
             break;
@@ -184,8 +177,8 @@ int queue_start(int file, void *spare_page)
         STORE(descriptor, -1, RELEASE);
         return error;
     }
-    pthread_setname_np(reader, "reltap-read");
-    pthread_setname_np(courier, "reltap-deliver");
+    pthread_setname_np(reader, "reltap/read");
+    pthread_setname_np(courier, "reltap/deliver");
     STORE(started, true, RELEASE);
     return 0;
 }

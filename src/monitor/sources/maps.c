@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -160,4 +161,49 @@ long maps_stat_field(int number)
     struct stat_field field = {number, -1};
     each_line("/proc/self/stat", find_stat_field, &field);
     return field.value;
+}
+
+#define TASKS "/proc/self/task/"
+
+/* io_uring's workers do not keep a process alive either. */
+static bool count_helper(const char *name, void *count)
+{
+    *(long *)count += !strncmp(name, "reltap/", 7) || !strncmp(name, "iou-", 4);
+    return false;
+}
+
+/* Returns how many threads are helpers, or -1 on finding more than one that is not. */
+static long count_helpers(long folder)
+{
+    _Alignas(struct dirent64) char entries[512] = "";
+    long helpers = 0, threads = 0, got;
+    while ((got = sys3(SYS_getdents64, folder, (long)entries, sizeof entries)) > 0) {
+        const struct dirent64 *entry;
+        for (long at = 0; at < got; at += entry->d_reclen) {
+            entry = (const struct dirent64 *)(entries + at);
+            if (entry->d_name[0] == '.')
+                continue;
+            char path[64] = TASKS; /* a name there is a thread id */
+            char *end = mempcpy(path + strlen(TASKS), entry->d_name, strnlen(entry->d_name, 20));
+            memcpy(end, "/comm", sizeof "/comm");
+            each_line(path, count_helper, &helpers);
+            if (++threads > helpers + 1)
+                return -1;
+        }
+    }
+    return helpers;
+}
+
+/* The main thread is listed and counted even after it has exited, but then has no memory. A listing
+ * can skip threads while others come and go, so the count has the last word. */
+int maps_program_has_ended(void)
+{
+    if (maps_stat_field(STAT_MAPPED_BYTES) != 0)
+        return false;
+    long folder = sys3(SYS_openat, AT_FDCWD, (long)TASKS, O_RDONLY | O_CLOEXEC);
+    if (folder < 0)
+        return false;
+    long helpers = count_helpers(folder);
+    sys2(SYS_close, folder, 0);
+    return helpers + 1 == maps_stat_field(STAT_THREADS);
 }

@@ -1,4 +1,4 @@
-/* Reading the process's mappings from /proc. Safe inside a release. */
+/* Reading the process's mappings and status from /proc. Safe inside a release. */
 #ifndef MONITOR_SOURCES_MAPS_H
 #define MONITOR_SOURCES_MAPS_H
 
@@ -25,5 +25,8 @@ uintptr_t maps_huge_page_size(void);
 /* A field of /proc/self/stat, by its number in proc(5), or -1. */
 enum { STAT_THREADS = 20, STAT_MAPPED_BYTES = 23, STAT_FIRST_BREAK = 47 };
 long maps_stat_field(int number);
+
+/* As program_has_ended in reltap/plugin.h. */
+int maps_program_has_ended(void);
 
 #endif

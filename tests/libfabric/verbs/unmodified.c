@@ -7,7 +7,7 @@
 static void the_plugins_monitor_is_in_use(void **state)
 {
     open_link();
-    assert_soon(run_shell("grep -qx reltap-fabric /proc/%d/task/*/comm", getpid()).status == 0);
+    assert_soon(run_shell("grep -qx reltap/fabric /proc/%d/task/*/comm", getpid()).status == 0);
 }
 
 static void the_cache_works_after_reopening(void **state)

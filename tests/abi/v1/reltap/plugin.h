@@ -44,6 +44,10 @@ typedef struct reltap_plugin_service {
     void (*set_state)(reltap_session *session, uint32_t state, const char *detail);
     /* For `open` to say why it fails. Callback-safe. */
     int (*set_error)(int error, const char *message);
+    /* A program whose threads all call pthread_exit ends with the last, so a plugin's own thread
+     * must not outlast them. Give it a name that starts with "reltap/", ask this about once a
+     * second, and end it when the answer is 1: only such threads are left. Callback-safe. */
+    int (*program_has_ended)(void);
 } reltap_plugin_service;
 
 #define RELTAP_SERVICE_LOG "reltap.log/1"
