@@ -52,7 +52,7 @@ void process_run(struct text *text)
 uint64_t process_mapped_bytes(void)
 {
     char buffer[32];
-    read_start("/proc/self/statm", buffer, sizeof buffer);
+    read_start("/proc/thread-self/statm", buffer, sizeof buffer);
     return leading_number(buffer) * (uint64_t)getpagesize();
 }
 

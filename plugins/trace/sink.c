@@ -85,7 +85,7 @@ static void open_stderr(struct sink *sink)
     held_take_stderr(&sink->held);
     if (!S_ISFIFO(sink->held.file.st_mode) && !isatty(STDERR_FILENO))
         return;
-    int again = open("/proc/self/fd/2", O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    int again = open("/proc/thread-self/fd/2", O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (again < 0)
         return;
     dup3(again, sink->held.descriptor, O_CLOEXEC);

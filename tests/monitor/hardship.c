@@ -129,6 +129,32 @@ static void with_no_memory_to_spare_a_watch_fails_and_a_release_is_heard(void)
     assert_int_equal(releases_of(listener, address), 1);
 }
 
+/* It is never touched, so it needs no pool. */
+static void *move_a_huge_page(void *main_thread)
+{
+    const size_t huge_page = 2 << 20;
+    const int flags = ANONYMOUS | MAP_NORESERVE | MAP_HUGETLB | 21 << MAP_HUGE_SHIFT;
+    join((pthread_t)main_thread);
+    while (run_shell("grep -q . /proc/%d/maps", getpid()).status == 0)
+        linger();
+    char *huge = mmap(NULL, 2 * huge_page, READ_WRITE, flags, -1, 0), *to = huge + huge_page;
+    listener->count = 0;
+    if (huge == MAP_FAILED || mremap(huge, page, page, MREMAP_MAYMOVE | MREMAP_FIXED, to) != to)
+        give_up("this kernel cannot map or move a huge page of 2 MiB");
+    assert_int_equal(releases_of(listener, to - page), 1);
+    _exit(0);
+}
+
+/* /proc/self then shows no memory. */
+static void a_huge_page_is_heard_whole_after_the_main_thread_has_exited(void)
+{
+    if (EMULATED)
+        give_up("the emulator has its own main thread and no huge pages");
+    listener = listen_to_releases();
+    spawn(move_a_huge_page, (void *)pthread_self());
+    pthread_exit(NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +164,7 @@ int main(void)
         isolated(a_library_that_cannot_be_patched_shows_in_the_coverage),
         isolated(with_no_descriptor_to_spare_a_release_is_heard_too_wide),
         isolated(with_no_memory_to_spare_a_watch_fails_and_a_release_is_heard),
+        isolated(a_huge_page_is_heard_whole_after_the_main_thread_has_exited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

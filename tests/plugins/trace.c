@@ -98,6 +98,19 @@ static void perfetto_gets_slices_and_a_curve(void **state)
     assert_int_equal(count_matches(events, DRAWN_UNMAPS "two.so"), 12);
 }
 
+static void the_curve_goes_on_after_the_main_thread_has_exited(void **state)
+{
+    const json_t *events =
+        parse_json(TRACE("file=t.json,events=map") WORKLOAD " outlive-main; cat t.json");
+    size_t maps = 0;
+    for (size_t i = 0; i < json_array_size(events); i++)
+        if (strstr(text_at(json_array_get(events, i), "args.caller"), "caller_one")) {
+            assert_string_equal(text_at(json_array_get(events, i + 1), "ph"), "C");
+            maps++;
+        }
+    assert_int_equal(maps, 1);
+}
+
 static void a_killed_program_leaves_a_whole_file(void **state)
 {
     const json_t *events =
@@ -213,6 +226,7 @@ int main(void)
         TEST(it_can_trace_what_it_uses_itself),
         TEST(a_bad_option_leaves_the_file_alone),
         TEST(perfetto_gets_slices_and_a_curve),
+        TEST(the_curve_goes_on_after_the_main_thread_has_exited),
         TEST(a_killed_program_leaves_a_whole_file),
         TEST(the_processes_of_a_run_share_a_file_and_the_next_run_replaces_it),
         TEST(a_forked_child_gets_its_own_file_from_its_pid),

@@ -128,7 +128,7 @@ uintptr_t maps_page_size(uintptr_t address)
     /* smaps walks every page table, so ask it only about what could be hugetlb. */
     struct field field = {.name = "KernelPageSize:", .address = address};
     if (maps_each(find_file_backed, &field) && !field.elsewhere)
-        each_line("/proc/self/smaps", find_field, &field);
+        each_line("/proc/thread-self/smaps", find_field, &field);
     return field.bytes > page_size() ? field.bytes : page_size();
 }
 
