@@ -102,6 +102,19 @@ static void end_watch(struct visit *visit, struct region *region)
     reltap_unwatch(visit->cache->subscription, (void *)watch.start, watch.end - watch.start);
 }
 
+/* Takes a region out of the index. It is doomed as soon as nobody holds it. */
+static void forget(struct visit *visit, struct region *region)
+{
+    reltap_cache *cache = visit->cache;
+    index_remove(&cache->index, region);
+    lru_remove(&cache->lru, region);
+    region->indexed = false;
+    end_watch(visit, region);
+    region->state |= STATE_NOTIFY;
+    if (!holds_in(atomic_fetch_and(&region->state, ~STATE_LISTED)))
+        retire(visit, region);
+}
+
 bool ledger_index(struct visit *visit, struct region *region)
 {
     reltap_cache *cache = visit->cache;
@@ -114,23 +127,11 @@ bool ledger_index(struct visit *visit, struct region *region)
     region->watch = span;
     for (struct region *old; (old = index_next(&cache->index, &span));) {
         cache->statistics.merges++;
-        ledger_forget(visit, old);
+        forget(visit, old);
     }
     index_add(&cache->index, region);
     region->indexed = true;
     return true;
-}
-
-void ledger_forget(struct visit *visit, struct region *region)
-{
-    reltap_cache *cache = visit->cache;
-    index_remove(&cache->index, region);
-    lru_remove(&cache->lru, region);
-    region->indexed = false;
-    end_watch(visit, region);
-    region->state |= STATE_NOTIFY;
-    if (!holds_in(atomic_fetch_and(&region->state, ~STATE_LISTED)))
-        retire(visit, region);
 }
 
 static void invalidate(struct visit *visit, struct region *region)
@@ -138,7 +139,7 @@ static void invalidate(struct visit *visit, struct region *region)
     if (!region->indexed)
         return;
     visit->cache->statistics.invalidations++;
-    ledger_forget(visit, region);
+    forget(visit, region);
 }
 
 void ledger_invalidate(struct visit *visit, struct span span)
@@ -173,7 +174,7 @@ bool ledger_evict(struct visit *visit)
         if (holds_in(atomic_fetch_or(&region->state, STATE_NOTIFY)))
             continue;
         cache->statistics.evictions++;
-        ledger_forget(visit, region);
+        forget(visit, region);
         return true;
     }
     return false;
@@ -208,7 +209,7 @@ void ledger_review(struct visit *visit, struct region *region)
 void ledger_abandon(struct visit *visit, struct region *region)
 {
     if (region->indexed)
-        ledger_forget(visit, region);
+        forget(visit, region);
     retire(visit, region);
 }
 

@@ -80,8 +80,6 @@ void ledger_review(struct visit *visit, struct region *region);
 /* Gives up a new region that was not registered. */
 void ledger_abandon(struct visit *visit, struct region *region);
 
-/* Takes a region out of the index. It is doomed as soon as nobody holds it. */
-void ledger_forget(struct visit *visit, struct region *region);
 void ledger_invalidate(struct visit *visit, struct span span);
 void ledger_invalidate_all(struct visit *visit);
 
