@@ -13,8 +13,8 @@
 /* Raised before and after the call. The tracer sees it, and it is ignored otherwise. */
 #define MARK SIGWINCH
 
-/* A load-exclusive loop never succeeds while it is stepped. */
-enum { MAX_STEPS = 1000000 };
+/* A load-exclusive loop never succeeds while it is stepped. Open MPI has them on aarch64. */
+enum { MAX_STEPS = 10000 };
 
 static int next_stop(pid_t thread)
 {
@@ -47,6 +47,8 @@ static _Noreturn void trace(pid_t thread, int socket)
         if (!isnan(overhead))
             steps = steps_between_marks(thread) - overhead;
     }
+    /* Just exiting would leave a thread that was being stepped to die of SIGTRAP. */
+    ptrace(PTRACE_DETACH, thread, NULL, NULL);
     _exit(write(socket, &steps, sizeof steps) != sizeof steps);
 }
 
