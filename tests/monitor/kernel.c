@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <sys/wait.h>
+#include <time.h>
 
 static struct listener *listener;
 static char *pages;
@@ -249,7 +250,8 @@ static void a_partly_watched_mapping_can_grow_while_other_watches_change(void)
     start();
     pthread_t thread = spawn(watch_and_unwatch, (void *)page);
     await(&changes, 1);
-    for (int round = 0; round < 10000; round++) {
+    time_t end = time(NULL) + PATIENCE_SECONDS / 2; /* an emulator does not reach every round */
+    for (int round = 0; round < 10000 && time(NULL) < end; round++) {
         pages = map_pages(3);
         assert_ok(reltap_watch(listener->subscription, pages + page, page));
         char *grown = mremap(pages, 3 * page, 8 * page, MREMAP_MAYMOVE);
