@@ -408,6 +408,8 @@ static void our_threads_end_with_the_programs_last_and_no_sooner(void)
 {
 #ifdef __SANITIZE_THREAD__
     give_up("ThreadSanitizer's own thread keeps the process alive");
+#elif defined(__SANITIZE_ADDRESS__)
+    give_up("LeakSanitizer blames cmocka for what the main thread's stack held");
 #endif
     assert_ends_with_last_thread(start_every_kind_of_thread);
 }
