@@ -96,7 +96,7 @@ void keep_shared_findings(json_t *process, const json_t *other)
     if (json_array_size(kept) < count_of(process, "entries"))
         json_array_append_new(
             json_object_get(process, "notes"),
-            json_string("it kept changing; findings seen only once are left out"));
+            json_string("it kept changing; findings that came and went are left out"));
     json_object_set_new(process, "entries", kept);
     json_decref(shared);
 }

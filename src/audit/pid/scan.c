@@ -10,7 +10,7 @@
 #include "audit/output/text.h"
 #include "audit/pid/compare.h"
 
-enum { MOST_LOOKS = 6, FIRST_PAUSE_US = 5000 };
+enum { AGREEING_LOOKS = 3, MOST_LOOKS = 6, FIRST_PAUSE_US = 5000 };
 
 struct look {
     json_t *record;
@@ -119,18 +119,17 @@ static struct look take_look(pid_t pid, const struct scan_options *options)
 }
 
 /* The process runs on, so a look can catch the loader or a hooker halfway. A finding is believed
- * only once two looks in a row have it. */
+ * only once three looks in a row have it. */
 json_t *scan_process(pid_t pid, const struct scan_options *options)
 {
     struct look look = take_look(pid, options);
-    bool confirmed = false;
-    for (int i = 1; i < MOST_LOOKS && !confirmed; i++) {
+    for (int i = 1, agreeing = 1; i < MOST_LOOKS && agreeing < AGREEING_LOOKS; i++) {
         if (!look.unsettled && (look.failure || !count_findings(look.record)))
             break;
         usleep(FIRST_PAUSE_US << (i - 1));
         struct look next = take_look(pid, options);
-        confirmed = !next.unsettled && same_findings(look.record, next.record);
-        if (!confirmed && i == MOST_LOOKS - 1 && look.record && next.record)
+        agreeing = !next.unsettled && same_findings(look.record, next.record) ? agreeing + 1 : 1;
+        if (i > MOST_LOOKS - AGREEING_LOOKS && look.record && next.record)
             keep_shared_findings(next.record, look.record);
         json_decref(look.record);
         free(look.failure);
