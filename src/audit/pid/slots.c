@@ -168,8 +168,10 @@ static const struct mapping *writable_relro(const struct scan *scan, const struc
 static bool is_being_loaded(struct scan *scan, const struct live_slot *slots, size_t count)
 {
     const struct object *object = slots->object;
-    if (object->copy ||
-        (image_segment(&object->image, PT_GNU_RELRO) && !writable_relro(scan, object)))
+    /* While objects come and go, the mappings that were read may be those of an earlier load. */
+    bool finished = !scan->loaded.unsettled && image_segment(&object->image, PT_GNU_RELRO) &&
+                    !writable_relro(scan, object);
+    if (object->copy || finished)
         return false;
     for (const struct live_slot *live = slots; live < slots + count; live++) {
         uint64_t in_file = 0;
