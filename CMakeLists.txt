@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(reltap VERSION 1.0.0 LANGUAGES C ASM
+project(reltap VERSION 1.1.0 LANGUAGES C ASM
         DESCRIPTION "Memory-release monitor and function hooks for Linux processes")
 
 option(RELTAP_TESTS "Build the tests, examples and benchmark" ${PROJECT_IS_TOP_LEVEL})
