@@ -136,3 +136,50 @@ bool parse_size(const char *text, uint64_t *value)
     *value = number << shift;
     return true;
 }
+
+enum { NAME_SIZE = sizeof(((nearest_name *)0)->name) };
+
+static unsigned least(unsigned one, unsigned other)
+{
+    return one < other ? one : other;
+}
+
+/* The edit distance, with a swap of two neighbours as one edit. `length` is below NAME_SIZE. */
+static unsigned count_edits(const char *typed, const char *name, size_t length)
+{
+    unsigned rows[3][NAME_SIZE];
+    for (size_t j = 0; j <= length; j++)
+        rows[0][j] = (unsigned)j;
+    size_t i = 0;
+    for (; typed[i]; i++) {
+        const unsigned *before = rows[(i + 2) % 3], *last = rows[i % 3];
+        unsigned *row = rows[(i + 1) % 3];
+        row[0] = last[0] + 1;
+        for (size_t j = 0; j < length; j++) {
+            unsigned changed = last[j] + (fold(typed[i]) != fold(name[j]));
+            row[j + 1] = least(changed, least(last[j + 1], row[j]) + 1);
+            if (i && j && fold(typed[i]) == fold(name[j - 1]) &&
+                fold(typed[i - 1]) == fold(name[j]))
+                row[j + 1] = least(row[j + 1], before[j - 1] + 1);
+        }
+    }
+    return rows[i % 3][length];
+}
+
+void parse_nearest(nearest_name *best, const char *typed, const char *names)
+{
+    size_t typed_length = strlen(typed);
+    for (size_t length; *names; names += length + (names[length] == '|')) {
+        length = strcspn(names, "|");
+        if (length >= NAME_SIZE || typed_length >= NAME_SIZE)
+            continue;
+        unsigned edits = count_edits(typed, names, length);
+        bool starts =
+            typed_length > 1 && typed_length < length && is_word(typed, names, typed_length);
+        if ((!starts && edits > (length + 1) / 3) || (best->name[0] && edits >= best->edits))
+            continue;
+        memcpy(best->name, names, length);
+        best->name[length] = '\0';
+        best->edits = edits;
+    }
+}

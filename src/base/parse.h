@@ -25,4 +25,15 @@ bool parse_bool(const char *text, bool *value);
 /* 12288, 0x3000, 12k, 12 KB or 12KiB; likewise M, G and T. A unit is always a power of 1024. */
 bool parse_size(const char *text, uint64_t *value);
 
+/* The best guess so far at what a mistyped name meant. Start with all of it zero. */
+typedef struct nearest_name {
+    char name[64];  /* empty while no name is near enough to suggest */
+    unsigned edits; /* letters to add, drop, change or swap to get there */
+} nearest_name;
+
+/* Offers `names`, such as "stats" or "text|jsonl", as what `typed` meant, and keeps the nearest in
+ * `best`. Call it again for more names. A name is near if it starts with `typed`, or if about a
+ * third of its letters or fewer need an edit. */
+void parse_nearest(nearest_name *best, const char *typed, const char *names);
+
 #endif
