@@ -109,6 +109,14 @@ typedef struct reltap_event {
     uint64_t length; /* address + length never wraps; "everything" starts at 0 */
     /* Where the call will return to, or NULL. reltap_find_object names its object. */
     const void *caller;
+    /* Since ABI 1.1, and 0 but in a MAP event: what mmap was given. For brk
+     * and shmat they are what an mmap to the same effect would be given, with no descriptor. mremap
+     * changes none of them, so it has 0, 0, -1 and 0. */
+    int32_t protection; /* PROT_ bits */
+    int32_t map_flags;  /* MAP_ bits */
+    int32_t descriptor; /* -1 for anonymous memory */
+    uint32_t reserved;
+    uint64_t offset;
 } reltap_event;
 
 /* The event lives until the callback returns. Callbacks run on many threads at once. None may
@@ -121,7 +129,12 @@ enum reltap_subscribe_flag {
     RELTAP_SUBSCRIBE_WATCHED = 1 << 0,
     /* Keep a watch that the KERNEL source cannot take, for what the other sources will hear of it.
      * Not for a cache. */
-    RELTAP_SUBSCRIBE_PARTIAL = 1 << 1
+    RELTAP_SUBSCRIBE_PARTIAL = 1 << 1,
+    /* Hear each release a second time after its system call, flagged LATE, before the releasing
+     * call returns and before another thread can map those addresses. It is for a cache that pins
+     * pages without calling reltap_watch first, and so may pin between the event and the call.
+     * Since ABI 1.1. */
+    RELTAP_SUBSCRIBE_AGAIN = 1 << 2
 };
 
 typedef struct reltap_subscribe_options {

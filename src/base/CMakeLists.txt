@@ -1,4 +1,10 @@
-target_sources(reltap PRIVATE debug.c error.c fork_lock.c intern.c parse.c ranges.c sys.c thread.c)
+# What keeps no state of the monitor's, so that plugins and programs of ours can link a copy.
+add_library(reltap_base STATIC helper_thread.c maps.c parse.c proc.c sys.c)
+target_include_directories(reltap_base PUBLIC ..)
+target_link_libraries(reltap_base PUBLIC Threads::Threads)
+
+target_sources(reltap PRIVATE debug.c error.c fork_lock.c intern.c ranges.c thread.c)
+target_link_libraries(reltap PRIVATE reltap_base)
 
 # gcc warns of every fence under ThreadSanitizer. Ours order reads that it is told to ignore.
 target_compile_options(reltap PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)

@@ -11,6 +11,8 @@
 int fail_with(int code, const char *message)
 {
     struct thread *self = thread_self();
+    if (!self)
+        return -code;
     size_t length = strnlen(message, sizeof self->error - 1);
     memmove(self->error, message, length);
     self->error[length] = '\0';
@@ -29,7 +31,8 @@ int fail(int code, const char *format, ...)
 
 const char *reltap_error(void)
 {
-    return thread_self()->error;
+    const struct thread *self = thread_self();
+    return self ? self->error : "no memory is left for this thread's record";
 }
 
 int reltap_set_error(int error, const char *message)

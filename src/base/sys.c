@@ -1,6 +1,7 @@
 #include "base/sys.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
@@ -14,6 +15,15 @@ void *sys_map(size_t length)
     long address =
         sys6(SYS_mmap, 0, (long)length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return sys_failed(address) ? NULL : (void *)address;
+}
+
+long sys_keep_descriptor(long file)
+{
+    if (file < 0 || file > 2)
+        return file;
+    long moved = sys3(SYS_fcntl, file, F_DUPFD_CLOEXEC, 3);
+    sys2(SYS_close, file, 0);
+    return moved == -EINVAL ? -EMFILE : moved;
 }
 
 /* Compares a word, and would wake or move no waiter even if it matched. */

@@ -17,6 +17,11 @@
 #define STORE(field, value, order) __atomic_store_n(&(field), value, __ATOMIC_##order)
 #define ADD(field, value, order) __atomic_add_fetch(&(field), value, __ATOMIC_##order)
 
+/* Compares and swaps, sequentially consistent. If it fails, *expected gets what was there. */
+#define SWAP(field, expected, value)                                                \
+    __atomic_compare_exchange_n(&(field), expected, value, false, __ATOMIC_SEQ_CST, \
+                                __ATOMIC_SEQ_CST)
+
 /* For a function whose races are by design, or ordered where ThreadSanitizer cannot see. */
 #define RACY __attribute__((no_sanitize("thread")))
 
@@ -40,6 +45,8 @@ static inline long sys6(long number, long a, long b, long c, long d, long e, lon
                      : "rcx", "r11", "memory");
     return number;
 }
+
+enum { ADDRESS_TAG_BITS = 0 };
 #elif defined(__aarch64__)
 static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -57,6 +64,8 @@ static inline long sys2(long number, long a, long b)
 {
     return sys6(number, a, b, 0, 0, 0, 0);
 }
+
+enum { ADDRESS_TAG_BITS = 8 };
 #else
 #error "add this CPU's system call instruction to src/base/sys.h"
 #endif
@@ -66,6 +75,12 @@ static inline long sys3(long number, long a, long b, long c)
     return sys6(number, a, b, c, 0, 0, 0);
 }
 
+/* An address as the kernel reads it: without the tag that aarch64 allows in the top byte. */
+static inline uintptr_t untagged(uintptr_t address)
+{
+    return (uintptr_t)((intptr_t)(address << ADDRESS_TAG_BITS) >> ADDRESS_TAG_BITS);
+}
+
 static inline bool sys_failed(long result)
 {
     return (unsigned long)result > -4096UL;
@@ -73,6 +88,10 @@ static inline bool sys_failed(long result)
 
 /* Zeroed private memory, or NULL. */
 void *sys_map(size_t length);
+
+/* Moves a descriptor that we have just opened off 0, 1 and 2, where the program's own reads and
+ * writes would reach it. Passes a negative errno through, and closes the descriptor if it fails. */
+long sys_keep_descriptor(long file);
 
 /* Whether the page that holds an address can be read, asked without risking a signal. */
 bool sys_readable(const void *address);

@@ -3,112 +3,132 @@
 #include "base/debug.h"
 
 #include <errno.h>
-#include <features.h>
-#include <string.h>
-#if __GLIBC_PREREQ(2, 32)
-#include <sys/single_threaded.h>
-#endif
 
-enum { POOL_BYTES = 16 * 1024 };
+/* Each new thread asks the kernel about PROBES records, in rotation, before it takes a fresh one.
+ * So a claim costs the same in any process, and dead threads hold only a fraction of the records.
+ */
+enum { POOL_RECORDS = 64, SPARE_RECORDS = 16, PROBES = 8 };
+
+/* The tid of a record that is never taken back: a borrowed one, or that of a thread not known. */
+enum { KEPT = -1 };
 
 __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
 size_t inside_used;
 
 static int32_t process;
-static int spare_errno;
-static struct thread spare = {
-    .shown = {.size = sizeof spare.shown, .tid = -1, .inside = spare.inside},
-    .errno_at = &spare_errno,
-};
+static struct thread first_pool[POOL_RECORDS], spares[SPARE_RECORDS];
+static struct thread *unused = first_pool; /* the rest of the newest pool, or NULL */
+static struct thread *last_probed;
 
 struct thread *thread_first(void)
 {
-    return &spare;
+    return (struct thread *)LOAD(debug_block.threads, SEQ_CST);
 }
 
 struct thread *thread_next(const struct thread *thread)
 {
-    return (struct thread *)(thread == &spare ? LOAD(debug_block.threads, ACQUIRE)
-                                              : thread->shown.next);
+    return (struct thread *)thread->shown.next;
 }
 
-static bool take(struct thread *thread, int32_t from, int32_t tid)
+static void list(struct thread *thread)
 {
-    return __atomic_compare_exchange_n(&thread->shown.tid, &from, tid, false, __ATOMIC_ACQ_REL,
-                                       __ATOMIC_RELAXED);
+    thread->shown.size = sizeof thread->shown;
+    thread->shown.inside = thread->inside;
+    thread->shown.next = LOAD(debug_block.threads, RELAXED);
+    while (!SWAP(debug_block.threads, &thread->shown.next, &thread->shown))
+        ;
 }
 
-static struct thread *take_free(int32_t tid)
+static bool is_spare(const struct thread *thread)
 {
-    for (struct thread *t = thread_next(&spare); t; t = thread_next(t))
-        if (!LOAD(t->shown.tid, RELAXED) && take(t, 0, tid))
+    return (uintptr_t)thread - (uintptr_t)spares < sizeof spares;
+}
+
+/* A `pid` of 0 takes only a record that is free already. */
+static struct thread *take_used(int32_t pid, int32_t tid, size_t probes)
+{
+    struct thread *first = NULL, *t = LOAD(last_probed, ACQUIRE);
+    for (; probes-- && (t = t && thread_next(t) ? thread_next(t) : thread_first()) != first;
+         first = first ? first : t) {
+        STORE(last_probed, t, RELEASE);
+        int32_t owner = LOAD(t->shown.tid, RELAXED);
+        bool dead = owner > 0 && pid && sys3(SYS_tgkill, pid, owner, 0) == -ESRCH;
+        if (!is_spare(t) && (!owner || dead) && SWAP(t->shown.tid, &owner, tid))
             return t;
+    }
     return NULL;
 }
 
-/* Sweeps the whole pool, so that the cost is shared among the claims that follow. */
-static void free_the_dead(int32_t pid)
+static struct thread *take_unused(int32_t tid)
 {
-    for (struct thread *t = thread_next(&spare); t; t = thread_next(t)) {
-        int32_t tid = LOAD(t->shown.tid, RELAXED);
-        if (tid > 0 && sys3(SYS_tgkill, pid, tid, 0) == -ESRCH)
-            take(t, tid, 0);
-    }
-}
-
-static struct thread *take_new(int32_t tid)
-{
-    struct thread *pool = sys_map(POOL_BYTES);
-    if (!pool)
-        return NULL;
-    struct thread *last = pool + POOL_BYTES / sizeof *pool - 1;
-    for (struct thread *t = pool; t <= last; t++)
-        t->shown = (reltap_debug_thread){
-            .size = sizeof t->shown, .next = &t[1].shown, .inside = t->inside};
-    pool->shown.tid = tid;
-    last->shown.next = LOAD(debug_block.threads, RELAXED);
-    while (!__atomic_compare_exchange_n(&debug_block.threads, &last->shown.next, &pool->shown, true,
-                                        __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+    struct thread *t = LOAD(unused, ACQUIRE), *none = NULL;
+    while (t &&
+           !SWAP(unused, &t, t->ends_pool || t == &first_pool[POOL_RECORDS - 1] ? NULL : t + 1))
         ;
-    return pool;
+    if (!t) {
+        if (!(t = sys_map(sizeof first_pool)))
+            return NULL;
+        t[POOL_RECORDS - 1].ends_pool = true;
+        SWAP(unused, &none, t + 1); /* if another thread was quicker, the rest stays untouched */
+    }
+    t->shown.tid = tid;
+    list(t);
+    return t;
 }
 
 /* The record's last owner is dead, which orders its writes before these in a way that
  * ThreadSanitizer cannot see. */
 RACY static void clear(struct thread *thread)
 {
-    volatile char *byte = (char *)&thread->allocating;
+    volatile char *byte = (char *)(&thread->flight + 1);
     while (byte <= thread->error)
         *byte++ = 0;
     thread->errno_at = &errno;
+    thread->generation++;
 }
 
 struct thread *thread_claim(void)
 {
     int32_t pid = (int32_t)sys2(SYS_getpid, 0, 0), known = 0;
-    if (__atomic_compare_exchange_n(&process, &known, pid, false, __ATOMIC_RELAXED,
-                                    __ATOMIC_RELAXED))
-        known = pid;
-    /* A vfork child claims for its parent's thread, whose id it cannot know: keep that for good. */
-    int32_t tid = pid == known ? (int32_t)sys2(SYS_gettid, 0, 0) : -1;
-    struct thread *self = take_free(tid);
-    if (!self && pid == known) {
-        free_the_dead(pid);
-        self = take_free(tid);
-    }
-    if (!self && !(self = take_new(tid)))
-        return &spare;
+    /* A vfork child claims for its parent's thread, whose id it cannot know. */
+    if (!SWAP(process, &known, pid) && known != pid)
+        pid = 0;
+    int32_t tid = pid ? (int32_t)sys2(SYS_gettid, 0, 0) : KEPT;
+    struct thread *self = take_used(pid, tid, PROBES);
+    if (!self && !(self = take_unused(tid)) && !(self = take_used(pid, tid, SIZE_MAX)))
+        return NULL;
     clear(self);
     return this_thread = self;
 }
 
+struct thread *thread_borrow(void)
+{
+    for (unsigned steps = 0;; sys_pause(&steps)) {
+        for (struct thread *t = spares; t < spares + SPARE_RECORDS; t++) {
+            if (!SWAP(t->shown.tid, &(int32_t){0}, KEPT))
+                continue;
+            if (!t->shown.size)
+                list(t);
+            clear(t);
+            return this_thread = t;
+        }
+    }
+}
+
+void thread_give_back(void)
+{
+    struct thread *self = this_thread;
+    this_thread = NULL;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    STORE(self->shown.tid, 0, RELEASE);
+}
+
 bool thread_is_alone(void)
 {
-#if __GLIBC_PREREQ(2, 32)
-    return __libc_single_threaded;
-#else
-    return false;
-#endif
+    /* It is weak so that one binary serves glibc before 2.32 too. */
+    extern char single_threaded __asm__("__libc_single_threaded")
+        __attribute__((weak, visibility("default")));
+    return &single_threaded && single_threaded;
 }
 
 bool thread_sanitizer_is_present(void)
@@ -126,8 +146,7 @@ void thread_after_fork(void)
             t->shown.tid = (int32_t)sys2(SYS_gettid, 0, 0);
         } else if (t->shown.tid) {
             clear(t);
-            t->shown.tid = t == &spare ? -1 : 0;
+            t->shown.tid = 0;
         }
     }
-    spare.errno_at = &spare_errno;
 }

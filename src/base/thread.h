@@ -2,7 +2,7 @@
  *
  * A release can come after a thread's key destructors, dynamic TLS allocates, and static TLS is
  * scarce. So TLS holds one pointer, into a pool that is never unmapped. A record is taken back
- * only when the pool runs dry and the kernel says that its thread is gone. */
+ * only when the kernel says that its thread is gone. */
 #ifndef BASE_THREAD_H
 #define BASE_THREAD_H
 
@@ -23,7 +23,12 @@ struct pending_new {
 struct thread {
     _Alignas(64) reltap_debug_thread shown; /* tid is 0 while the record is free */
     int *errno_at;
+    uint32_t generation;   /* rises each time that the record passes to a thread */
+    bool ends_pool;        /* the next record in memory is not one */
+    void *storage;         /* the plugins' per-thread storage, which passes on with the record */
+    struct flight *flight; /* where the thread last published a release */
 
+    /* The rest starts as zero for each thread. */
     bool allocating; /* inside the allocator or an allocation callback */
     struct pending_new new;
     const void *deleting;
@@ -39,14 +44,20 @@ struct thread {
 
 INTERNAL __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
 
-/* Safe inside a release. With no memory left, threads share a spare record for the call. */
 struct thread *thread_claim(void);
 
+/* The calling thread's record, or NULL if it has none and memory has run out. Safe inside a
+ * release. */
 static inline struct thread *thread_self(void)
 {
     struct thread *self = this_thread;
     return likely(self) ? self : thread_claim();
 }
+
+/* For work that cannot be refused when thread_self gives NULL: makes one of a few spare records
+ * the thread's own until thread_give_back, waiting for one if need be. */
+struct thread *thread_borrow(void);
+void thread_give_back(void);
 
 /* Every record there is, free ones too. Needs no lock. */
 struct thread *thread_first(void);

@@ -10,7 +10,7 @@
 #include "cache/index.h"
 #include "cache/lru.h"
 #include "cache/pending.h"
-#include "monitor/host/session.h"
+#include "monitor/session/session.h"
 
 #include <pthread.h>
 #include <reltap/events.h>

@@ -1,10 +1,16 @@
+target_sources(reltap PRIVATE session/session.c)
+target_sources(reltap PRIVATE events/dispatch.c events/queries.c events/watch.c)
+
+target_sources(reltap PRIVATE alloc/allocator.c alloc/events.c)
+
 target_sources(reltap PRIVATE
-  alloc/align.c alloc/allocator.c alloc/events.c alloc/freed.c
-  events/dispatch.c events/queries.c events/subscription.c events/watch.c
-  hooks/hook.c hooks/signature.c hooks/signature_hook.c
-  host/coverage.c host/demand.c host/fork.c host/selftest.c host/session.c
-  sources/calls.c sources/direct.c sources/files.c sources/forward.c sources/kernel.c
-  sources/kernel_queue.c
-  sources/maps.c sources/reloc.c sources/site.c)
+  sources/calls.c sources/direct.c sources/files.c sources/forward.c sources/freed.c
+  sources/kernel.c sources/kernel_queue.c sources/reloc.c sources/site.c)
+target_sources(reltap PRIVATE
+  control/coverage.c control/fork.c control/selftest.c control/subscribe.c control/update.c)
+
+target_sources(reltap PRIVATE hooks/align.c hooks/hook.c hooks/signature.c hooks/signature_hook.c)
+
+target_sources(reltap PRIVATE open.c)
 
 reltap_subdirectories()

@@ -11,7 +11,7 @@
 
 #include "base/ranges.h"
 #include "base/thread.h"
-#include "monitor/host/session.h"
+#include "monitor/session/session.h"
 
 #define ALLOCATION_EVENTS (RELTAP_EVENT_ALLOCATE | RELTAP_EVENT_FREE)
 enum { EVENT_TYPES = 8, ALL_EVENTS = (1 << EVENT_TYPES) - 1 };

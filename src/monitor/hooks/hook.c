@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/intern.h"
 #include "base/sys.h"
-#include "monitor/host/demand.h"
+#include "monitor/control/update.h"
 #include "monitor/sources/reloc.h"
 #include "patcher/patcher.h"
 
@@ -15,17 +15,17 @@ static int take_out(void *argument)
 {
     reltap_hook *hook = argument;
     hook_set(&hook->hook, false);
-    demand_count_hook(hook->sources, -1);
-    return demand_update();
+    monitor_count_hook(hook->sources, -1);
+    return monitor_update();
 }
 
 static int put_in(void *argument)
 {
     reltap_hook *hook = argument;
-    demand_count_hook(hook->sources, 1);
+    monitor_count_hook(hook->sources, 1);
     int result = hook_set(&hook->hook, true);
     if (!result)
-        result = demand_update();
+        result = monitor_update();
     if (result)
         take_out(hook);
     return result;
@@ -50,7 +50,7 @@ int hook_install(reltap_session *session, reltap_hook *hook, void (*end)(struct 
     int result = patcher_run(put_in, hook);
     if (!result) {
         session_own(session, &hook->owned, end);
-        demand_log(session);
+        monitor_warn(session);
     }
     return result;
 }

@@ -2,7 +2,7 @@
 #ifndef MONITOR_HOOKS_HOOK_H
 #define MONITOR_HOOKS_HOOK_H
 
-#include "monitor/host/session.h"
+#include "monitor/session/session.h"
 #include "patcher/hooks.h"
 
 enum { MAX_WORDS = 16, MAX_REALS = 8 };

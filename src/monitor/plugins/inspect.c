@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/parse.h"
-#include "monitor/host/session.h"
 #include "monitor/plugins/search.h"
+#include "monitor/session/session.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #ifndef MONITOR_PLUGINS_PLUGIN_H
 #define MONITOR_PLUGINS_PLUGIN_H
 
-#include "monitor/host/session.h"
 #include "monitor/plugins/inspect.h"
+#include "monitor/session/session.h"
 
 #include <reltap/debug.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* The tables through which a plugin reaches the host. */
 #include "base/error.h"
+#include "base/helper_thread.h"
 #include "monitor/plugins/plugin.h"
-#include "monitor/sources/maps.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -58,7 +58,7 @@ static const reltap_plugin_service PLUGIN = {
     .option = get_option,
     .set_state = set_state,
     .set_error = reltap_set_error,
-    .program_has_ended = maps_program_has_ended,
+    .program_has_ended = program_has_ended,
 };
 
 static const reltap_log_service LOG = {

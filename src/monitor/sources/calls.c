@@ -1,9 +1,10 @@
 #include "monitor/sources/calls.h"
 
+#include "base/maps.h"
+#include "base/proc.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/files.h"
 #include "monitor/sources/kernel.h"
-#include "monitor/sources/maps.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -199,7 +200,7 @@ static void before_brk(struct call *call)
     if (!wanted || page_up(wanted) >= call->old_end)
         return;
     if (LOAD(lowest, RELAXED) <= 0)
-        STORE(lowest, maps_stat_field(STAT_FIRST_BREAK), RELAXED);
+        STORE(lowest, proc_stat_field(STAT_FIRST_BREAK), RELAXED);
     if ((long)wanted >= LOAD(lowest, RELAXED))
         release(call, page_up(wanted), call->old_end - page_up(wanted), RELTAP_CAUSE_BRK, 0);
 }

@@ -1,7 +1,7 @@
 #include "monitor/sources/files.h"
 
+#include "base/maps.h"
 #include "base/sys.h"
-#include "monitor/sources/maps.h"
 
 #include <fcntl.h>
 #include <reltap/events.h>

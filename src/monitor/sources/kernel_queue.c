@@ -1,8 +1,8 @@
 #include "monitor/sources/kernel_queue.h"
 
+#include "base/helper_thread.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/kernel.h"
-#include "monitor/sources/maps.h"
 
 #include <linux/userfaultfd.h>
 #include <poll.h>
@@ -117,7 +117,7 @@ static void *read_events(void *unused)
     for (bool more = true; more && LOAD(state, ACQUIRE) != STOPPED;) {
         /* If the descriptor is closed and its number reused, only the time limit ends the wait. */
         long ready = sys6(SYS_ppoll, (long)&wanted, 1, (long)&(struct timespec){1, 0}, 0, 0, 0);
-        if (!queue_file_is_ours() || (!ready && maps_program_has_ended())) {
+        if (!queue_file_is_ours() || (!ready && program_has_ended())) {
             close_file();
             enqueue((reltap_event){.type = RELTAP_EVENT_COVERAGE_LOST});
             break;

@@ -1,1 +1,1 @@
-target_sources(reltap PRIVATE code.c length.c site.S thunks.S)
+target_sources(reltap PRIVATE code.c site.S thunks.S)

@@ -1,5 +1,5 @@
 /* Reading and writing x86-64 code. */
-#include "length.h"
+#include "decoder/x86_64.h"
 #include "patcher/sites.h"
 
 #include <cpuid.h>
@@ -78,7 +78,7 @@ bool arch_next_candidate(uint8_t **cursor, const uint8_t *end, struct candidate 
 bool arch_starts_instruction(const uint8_t *function, const uint8_t *address)
 {
     for (size_t length = 1; length && function < address; function += length)
-        length = instruction_length(function);
+        length = x86_64_length(function);
     return function == address;
 }
 

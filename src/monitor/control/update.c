@@ -1,11 +1,11 @@
-#include "monitor/host/demand.h"
+#include "monitor/control/update.h"
 
 #include "monitor/alloc/allocator.h"
 #include "monitor/alloc/events.h"
-#include "monitor/alloc/freed.h"
+#include "monitor/control/coverage.h"
 #include "monitor/events/dispatch.h"
-#include "monitor/host/coverage.h"
 #include "monitor/sources/direct.h"
+#include "monitor/sources/freed.h"
 #include "monitor/sources/kernel.h"
 #include "monitor/sources/reloc.h"
 #include "monitor/sources/site.h"
@@ -19,18 +19,18 @@ static struct conditions now;
 static int hook_users, hook_users_with_sites;
 static bool sites_distrusted, needs_update;
 
-const struct conditions *demand_conditions(void)
+const struct conditions *monitor_conditions(void)
 {
     return &now;
 }
 
-void demand_count_hook(unsigned sources, int change)
+void monitor_count_hook(unsigned sources, int change)
 {
     hook_users += change;
     hook_users_with_sites += sources & RELTAP_SOURCE_SITE ? change : 0;
 }
 
-void demand_distrust_sites(void)
+void monitor_distrust_sites(void)
 {
     sites_distrusted = true;
 }
@@ -87,13 +87,13 @@ static void on_unloaded(const struct object *object, bool gone)
 static void on_settled(void)
 {
     if (needs_update)
-        demand_update();
+        monitor_update();
 }
 
 static void on_disturbed(bool uncovered, bool diverted)
 {
     sites_distrusted &= !uncovered;
-    demand_update();
+    monitor_update();
     /* Only the self-test can show that we hear this rival, and it is not safe to run here. */
     if (diverted && now.site)
         dispatch(&(reltap_event){.type = RELTAP_EVENT_COVERAGE_LOST});
@@ -173,7 +173,7 @@ static void stop_everything(void)
     sites_distrusted = false;
 }
 
-int demand_update(void)
+int monitor_update(void)
 {
     uint64_t everyone = 0, releases = listeners_to(RELTAP_EVENT_RELEASE);
     for (int i = 0; i < EVENT_TYPES; i++)
@@ -196,7 +196,7 @@ int demand_update(void)
     return result;
 }
 
-void demand_log(const reltap_session *session)
+void monitor_warn(const reltap_session *session)
 {
     char no_site[256] = "";
     patcher_lock();

@@ -1,4 +1,4 @@
-#include "monitor/host/selftest.h"
+#include "monitor/control/selftest.h"
 
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/direct.h"

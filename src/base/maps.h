@@ -1,6 +1,6 @@
-/* Reading the process's mappings and status from /proc. Safe inside a release. */
-#ifndef MONITOR_SOURCES_MAPS_H
-#define MONITOR_SOURCES_MAPS_H
+/* Reading the process's mappings from /proc. Safe inside a release. */
+#ifndef BASE_MAPS_H
+#define BASE_MAPS_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -21,12 +21,5 @@ uintptr_t maps_page_size(uintptr_t address);
 
 /* The default size of a huge page, or 0 if it cannot be learned. */
 uintptr_t maps_huge_page_size(void);
-
-/* A field of /proc/self/stat, by its number in proc(5), or -1. */
-enum { STAT_THREADS = 20, STAT_MAPPED_BYTES = 23, STAT_FIRST_BREAK = 47 };
-long maps_stat_field(int number);
-
-/* As program_has_ended in reltap/plugin.h. */
-int maps_program_has_ended(void);
 
 #endif

@@ -1,8 +1,8 @@
 /* Subscribing and unsubscribing. */
 #include "base/debug.h"
 #include "base/error.h"
+#include "monitor/control/update.h"
 #include "monitor/events/watch.h"
-#include "monitor/host/demand.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
 
@@ -74,7 +74,7 @@ static int start(void *argument)
         *request->out = s;
     /* FORK needs no source, and a child must hear it to reset its locks. */
     set_events(s, options->events & (s->sources ? ALL_EVENTS : RELTAP_EVENT_FORK));
-    int result = demand_update();
+    int result = monitor_update();
     if (!result)
         replay_objects(s);
     return result;
@@ -84,7 +84,7 @@ static int stop(void *subscription)
 {
     watches_close(subscription);
     set_events(subscription, 0);
-    demand_update();
+    monitor_update();
     return 0;
 }
 
@@ -109,7 +109,8 @@ static int check_options(const reltap_subscribe_options *options)
     if (!options->events || options->events & ~ALL_EVENTS)
         return fail(EINVAL, "reltap_subscribe: events is %#x: give one or more of the bits %#x",
                     options->events, ALL_EVENTS);
-    if (options->flags & ~(RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_PARTIAL))
+    if (options->flags &
+        ~(RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_PARTIAL | RELTAP_SUBSCRIBE_AGAIN))
         return fail(EINVAL, "reltap_subscribe: flags %#x are not known", options->flags);
     return 0;
 }
@@ -128,7 +129,7 @@ int reltap_subscribe(reltap_session *session, const reltap_subscribe_options *op
         result = patcher_run(start, &request);
     if (!result) {
         session_own(session, &request.subscription->owned, end_subscription);
-        demand_log(session);
+        monitor_warn(session);
     } else if (request.subscription) {
         end_subscription(&request.subscription->owned);
         if (subscription)

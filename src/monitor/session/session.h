@@ -1,6 +1,6 @@
 /* Sessions from the inside: what they own, and their log. */
-#ifndef MONITOR_HOST_SESSION_H
-#define MONITOR_HOST_SESSION_H
+#ifndef MONITOR_SESSION_SESSION_H
+#define MONITOR_SESSION_SESSION_H
 
 #include <reltap/session.h>
 
@@ -34,6 +34,9 @@ int session_end(struct owned *owned, const char *function);
 /* The first line of a call that is not callback-safe: fails if `handle` is NULL or the thread is
  * inside a callback. */
 int check_call(const void *handle, const char *function);
+
+/* Fails if RELTAP_LOG is set to something that is no level. */
+int session_check_log_setting(void);
 
 /* To the session's callback, and to standard error if RELTAP_LOG asks. `session` may be NULL. */
 __attribute__((format(printf, 3, 4))) void session_log(const reltap_session *session,

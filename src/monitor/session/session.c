@@ -1,11 +1,9 @@
-#include "monitor/host/session.h"
+#include "monitor/session/session.h"
 
 #include "base/error.h"
 #include "base/intern.h"
 #include "base/parse.h"
 #include "base/thread.h"
-#include "monitor/alloc/align.h"
-#include "monitor/host/fork.h"
 #include "patcher/lock.h"
 
 #include <errno.h>
@@ -34,7 +32,10 @@ static int refuse(int code, const char *function, const char *why)
 
 int check_call(const void *handle, const char *function)
 {
-    if (thread_in_callback(thread_self()))
+    const struct thread *self = thread_self();
+    if (!self)
+        return -ENOMEM; /* which reltap_error explains, having no record either */
+    if (thread_in_callback(self))
         return refuse(EDEADLK, function, " cannot be called from inside a callback");
     return handle ? 0 : refuse(EINVAL, function, ": the handle is NULL");
 }
@@ -48,6 +49,13 @@ static int level_from_environment(void)
     if (!text || !*text)
         return 0;
     return parse_bool(text, &on) ? on * RELTAP_LOG_INFO : parse_choice(text, LOG_LEVELS);
+}
+
+int session_check_log_setting(void)
+{
+    if (level_from_environment() >= 0)
+        return 0;
+    return fail(EINVAL, "RELTAP_LOG is \"%s\": give one of " LOG_LEVELS, getenv("RELTAP_LOG"));
 }
 
 void session_log(const reltap_session *session, unsigned level, const char *format, ...)
@@ -70,43 +78,6 @@ void session_log(const reltap_session *session, unsigned level, const char *form
     errno = saved_errno;
 }
 
-static int parse_sources(const char *setting, const char *text, unsigned *sources)
-{
-    static const char names[] = "none|off|auto|all|reloc|site|kernel";
-    enum { RELOC = RELTAP_SOURCE_RELOC, SITE = RELTAP_SOURCE_SITE, KERNEL = RELTAP_SOURCE_KERNEL };
-    static const unsigned meanings[] = {
-        0,
-        0,
-        RELOC | SITE | SOURCES_AUTO,
-        RELOC | SITE | KERNEL,
-        RELOC,
-        RELOC | SITE,
-        RELOC | KERNEL,
-    };
-    char copy[128], *list = copy;
-    bool none = false, bad = snprintf(copy, sizeof copy, "%s", text) >= (int)sizeof copy;
-    *sources = 0;
-    for (char *item; !bad && (item = parse_item(&list, ','));) {
-        int choice = parse_choice(item, names);
-        bad = choice < 0;
-        none |= !bad && !meanings[choice];
-        *sources |= bad ? 0 : meanings[choice];
-    }
-    if (bad || none == !!*sources)
-        return fail(EINVAL,
-                    "%s is \"%s\": give auto, all, none, or a list of reloc, site and kernel",
-                    setting, text);
-    return 0;
-}
-
-static int choose_sources(const char *option, unsigned *sources)
-{
-    const char *variable = secure_getenv("RELTAP_SOURCES");
-    int result = parse_sources("the sources option", option && *option ? option : "auto", sources);
-    return result || !variable || !*variable ? result
-                                             : parse_sources("RELTAP_SOURCES", variable, sources);
-}
-
 int session_open_child(const reltap_session *parent, const char *name, reltap_session **child)
 {
     const char *lasting = intern(name);
@@ -115,37 +86,6 @@ int session_open_child(const reltap_session *parent, const char *name, reltap_se
     **child =
         (reltap_session){.name = lasting, .sources = parent->sources, .options = parent->options};
     return 0;
-}
-
-int reltap_open(const reltap_session_options *options, reltap_session **session)
-{
-    reltap_session model = {0}, *opened = NULL;
-    reltap_session_options *chosen = &model.options;
-    int result = check_call(session, __func__);
-    if (!result)
-        result = struct_read(chosen, sizeof *chosen, options, "reltap_session_options");
-    if (!result)
-        result = choose_sources(chosen->sources, &model.sources);
-    if (!result && level_from_environment() < 0)
-        result =
-            fail(EINVAL, "RELTAP_LOG is \"%s\": give one of " LOG_LEVELS, getenv("RELTAP_LOG"));
-    if (!result)
-        result = process_prepare();
-    if (result)
-        return result;
-
-    const char *name = chosen->name ? chosen->name : program_invocation_short_name;
-    chosen->name = chosen->sources = NULL;
-    if (!chosen->log_level)
-        chosen->log_level = RELTAP_LOG_WARNING;
-    result = session_open_child(&model, name, &opened);
-    if (!result)
-        result = align_apply_setting(opened);
-    if (result)
-        reltap_close(opened);
-    else
-        *session = opened;
-    return result;
 }
 
 void session_own(reltap_session *session, struct owned *owned, void (*end)(struct owned *))

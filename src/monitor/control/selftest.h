@@ -1,5 +1,5 @@
-#ifndef MONITOR_HOST_SELFTEST_H
-#define MONITOR_HOST_SELFTEST_H
+#ifndef MONITOR_CONTROL_SELFTEST_H
+#define MONITOR_CONTROL_SELFTEST_H
 
 /* Releases scratch memory in each of these reltap_way bits, and returns those that were heard by a
  * hook, or for RELTAP_WAY_INLINE by the kernel source. RELTAP_WAY_ALLOCATOR tests the report of a

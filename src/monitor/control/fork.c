@@ -1,5 +1,5 @@
 /* Carrying the monitor across fork, with no lock left held in the child. */
-#include "monitor/host/fork.h"
+#include "monitor/control/fork.h"
 
 #include "base/error.h"
 #include "monitor/events/watch.h"

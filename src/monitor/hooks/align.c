@@ -1,11 +1,11 @@
 /* Aligned allocation, on request. */
-#include "monitor/alloc/align.h"
+#include "monitor/hooks/align.h"
 
 #include "base/error.h"
 #include "base/parse.h"
 #include "base/sys.h"
 #include "monitor/alloc/allocator.h"
-#include "monitor/host/demand.h"
+#include "monitor/control/update.h"
 #include "patcher/patcher.h"
 
 #include <errno.h>
@@ -143,10 +143,10 @@ static int keep_sized_frees_safe(size_t from)
     if (from >= lowest_ever || !allocator_trusts_sizes())
         return 0;
     if (lowest_ever == SIZE_MAX)
-        demand_count_hook(RELTAP_SOURCE_RELOC, 1);
+        monitor_count_hook(RELTAP_SOURCE_RELOC, 1);
     STORE(lowest_ever, from, RELAXED);
     int result = allocator_hooks_set(&hooks, true);
-    return result ? result : demand_update();
+    return result ? result : monitor_update();
 }
 
 static int apply_requests(void)
@@ -168,7 +168,7 @@ static int apply_requests(void)
         *least = *least && *least < from ? *least : from;
         lowest = from < lowest ? from : lowest;
     }
-    int result = allocator_hooks_set(&hooks, requests), updated = demand_update();
+    int result = allocator_hooks_set(&hooks, requests), updated = monitor_update();
     if (!result && !(result = updated) && requests)
         result = keep_sized_frees_safe(lowest);
     for (size_t shift = 0; !result && shift < COUNT(threshold); shift++)
@@ -183,7 +183,7 @@ static int withdraw(void *argument)
     while (*place != request)
         place = &(*place)->next;
     *place = request->next;
-    demand_count_hook(request->sources, -1);
+    monitor_count_hook(request->sources, -1);
     return apply_requests();
 }
 
@@ -192,7 +192,7 @@ static int grant(void *argument)
     reltap_alignment *request = argument;
     request->next = requests;
     requests = request;
-    demand_count_hook(request->sources, 1);
+    monitor_count_hook(request->sources, 1);
     int result = apply_requests();
     if (result)
         withdraw(request);

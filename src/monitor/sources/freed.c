@@ -1,4 +1,4 @@
-#include "monitor/alloc/freed.h"
+#include "monitor/sources/freed.h"
 
 #include "monitor/alloc/allocator.h"
 #include "monitor/events/dispatch.h"

@@ -1,13 +1,13 @@
 /* What the running sources add up to for a subscription. */
-#include "monitor/host/coverage.h"
+#include "monitor/control/coverage.h"
 
 #include "base/debug.h"
 #include "base/error.h"
 #include "base/parse.h"
 #include "monitor/alloc/allocator.h"
+#include "monitor/control/selftest.h"
+#include "monitor/control/update.h"
 #include "monitor/events/dispatch.h"
-#include "monitor/host/demand.h"
-#include "monitor/host/selftest.h"
 #include "monitor/sources/kernel.h"
 #include "patcher/patcher.h"
 
@@ -123,7 +123,7 @@ static bool is_worse(const reltap_coverage *after, const reltap_coverage *before
 void coverage_review(void)
 {
     static uint64_t told; /* those who subscribed since have lost nothing */
-    const struct conditions *now = demand_conditions();
+    const struct conditions *now = monitor_conditions();
     if (!now->releases)
         failed = 0;
     uint64_t losers = 0;
@@ -142,8 +142,8 @@ void coverage_review(void)
 
 static void run_tests(void)
 {
-    demand_update();
-    unsigned claimed = claims(demand_conditions());
+    monitor_update();
+    unsigned claimed = claims(monitor_conditions());
     failed = claimed & ~selftest(claimed);
     coverage_review();
 }
@@ -154,7 +154,7 @@ static void test_and_repair(void)
         dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
     run_tests();
     if (failed & LIBC) {
-        demand_distrust_sites();
+        monitor_distrust_sites();
         run_tests();
     }
 }

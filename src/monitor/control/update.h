@@ -1,9 +1,9 @@
-/* Running just the sources and hooks that subscriptions and other users need. All but demand_log
+/* Running just the sources and hooks that subscriptions and other users need. All but monitor_warn
  * need patcher_run. */
-#ifndef MONITOR_HOST_DEMAND_H
-#define MONITOR_HOST_DEMAND_H
+#ifndef MONITOR_CONTROL_UPDATE_H
+#define MONITOR_CONTROL_UPDATE_H
 
-#include "monitor/host/session.h"
+#include "monitor/session/session.h"
 
 #include <stdbool.h>
 
@@ -17,18 +17,18 @@ struct conditions {
     const char *no_site;   /* why `site` is false */
     const char *no_kernel; /* why the kernel source is not running */
 };
-const struct conditions *demand_conditions(void);
+const struct conditions *monitor_conditions(void);
 
 /* Call after any change to the subscriptions or the hooks. */
-int demand_update(void);
+int monitor_update(void);
 
 /* Counts in or out a user of hooks, whose session asked for `sources`. */
-void demand_count_hook(unsigned sources, int change);
+void monitor_count_hook(unsigned sources, int change);
 
 /* The self-test has disproved the site source. Fall back until libc's code is restored. */
-void demand_distrust_sites(void);
+void monitor_distrust_sites(void);
 
 /* Warns of anything that was denied. */
-void demand_log(const reltap_session *session);
+void monitor_warn(const reltap_session *session);
 
 #endif

@@ -1,5 +1,5 @@
 /* Enough of the x86-64 encoding to step through compiled code. */
-#include "length.h"
+#include "decoder/x86_64.h"
 
 #include <stdbool.h>
 
@@ -64,7 +64,7 @@ static char read_vex(const uint8_t **at, uint8_t prefix)
     return (char)(map == 2 ? 'm' : map == 3 ? 'b' : '?');
 }
 
-size_t instruction_length(const uint8_t *code)
+size_t x86_64_length(const uint8_t *code)
 {
     const uint8_t *at = code;
     bool narrow = false, wide = false;

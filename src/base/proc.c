@@ -1,0 +1,80 @@
+#include "base/proc.h"
+
+#include "base/sys.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+/* The buffer is small because a signal stack may be. */
+bool proc_each_line(const char *path, bool (*visit)(const char *, void *), void *argument)
+{
+    long file = sys3(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC), got = 0;
+    if (file < 0)
+        return false;
+    char buffer[1024] = "";
+    size_t held = 0;
+    bool any = false, more = true, skipping = false;
+    while (more) {
+        got = sys3(SYS_read, file, (long)(buffer + held), (long)(sizeof buffer - 1 - held));
+        if (got == -EINTR)
+            continue;
+        if (got <= 0)
+            break;
+        any = true;
+        held += (size_t)got;
+        char *line = buffer, *end;
+        for (; more && (end = memchr(line, '\n', held - (size_t)(line - buffer))); line = end + 1) {
+            *end = '\0';
+            more = skipping || visit(line, argument);
+            skipping = false;
+        }
+        held -= (size_t)(line - buffer);
+        memmove(buffer, line, held);
+        if (more && held == sizeof buffer - 1) {
+            more = skipping || visit(buffer, argument);
+            skipping = true;
+            held = 0;
+        }
+    }
+    sys2(SYS_close, file, 0);
+    return any && got >= 0;
+}
+
+uint64_t proc_number(const char **at, unsigned base)
+{
+    uint64_t value = 0;
+    *at += strspn(*at, " ");
+    for (;; ++*at) {
+        unsigned digit = **at >= 'a' ? (unsigned)(**at - 'a') + 10 : (unsigned)(**at - '0');
+        if (digit >= base || (**at > '9' && **at < 'a'))
+            break;
+        value = value * base + digit;
+    }
+    *at += **at != '\0';
+    return value;
+}
+
+struct stat_field {
+    int number;
+    long value;
+};
+
+static bool find_stat_field(const char *line, void *argument)
+{
+    enum { AFTER_NAME = 3 };
+    struct stat_field *field = argument;
+    line = strrchr(line, ')');
+    for (int number = AFTER_NAME; line && number <= field->number; number++)
+        line = strchr(line + 1, ' ');
+    if (line)
+        field->value = (long)proc_number(&line, 10);
+    return true;
+}
+
+long proc_stat_field(int number)
+{
+    struct stat_field field = {number, -1};
+    proc_each_line("/proc/self/stat", find_stat_field, &field);
+    return field.value;
+}
