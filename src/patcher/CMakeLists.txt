@@ -1,9 +1,19 @@
 add_subdirectory(arch/${RELTAP_CPU})
 target_include_directories(reltap PRIVATE arch/${RELTAP_CPU})
 
+# Each line uses only those above it.
 target_sources(reltap PRIVATE
-  dlsym.c hooks.c image.c lock.c objects.c patcher.c protect.c routes.c scope.c sites.c slots.c
-  stubs.c)
+  objects/image.c objects/objects.c objects/protect.c objects/scope.c
+
+  lock.c
+
+  sites.c stubs.c
+
+  chains/hooks.c chains/routes.c
+
+  slots.c
+  dlsym.c
+  patcher.c)
 
 # It depends on nothing, since its dependencies would follow it into global scope.
 add_library(reltap_shim SHARED shim/shim.c)

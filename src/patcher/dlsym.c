@@ -1,9 +1,8 @@
 #include "patcher/dlsym.h"
 
 #include "patcher/lock.h"
-#include "patcher/patcher.h"
-#include "patcher/routes.h"
-#include "patcher/scope.h"
+#include "patcher/chains/routes.h"
+#include "patcher/objects/scope.h"
 #include "patcher/sites.h"
 #include "patcher/slots.h"
 
@@ -16,6 +15,8 @@ struct request {
     const void *caller;
     void *stub; /* the answer, if it is ours to give */
 };
+
+static void (*catch_up)(void);
 
 static void *ask_loader(const struct request *request)
 {
@@ -52,7 +53,7 @@ static bool may_concern_us(const struct request *request)
 static int answer(void *argument)
 {
     struct request *request = argument;
-    patcher_catch_up();
+    catch_up();
     struct symbol *symbol = symbol_find(request->query.name);
     /* Where we may not write code, neither may those who would ask in order to overwrite it. */
     if (!symbol || !objects_first() ||
@@ -95,11 +96,12 @@ static bool on_dlsym(long arguments[7], const reltap_link *link, void *caller)
     return request.stub;
 }
 
-int dlsym_set_hooks(bool wanted)
+int dlsym_set_hooks(bool wanted, void (*before_answering)(void))
 {
     static struct hook plain = {.symbol = "dlsym", BUILT_IN_HOOK(on_dlsym, HOOK_GATE)};
     static struct hook versioned = {
         .symbol = "dlvsym", BUILT_IN_HOOK(on_dlsym, HOOK_GATE), .data = &versioned};
+    catch_up = before_answering;
     int result = hook_set(&plain, wanted);
     return result ? result : hook_set(&versioned, wanted);
 }

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Needs patcher_locked. */
-int dlsym_set_hooks(bool wanted);
+/* Needs patcher_locked. `before_answering` runs with the locks held, to take in new objects. */
+int dlsym_set_hooks(bool wanted, void (*before_answering)(void));
 
 #endif

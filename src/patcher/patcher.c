@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "patcher/dlsym.h"
 #include "patcher/lock.h"
-#include "patcher/routes.h"
+#include "patcher/chains/routes.h"
 #include "patcher/sites.h"
 #include "patcher/slots.h"
 
@@ -192,7 +192,7 @@ static int set_own_hooks(bool wanted, bool sites)
     static struct hook dlclose_hook = {.symbol = "dlclose", BUILT_IN_HOOK(on_dlclose, 1)};
     static struct hook mprotect_hook = {.symbol = "mprotect", BUILT_IN_HOOK(on_mprotect, 3)};
     sites_set_loader_listener(sites ? on_loader_call : NULL);
-    int result = dlsym_set_hooks(wanted);
+    int result = dlsym_set_hooks(wanted, patcher_catch_up);
     if (!result)
         result = hook_set(&dlclose_hook, wanted);
     return result ? result : hook_set(&mprotect_hook, sites);

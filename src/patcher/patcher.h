@@ -6,13 +6,8 @@
 #ifndef PATCHER_PATCHER_H
 #define PATCHER_PATCHER_H
 
-#include "patcher/hooks.h"
-#include "patcher/objects.h"
-
-/* The fields of one of the library's own hooks that runs last, and that dlsym does not show. */
-#define BUILT_IN_HOOK(hook_function, hook_words)                         \
-    .function = (reltap_function)(hook_function), .words = (hook_words), \
-    .priority = PRIORITY_LAST, .flags = HOOK_UNLISTED, .owner = "reltap"
+#include "patcher/chains/hooks.h"
+#include "patcher/objects/objects.h"
 
 /* All are called with the locks held. */
 struct observer {

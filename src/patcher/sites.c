@@ -1,7 +1,7 @@
 #include "patcher/sites.h"
 
 #include "base/debug.h"
-#include "patcher/protect.h"
+#include "patcher/objects/protect.h"
 #include "patcher/slots.h"
 #include "patcher/stubs.h"
 

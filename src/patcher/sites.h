@@ -4,7 +4,7 @@
 #define PATCHER_SITES_H
 
 #include "patcher/arch/arch.h"
-#include "patcher/objects.h"
+#include "patcher/objects/objects.h"
 
 #include <reltap/debug.h>
 

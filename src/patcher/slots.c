@@ -1,10 +1,11 @@
 #include "patcher/slots.h"
 
 #include "base/debug.h"
+#include "patcher/arch/plt.h"
 #include "patcher/lock.h"
-#include "patcher/protect.h"
-#include "patcher/routes.h"
-#include "patcher/scope.h"
+#include "patcher/objects/protect.h"
+#include "patcher/chains/routes.h"
+#include "patcher/objects/scope.h"
 
 #include <errno.h>
 #include <stdlib.h>

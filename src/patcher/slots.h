@@ -2,8 +2,8 @@
 #ifndef PATCHER_SLOTS_H
 #define PATCHER_SLOTS_H
 
-#include "patcher/hooks.h"
-#include "patcher/objects.h"
+#include "patcher/chains/hooks.h"
+#include "patcher/objects/objects.h"
 
 enum slots_scope {
     SLOTS_CHANGED, /* the symbols whose hooks have changed */

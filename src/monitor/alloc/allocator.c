@@ -2,7 +2,7 @@
 
 #include "base/thread.h"
 #include "monitor/sources/calls.h"
-#include "patcher/scope.h"
+#include "patcher/objects/scope.h"
 #include "patcher/sites.h"
 
 #include <stdlib.h>

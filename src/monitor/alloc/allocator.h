@@ -2,7 +2,7 @@
 #ifndef MONITOR_ALLOC_ALLOCATOR_H
 #define MONITOR_ALLOC_ALLOCATOR_H
 
-#include "patcher/hooks.h"
+#include "patcher/chains/hooks.h"
 
 /* By parameters. Those of new and delete stand for variants that have up to three. */
 enum allocator_kind {

@@ -4,7 +4,7 @@
 #include "monitor/sources/direct.h"
 #include "monitor/sources/kernel.h"
 #include "patcher/lock.h"
-#include "patcher/objects.h"
+#include "patcher/objects/objects.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -2,7 +2,7 @@
 #include "base/debug.h"
 #include "base/error.h"
 #include "monitor/events/dispatch.h"
-#include "patcher/objects.h"
+#include "patcher/objects/objects.h"
 
 #include <errno.h>
 

@@ -3,7 +3,7 @@
 #define MONITOR_HOOKS_HOOK_H
 
 #include "monitor/session/session.h"
-#include "patcher/hooks.h"
+#include "patcher/chains/hooks.h"
 
 enum { MAX_WORDS = 16, MAX_REALS = 8 };
 

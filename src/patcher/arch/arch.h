@@ -13,7 +13,7 @@
 #include "base/sys.h"
 #include "cpu.h"
 #include "patcher/arch/layout.h"
-#include "patcher/image.h"
+#include "patcher/objects/image.h"
 
 /* ---- Calls through a slot ----
  *
@@ -37,12 +37,6 @@ void arch_thunk_frame(void);
 /* Calls `function` as a gate_fn (hooks.h), with the first seven arguments in an array. Returns the
  * array's first element if the gate says true, and else jumps to `next` as if nothing had run. */
 void arch_thunk_gate(void);
-
-/* Whether an unbound slot that holds `code` leads to the loader's lazy resolver. */
-bool arch_is_lazy_entry(const void *code);
-
-/* Runs an indirect function's resolver as the loader would. */
-void *arch_resolve_ifunc(void *resolver);
 
 /* ---- System call sites ---- */
 

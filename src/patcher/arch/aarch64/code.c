@@ -1,11 +1,9 @@
 /* Reading and writing aarch64 code. */
 #include "patcher/sites.h"
 
-#include <errno.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/ifunc.h>
 #include <sys/mman.h>
 
 #define SVC 0xd4000001U
@@ -56,23 +54,6 @@ static const uint32_t *past_landing_pad(const void *code)
 {
     const uint32_t *word = code;
     return word + ((*word & ~0xc0U) == 0xd503241f);
-}
-
-/* Every linker's unbound slots lead to the head of the PLT, which starts so. */
-bool arch_is_lazy_entry(const void *code)
-{
-    return *past_landing_pad(code) == PUSH_X16_X30;
-}
-
-void *arch_resolve_ifunc(void *resolver)
-{
-    enum { HWCAP3 = 29, HWCAP4 = 30 };
-    int saved = errno;
-    /* An __ifunc_arg_t, as long as the newest glibc's. */
-    unsigned long features[] = {sizeof(long[5]), getauxval(AT_HWCAP), getauxval(AT_HWCAP2),
-                                getauxval(HWCAP3), getauxval(HWCAP4)};
-    errno = saved;
-    return ((void *(*)(uint64_t, const void *))resolver)(features[1] | _IFUNC_ARG_HWCAP, features);
 }
 
 /* The `svc` that the number loaded at `load` is for, or a branch that may have replaced it. */

@@ -41,17 +41,6 @@ static const void *read_pointer(const uint8_t *at)
     return value;
 }
 
-bool arch_is_lazy_entry(const void *code)
-{
-    const uint8_t *first = past_landing_pad(code);
-    return *first == 0x68 /* push $index */ || starts_with(first, "\x41\x53" /* mold: push %r11 */);
-}
-
-void *arch_resolve_ifunc(void *resolver)
-{
-    return ((void *(*)(void))resolver)();
-}
-
 bool arch_next_candidate(uint8_t **cursor, const uint8_t *end, struct candidate *found)
 {
     const size_t before = SITE_BYTES + 1;

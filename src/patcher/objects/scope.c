@@ -1,4 +1,4 @@
-#include "patcher/scope.h"
+#include "patcher/objects/scope.h"
 
 #include <dlfcn.h>
 #include <stddef.h>

@@ -5,7 +5,7 @@
 #ifndef PATCHER_SCOPE_H
 #define PATCHER_SCOPE_H
 
-#include "patcher/objects.h"
+#include "patcher/objects/objects.h"
 
 /* The function that a relocation in `object`, or its dlsym(RTLD_DEFAULT), finds. NULL if there is
  * none, if it is data, or if its object is not relocated yet. */

@@ -2,7 +2,7 @@
 #ifndef PATCHER_OBJECTS_H
 #define PATCHER_OBJECTS_H
 
-#include "patcher/image.h"
+#include "patcher/objects/image.h"
 
 #include <reltap/events.h>
 

@@ -1,8 +1,8 @@
-#include "patcher/hooks.h"
+#include "patcher/chains/hooks.h"
 
 #include "base/error.h"
 #include "base/intern.h"
-#include "patcher/routes.h"
+#include "patcher/chains/routes.h"
 
 #include <errno.h>
 #include <fnmatch.h>

@@ -1,6 +1,6 @@
-#include "patcher/image.h"
+#include "patcher/objects/image.h"
 
-#include "patcher/arch/arch.h"
+#include "patcher/arch/plt.h"
 
 #include <dlfcn.h>
 #include <string.h>

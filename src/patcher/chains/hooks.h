@@ -41,6 +41,11 @@ struct hook {
 #define PRIORITY_FIRST (-(1LL << 32))
 #define PRIORITY_LAST (1LL << 32)
 
+/* The fields of one of the library's own hooks that runs last, and that dlsym does not show. */
+#define BUILT_IN_HOOK(hook_function, hook_words)                         \
+    .function = (reltap_function)(hook_function), .words = (hook_words), \
+    .priority = PRIORITY_LAST, .flags = HOOK_UNLISTED, .owner = "reltap"
+
 /* Lasts for ever, as its routes do. */
 struct symbol {
     struct symbol *next, *next_in_bucket;

@@ -11,7 +11,7 @@
 #define PATCHER_ROUTES_H
 
 #include "patcher/arch/arch.h"
-#include "patcher/hooks.h"
+#include "patcher/chains/hooks.h"
 
 #include <reltap/debug.h>
 

@@ -1,8 +1,8 @@
-#include "patcher/routes.h"
+#include "patcher/chains/routes.h"
 
 #include "base/debug.h"
 #include "base/error.h"
-#include "patcher/objects.h"
+#include "patcher/objects/objects.h"
 
 #include <errno.h>
 #include <stdlib.h>

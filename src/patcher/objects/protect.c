@@ -1,4 +1,4 @@
-#include "patcher/protect.h"
+#include "patcher/objects/protect.h"
 
 #include "base/sys.h"
 

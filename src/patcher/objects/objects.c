@@ -1,4 +1,4 @@
-#include "patcher/objects.h"
+#include "patcher/objects/objects.h"
 
 #include "base/debug.h"
 #include "base/intern.h"
