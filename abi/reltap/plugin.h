@@ -5,6 +5,7 @@
 #define RELTAP_PLUGIN_H
 
 #include "align.h"
+#include "backlog.h"
 #include "coverage.h"
 #include "events.h"
 #include "hooks.h"
@@ -92,6 +93,19 @@ typedef struct reltap_alloc_service {
     int (*request_alignment)(reltap_session *, uint64_t bytes, uint64_t from, reltap_alignment **);
     int (*withdraw_alignment)(reltap_alignment *);
 } reltap_alloc_service;
+
+/* Since ABI 1.1. Its functions are those of backlog.h, less "reltap_backlog_". */
+#define RELTAP_SERVICE_BACKLOG "reltap.backlog/1"
+typedef struct reltap_backlog_service {
+    uint32_t size;
+    uint32_t reserved;
+    int (*open)(reltap_backlog **);
+    int (*close)(reltap_backlog *);
+    void (*add)(reltap_backlog *, const void *address, uint64_t length);
+    int (*overlaps)(const reltap_backlog *, const void *address, uint64_t length);
+    int (*drain)(reltap_backlog *, reltap_backlog_fn act, void *data);
+    int (*descriptor)(reltap_backlog *);
+} reltap_backlog_service;
 
 /* It must be initialised data, for the host reads it from the file before loading. Its functions
  * run with none of reltap's locks held, and may do anything. */

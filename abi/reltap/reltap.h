@@ -3,6 +3,7 @@
 #define RELTAP_H
 
 #include "align.h"
+#include "backlog.h"
 #include "cache.h"
 #include "coverage.h"
 #include "events.h"

@@ -58,6 +58,9 @@ are the embedding functions of the same names, less the prefix.
 *reltap.alloc/1*
 	request_alignment, withdraw_alignment
 
+*reltap.backlog/1*
+	open, close, add, overlaps, drain, descriptor: see *reltap_backlog_open*(3)
+
 *reltap.log/1*
 	message, error
 

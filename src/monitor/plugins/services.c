@@ -95,6 +95,16 @@ static const reltap_alloc_service ALLOC = {
     .withdraw_alignment = reltap_withdraw_alignment,
 };
 
+static const reltap_backlog_service BACKLOG = {
+    .size = sizeof BACKLOG,
+    .open = reltap_backlog_open,
+    .close = reltap_backlog_close,
+    .add = reltap_backlog_add,
+    .overlaps = reltap_backlog_overlaps,
+    .drain = reltap_backlog_drain,
+    .descriptor = reltap_backlog_descriptor,
+};
+
 const void *find_service(const char *name)
 {
     static const struct {
@@ -103,7 +113,7 @@ const void *find_service(const char *name)
     } SERVICES[] = {
         {RELTAP_SERVICE_PLUGIN, &PLUGIN}, {RELTAP_SERVICE_LOG, &LOG},
         {RELTAP_SERVICE_EVENTS, &EVENTS}, {RELTAP_SERVICE_HOOKS, &HOOKS},
-        {RELTAP_SERVICE_ALLOC, &ALLOC},
+        {RELTAP_SERVICE_ALLOC, &ALLOC},   {RELTAP_SERVICE_BACKLOG, &BACKLOG},
     };
     for (size_t i = 0; name && i < sizeof SERVICES / sizeof *SERVICES; i++)
         if (strcmp(name, SERVICES[i].name) == 0)

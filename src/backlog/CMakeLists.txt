@@ -1,0 +1,1 @@
+target_sources(reltap PRIVATE backlog.c)

@@ -1,0 +1,2 @@
+reltap_test(backlog SOURCES backlog.c LIBRARIES test_process reltap LABELS cache sanitize)
+target_include_directories(test_backlog PRIVATE ${PROJECT_SOURCE_DIR}/src)
