@@ -1,9 +1,10 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.18...3.25)
 project(reltap VERSION 1.1.0 LANGUAGES C ASM
         DESCRIPTION "Memory-release monitor and function hooks for Linux processes")
 
-option(RELTAP_TESTS "Build the tests, examples and benchmark" ${PROJECT_IS_TOP_LEVEL})
-option(RELTAP_INSTALL "Add the install rules and build the man pages" ${PROJECT_IS_TOP_LEVEL})
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" RELTAP_TOP_LEVEL)
+option(RELTAP_TESTS "Build the tests, examples and benchmark" ${RELTAP_TOP_LEVEL})
+option(RELTAP_INSTALL "Add the install rules and build the man pages" ${RELTAP_TOP_LEVEL})
 option(RELTAP_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Cpu.cmake)
@@ -14,7 +15,7 @@ add_subdirectory(plugins)
 
 if(RELTAP_INSTALL)
   include(cmake/Install.cmake)
-  if(PROJECT_IS_TOP_LEVEL)
+  if(RELTAP_TOP_LEVEL)
     include(cmake/Packages.cmake)
   endif()
 endif()

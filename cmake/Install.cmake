@@ -49,7 +49,7 @@ function(reltap_install_manual)
   set(pages)
   set(sections)
   foreach(source IN LISTS sources)
-    cmake_path(GET source STEM LAST_ONLY page)
+    get_filename_component(page ${source} NAME_WLE)
     string(REGEX MATCH "[0-9]$" section ${page})
     set(output ${PROJECT_BINARY_DIR}/man/man${section}/${page})
     add_custom_command(OUTPUT ${output} DEPENDS ${source} cmake/ManPage.cmake VERBATIM
@@ -81,10 +81,6 @@ reltap_install(reltap_preload $ORIGIN LIBRARY COMPONENT runtime)
 reltap_install("${product_plugins}" ""
                LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/reltap COMPONENT runtime)
 reltap_install(patch-audit $ORIGIN/${RELTAP_BIN_TO_LIB} RUNTIME COMPONENT tools)
-if(TARGET patch-audit)
-  install(FILES src/audit/patch-audit.bash RENAME patch-audit COMPONENT tools
-          DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/bash-completion/completions)
-endif()
 if(TARGET patch-audit)
   install(FILES src/audit/patch-audit.bash RENAME patch-audit
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT tools)

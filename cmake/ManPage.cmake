@@ -1,11 +1,13 @@
 # cmake -DSCDOC=program -DSOURCE=NAME.3.scd -DPAGE=folder/NAME.3 -P ManPage.cmake
 # Builds the page, and a link to it for each other name in its NAME section.
-cmake_path(GET PAGE PARENT_PATH folder)
-cmake_path(GET PAGE FILENAME page)
-cmake_path(GET PAGE EXTENSION LAST_ONLY section)
+get_filename_component(folder ${PAGE} DIRECTORY)
+get_filename_component(page ${PAGE} NAME)
+get_filename_component(section ${PAGE} LAST_EXT)
 file(MAKE_DIRECTORY ${folder})
-execute_process(COMMAND ${SCDOC} INPUT_FILE ${SOURCE} OUTPUT_VARIABLE roff
-                COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND ${SCDOC} INPUT_FILE ${SOURCE} OUTPUT_VARIABLE roff RESULT_VARIABLE failed)
+if(failed)
+  message(FATAL_ERROR "scdoc failed on ${SOURCE}")
+endif()
 
 file(READ ${SOURCE} text)
 string(REPLACE "\\" "" text "${text}")
@@ -17,7 +19,7 @@ string(REGEX MATCHALL "[^, \n]+" names "${CMAKE_MATCH_1}")
 # A link left by an earlier build would be written through.
 file(REMOVE ${PAGE})
 file(WRITE ${PAGE} "${roff}")
-cmake_path(GET SOURCE PARENT_PATH sources)
+get_filename_component(sources ${SOURCE} DIRECTORY)
 foreach(name IN LISTS names)
   if(NOT EXISTS ${sources}/${name}${section}.scd)
     file(CREATE_LINK ${page} ${folder}/${name}${section} SYMBOLIC)

@@ -3,7 +3,7 @@ include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
-if(PROJECT_IS_TOP_LEVEL)
+if(RELTAP_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
@@ -25,6 +25,10 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wformat=2;-Wundef;-Wvla;-Wno-unused-parameter>"
   "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes;-Wwrite-strings>"
   "$<$<BOOL:${RELTAP_WERROR}>:-Werror>")
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 11)
+  # These warn of designated initializers that hold a nested {0}.
+  add_compile_options(-Wno-missing-field-initializers)
+endif()
 if(RELTAP_TESTS)
   # Valgrind before 3.20 cannot read clang's DWARF 5.
   add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-fdebug-default-version=4>)
@@ -60,7 +64,7 @@ endfunction()
 function(reltap_subdirectories)
   file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
   foreach(list IN LISTS lists)
-    cmake_path(GET list PARENT_PATH folder)
+    get_filename_component(folder ${list} DIRECTORY)
     add_subdirectory(${folder})
   endforeach()
 endfunction()

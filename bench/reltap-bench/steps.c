@@ -71,7 +71,7 @@ double bench_instructions(void (*call)(void *argument), void *argument)
     BENCH_REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
     between_marks(nothing, NULL); /* binds raise */
     prctl(PR_SET_PTRACER, getpid());
-    pid_t thread = gettid();
+    pid_t thread = (pid_t)syscall(SYS_gettid);
     /* Not fork(), whose handlers would disturb what is being measured. */
     pid_t tracer = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     BENCH_REQUIRE(tracer >= 0);

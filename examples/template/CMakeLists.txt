@@ -1,8 +1,8 @@
 # Copy this folder anywhere, then: cmake -B build && cmake --build build
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.18...3.25)
 project(template LANGUAGES C)
 
-if(PROJECT_IS_TOP_LEVEL)
+if(NOT TARGET reltap::headers)
   find_package(reltap 1 REQUIRED)
 endif()
 

@@ -1,6 +1,7 @@
 #include "line.h"
 
 #include <math.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -59,7 +60,7 @@ void line_begin(struct line *line, enum format format, const char *event, const 
     clock_gettime(CLOCK_MONOTONIC, &now);
     line->format = format;
     line->pid = getpid();
-    line->tid = gettid();
+    line->tid = (pid_t)syscall(SYS_gettid);
     line->time = (uint64_t)now.tv_sec * BILLION + (uint64_t)now.tv_nsec;
     line->text = text_in(line->buffer, sizeof line->buffer);
     if (format == FORMAT_PERFETTO) {

@@ -6,10 +6,11 @@ add_library(reltap::transport ALIAS reltap_transport)
 target_include_directories(reltap_transport PRIVATE ..)
 target_link_libraries(reltap_transport PUBLIC reltap PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(reltap_transport PRIVATE
-  LINKER:-z,now,-z,relro LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/libreltap.map)
+  LINKER:-z,now,-z,relro
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libreltap-transport.map)
 set_target_properties(reltap_transport PROPERTIES
   OUTPUT_NAME reltap-transport EXPORT_NAME transport VERSION ${PROJECT_VERSION} SOVERSION 1
-  LINK_DEPENDS ${PROJECT_SOURCE_DIR}/src/libreltap.map)
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libreltap-transport.map)
 
 reltap_optional(RELTAP_OFI "the ofi transport" libfabric>=1.9)
 if(RELTAP_OFI_FOUND)

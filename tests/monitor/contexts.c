@@ -240,7 +240,7 @@ static void note_frames(int signal)
 __attribute__((noinline)) static void signal_through_syscall(void)
 {
     outer_frame = __builtin_return_address(0);
-    saved_syscall(SYS_tgkill, getpid(), gettid(), SIGUSR1);
+    saved_syscall(SYS_tgkill, getpid(), (pid_t)syscall(SYS_gettid), SIGUSR1);
     outer_frame = NULL;
 }
 

@@ -18,7 +18,7 @@ static uint32_t depth_seen;
 static void look_at_own_thread(const reltap_event *event, void *data)
 {
     for (const reltap_debug_thread *thread = block->threads; thread; thread = thread->next)
-        if (thread->tid == gettid())
+        if (thread->tid == (pid_t)syscall(SYS_gettid))
             depth_seen = thread->inside[subscription_with(look_at_own_thread)->index];
 }
 

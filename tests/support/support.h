@@ -10,6 +10,13 @@
 
 #include <cmocka.h>
 
+/* cmocka 2 takes the name `stop`, and deprecates an assertion whose successor cmocka 1 lacks. */
+#undef stop
+#ifdef assert_uint_in_range
+#undef assert_in_range
+#define assert_in_range assert_uint_in_range
+#endif
+
 #define FIXTURE(name) BUILD_DIR "/tests/lib/" name ".so"
 #define PROGRAM(name) BUILD_DIR "/tests/bin/" name
 #define PATCH_AUDIT BUILD_DIR "/bin/patch-audit"

@@ -18,7 +18,7 @@
      &(array).items[(array).count++])
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define EACH(item, array)                                  \
-    for (__typeof__(&*(array).items) item = (array).items; \
+    for (__typeof__(*(array).items) *item = (array).items; \
          item && item < (array).items + (array).count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -1,5 +1,5 @@
 # A project that uses reltap, in the way that HOW names.
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.18...3.25)
 project(consumer C)
 enable_testing()
 

@@ -204,7 +204,7 @@ static char *thread_frame;
 static void announce_thread(void)
 {
     thread_frame = __builtin_frame_address(0);
-    thread_id = gettid();
+    thread_id = (pid_t)syscall(SYS_gettid);
 }
 
 /* This stack is too large to be kept. */
