@@ -15,15 +15,28 @@ build() {
     cmake --build "$root/$1" --parallel "$(nproc)" "${@:2}"
 }
 
-# run_tests FOLDER [CTEST-OPTION...] runs tests, then lists those skipped, each with its reason.
+# list_skips FOLDER prints a line for each skip in the last run of ctest there, with its reason.
+list_skips() {
+    awk '
+        function report(reason) {
+            print "SKIPPED " program "/" test ": " reason
+            explained = spoke[program] = 1
+        }
+        /^[0-9]+\/[0-9]+ Test: / { program = $3; test = ""; explained = 0 }
+        /^\[ RUN +\] / { test = substr($0, 14); explained = 0 }
+        /^skipped: / { report(substr($0, 10)) }
+        /^\[ +SKIPPED \] / && test != "" && !explained { report("no reason given") }
+        /^\[ +(OK|SKIPPED|FAILED) +\] / && test != "" { test = ""; explained = 0 }
+        /^\t *[0-9]+ - .*\((Skipped|Disabled)\)/ && !spoke[$3] {
+            program = $3; test = ""; report("no reason given")
+        }' "$1/Testing/Temporary/LastTest.log" "$1/ctest.log"
+}
+
+# run_tests FOLDER [CTEST-OPTION...] runs tests, then lists those skipped.
 run_tests() {
-    local status=0 log=$root/$1/Testing/Temporary/LastTest.log
-    rm -f "$log"
-    ctest --test-dir "$root/$1" --parallel "$(nproc)" --output-on-failure --no-tests=error \
-        "${@:2}" || status=$?
-    [[ ! -f $log ]] || awk '
-        /^[0-9]+\/[0-9]+ Test: / { program = $3; test = "" }
-        /^\[ RUN +\] / { test = "/" $4 }
-        /^skipped: / { print "SKIPPED " program test ": " substr($0, 10) }' "$log"
+    local status=0
+    env -C "$root/$1" ctest --parallel "$(nproc)" --output-on-failure --no-tests=error \
+        --output-log ctest.log "${@:2}" || status=$?
+    list_skips "$root/$1"
     return $status
 }

@@ -2,6 +2,8 @@
 #ifndef TESTS_SUPPORT_H
 #define TESTS_SUPPORT_H
 
+#include "old_libc.h"
+
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdbool.h>
