@@ -6,6 +6,10 @@
  * Hooking a lazy slot binds it, and if that is to an RTLD_GLOBAL library that the caller does not
  * depend on, the library stays loaded for good. Exceptions, thread cancellation and backtraces pass
  * through a hook.
+ *
+ * A hook that stands from the start of a call to its end sees that call exactly once, whatever
+ * other hooks come and go. If no object has imported a hook's name by the time that the hook is
+ * removed, or that its plugin exits, the session's log gets a warning with the nearest name.
  */
 #ifndef RELTAP_HOOKS_H
 #define RELTAP_HOOKS_H
@@ -34,6 +38,13 @@ typedef struct reltap_link {
 /* For `words`: pass the arguments on untouched and add none, as a hook with `...` needs. */
 #define RELTAP_HOOK_VARIADIC 0xffffffffU
 
+enum reltap_hook_flag {
+    /* Also take the calls that libc's headers turn into other names: `open64` and `__open_2` for
+     * `open`, `__read_chk` for `read`, and so on. The hook sees the plain function's arguments, and
+     * passes those on. A fortified call that overflows its buffer still aborts. Since ABI 1.1. */
+    RELTAP_HOOK_ALIASES = 1 << 0
+};
+
 /* A typed hook has the function's own parameters and then two more, of which it may omit the last:
  *
  *     ssize_t on_write(int fd, const void *p, size_t n, const reltap_link *link, void *caller)
@@ -51,7 +62,7 @@ typedef struct reltap_hook_options {
     /* How many of the function's parameters are integers or pointers: 3 for write, at most 16. Up
      * to 8 float or double parameters may stand among them and are not counted. */
     uint32_t words;
-    uint32_t flags;      /* none yet */
+    uint32_t flags;      /* reltap_hook_flag */
     void *data;          /* for link->data and for `accept` */
     const char *callers; /* hook only objects whose path or file name matches this glob */
     reltap_caller_fn accept;
@@ -106,6 +117,7 @@ typedef struct reltap_signature_options {
     void *data;
     const char *callers;
     reltap_caller_fn accept;
+    uint64_t flags; /* reltap_hook_flag. Since ABI 1.1. */
 } reltap_signature_options;
 
 /* A signature that cannot be read gives -EINVAL, and the message has the column. One that cannot

@@ -86,7 +86,7 @@ static int check_options(const reltap_hook_options *options)
     if (!options->function)
         return fail(EINVAL, "reltap_add_hook: the options give no function for %s",
                     options->symbol);
-    if (options->flags)
+    if (options->flags & ~RELTAP_HOOK_ALIASES)
         return fail(EINVAL, "reltap_add_hook: flags %#x are not known", options->flags);
     if (options->words > MAX_WORDS && options->words != RELTAP_HOOK_VARIADIC)
         return fail(EINVAL, "reltap_add_hook: words is %u for %s, and at most %d can be passed on",
