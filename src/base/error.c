@@ -29,6 +29,23 @@ int fail(int code, const char *format, ...)
     return fail_with(code, message);
 }
 
+static int refuse(int code, const char *function, const char *why)
+{
+    char message[128];
+    stpcpy(stpcpy(message, function), why); /* printf is not safe inside a release */
+    return fail_with(code, message);
+}
+
+int check_call(const void *handle, const char *function)
+{
+    const struct thread *self = thread_self();
+    if (!self)
+        return -ENOMEM; /* which reltap_error explains, having no record either */
+    if (thread_in_callback(self))
+        return refuse(EDEADLK, function, " cannot be called from inside a callback");
+    return handle ? 0 : refuse(EINVAL, function, ": the handle is NULL");
+}
+
 const char *reltap_error(void)
 {
     const struct thread *self = thread_self();

@@ -47,12 +47,6 @@ int reltap_get_plugin_status(reltap_plugin *plugin, reltap_plugin_status *status
     return struct_write(status, &now, sizeof now);
 }
 
-static void plugin_log(reltap_session *session, uint32_t level, const char *message)
-{
-    if (message)
-        session_log(session, level, "%s", message);
-}
-
 static const reltap_plugin_service PLUGIN = {
     .size = sizeof PLUGIN,
     .option = get_option,
@@ -63,7 +57,7 @@ static const reltap_plugin_service PLUGIN = {
 
 static const reltap_log_service LOG = {
     .size = sizeof LOG,
-    .message = plugin_log,
+    .message = reltap_log,
     .error = reltap_error,
 };
 

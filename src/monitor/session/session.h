@@ -31,13 +31,6 @@ void session_own(reltap_session *session, struct owned *owned, void (*end)(struc
 /* The whole of a call that ends something before its session does. `owned` may be NULL. */
 int session_end(struct owned *owned, const char *function);
 
-/* The first line of a call that is not callback-safe: fails if `handle` is NULL or the thread is
- * inside a callback. */
-int check_call(const void *handle, const char *function);
-
-/* Fails if RELTAP_LOG is set to something that is no level. */
-int session_check_log_setting(void);
-
 /* To the session's callback, and to standard error if RELTAP_LOG asks. `session` may be NULL. */
 __attribute__((format(printf, 3, 4))) void session_log(const reltap_session *session,
                                                        unsigned level, const char *format, ...);
