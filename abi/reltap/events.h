@@ -144,6 +144,10 @@ typedef struct reltap_subscribe_options {
     int32_t priority; /* lower is called first; equals in the order that they subscribed */
     reltap_event_fn callback;
     void *data;
+    /* Runs once when the subscription has ended, by reltap_unsubscribe or with its session, and so
+     * may free `data`. None of reltap's locks is held. Not called after a failed reltap_subscribe.
+     * May be NULL. Since ABI 1.1. */
+    void (*on_end)(void *data);
 } reltap_subscribe_options;
 
 /* Puts in the hooks that these events need. The callback can run before this returns. A source

@@ -2,7 +2,7 @@ reltap_open(3)
 
 # NAME
 
-reltap_open, reltap_close, reltap_error, reltap_set_error, reltap_version, reltap_abi_version - sessions, errors and versions
+reltap_open, reltap_close, reltap_error, reltap_set_error, reltap_log, reltap_version, reltap_abi_version - sessions, errors and versions
 
 # SYNOPSIS
 
@@ -14,6 +14,8 @@ int reltap_open(const reltap_session_options *options,
 int reltap_close(reltap_session *session);
 const char *reltap_error(void);
 int reltap_set_error(int error, const char *message);
+void reltap_log(reltap_session *session, uint32_t level,
+                const char *message);
 const char *reltap_version(void);
 uint32_t reltap_abi_version(void);
 ```
@@ -32,7 +34,8 @@ callbacks is running. Patches that no session needs are undone.
 
 *reltap_error*() says why this thread's last failed call failed.
 *reltap_set_error*() sets that message and returns _error_ as a negative errno,
-for libraries built on reltap.
+for libraries built on reltap. Such a library writes to the session's log with
+*reltap_log*() (ABI 1.1), though never from a release callback.
 
 *reltap_version*() gives the release, and *reltap_abi_version*() the ABI's major
 version times 65536 plus its minor.

@@ -34,7 +34,9 @@ must not allocate, use dynamic TLS or wait for a lock. <reltap/events.h> says
 what the callback of each other event may do. None may longjmp out, throw or
 reach a cancellation point.
 
-*reltap_unsubscribe*() returns once no thread is in the callback.
+*reltap_unsubscribe*() returns once no thread is in the callback. Then, or when
+the session ends the subscription, _options->on_end_ (ABI 1.1) is called with
+_options->data_, which it may free.
 
 Both take the loader's lock. The rest may be called from a callback.
 

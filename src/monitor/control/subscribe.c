@@ -65,6 +65,7 @@ static int start(void *argument)
     s->shown.flags = options->flags;
     s->shown.priority = options->priority;
     s->data = options->data;
+    s->on_end = options->on_end;
     s->sources = request->session->sources;
     STORE(s->rank, options->priority * (1LL << 32) + age++, RELAXED);
     watches_open(s, !(options->flags & RELTAP_SUBSCRIBE_WATCHED));
@@ -102,6 +103,16 @@ static void end_subscription(struct owned *owned)
     patcher_unlock();
 }
 
+static void end_and_tell(struct owned *owned)
+{
+    const reltap_subscription *subscription = CONTAINER(owned, reltap_subscription, owned);
+    void (*on_end)(void *) = subscription->on_end;
+    void *data = subscription->data;
+    end_subscription(owned);
+    if (on_end)
+        on_end(data);
+}
+
 static int check_options(const reltap_subscribe_options *options)
 {
     if (!options->callback)
@@ -128,7 +139,7 @@ int reltap_subscribe(reltap_session *session, const reltap_subscribe_options *op
     if (!result)
         result = patcher_run(start, &request);
     if (!result) {
-        session_own(session, &request.subscription->owned, end_subscription);
+        session_own(session, &request.subscription->owned, end_and_tell);
         monitor_warn(session);
     } else if (request.subscription) {
         end_subscription(&request.subscription->owned);

@@ -24,6 +24,7 @@ struct reltap_subscription {
     unsigned sources;      /* that its session asked for */
     bool taken;
     struct owned owned;
+    void (*on_end)(void *data);
 };
 
 INTERNAL reltap_subscription subscriptions[MAX_SUBSCRIPTIONS];

@@ -121,3 +121,9 @@ int reltap_close(reltap_session *session)
     }
     return result;
 }
+
+void reltap_log(reltap_session *session, uint32_t level, const char *message)
+{
+    if (message)
+        session_log(session, level, "%s", message);
+}
