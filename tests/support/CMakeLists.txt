@@ -8,4 +8,4 @@ target_compile_definitions(test_support PUBLIC
   EMULATOR="${emulator}"
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC
-  reltap::headers PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
+  reltap::headers PkgConfig::CMOCKA Threads::Threads rt ${CMAKE_DL_LIBS})

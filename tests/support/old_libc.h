@@ -31,7 +31,15 @@
 #define tgkill(process, thread, signal) ((int)syscall(SYS_tgkill, process, thread, signal))
 #endif
 #if !__GLIBC_PREREQ(2, 33)
-#define mallinfo2 mallinfo
+struct mallinfo2 {
+    size_t arena, hblkhd, uordblks;
+};
+
+static inline struct mallinfo2 mallinfo2(void)
+{
+    struct mallinfo old = mallinfo();
+    return (struct mallinfo2){(unsigned)old.arena, (unsigned)old.hblkhd, (unsigned)old.uordblks};
+}
 #endif
 
 #endif
