@@ -1,7 +1,7 @@
 #include "patcher/dlsym.h"
 
-#include "patcher/lock.h"
 #include "patcher/chains/routes.h"
+#include "patcher/lock.h"
 #include "patcher/objects/scope.h"
 #include "patcher/sites.h"
 #include "patcher/slots.h"

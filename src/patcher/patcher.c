@@ -2,9 +2,9 @@
 
 #include "base/debug.h"
 #include "base/error.h"
+#include "patcher/chains/routes.h"
 #include "patcher/dlsym.h"
 #include "patcher/lock.h"
-#include "patcher/chains/routes.h"
 #include "patcher/sites.h"
 #include "patcher/slots.h"
 

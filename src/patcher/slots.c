@@ -2,9 +2,9 @@
 
 #include "base/debug.h"
 #include "patcher/arch/plt.h"
+#include "patcher/chains/routes.h"
 #include "patcher/lock.h"
 #include "patcher/objects/protect.h"
-#include "patcher/chains/routes.h"
 #include "patcher/objects/scope.h"
 
 #include <errno.h>
