@@ -2,60 +2,43 @@
 
 #include "base/sys.h"
 
-#include <time.h>
+#include <errno.h>
+#include <linux/futex.h>
+#include <pthread.h>
 
-static bool wait_for_door(struct fork_lock *lock)
+/* libc's copy of the id, which is in the upper bits of the thread's clock. Reading it takes no
+ * system call, and in a vfork child it is that of the parent's thread. */
+static uint32_t own_thread_id(void)
 {
-    for (;;) {
-        unsigned forks = LOAD(lock->forks, RELAXED);
-        if (forks & 1 && LOAD(lock->stuck, RELAXED) == forks)
-            return false;
-        struct timespec limit;
-        clock_gettime(CLOCK_REALTIME, &limit);
-        limit.tv_sec++;
-        if (!pthread_mutex_timedlock(&lock->door, &limit))
-            return true;
-        if (LOAD(lock->forks, RELAXED) == forks)
-            STORE(lock->stuck, forks, RELAXED);
-    }
+    clockid_t clock = 0;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return ~(uint32_t)clock >> 3;
 }
 
-void fork_lock_take(struct fork_lock *lock)
+static bool is_elsewhere(uint32_t thread_id)
 {
-    bool has_door = !pthread_mutex_trylock(&lock->door) || wait_for_door(lock);
-    pthread_mutex_lock(&lock->inner);
-    lock->has_door = has_door;
+    return sys3(SYS_tgkill, sys2(SYS_getpid, 0, 0), thread_id, 0) == -ESRCH;
+}
+
+bool fork_lock_take(struct fork_lock *lock)
+{
+    uint32_t self = own_thread_id(), word = 0;
+    if (SWAP(lock->word, &word, self))
+        return true;
+    for (;;) {
+        /* A vfork child finds every thread elsewhere, its own too, but shares their memory. */
+        if (!word || (is_elsewhere(word & FUTEX_TID_MASK) && !is_elsewhere(self))) {
+            if (SWAP(lock->word, &word, self | FUTEX_WAITERS))
+                return !word;
+        } else if (SWAP(lock->word, &word, word | FUTEX_WAITERS)) {
+            sys_wait(&lock->word, word | FUTEX_WAITERS);
+            word = LOAD(lock->word, RELAXED);
+        }
+    }
 }
 
 void fork_lock_give(struct fork_lock *lock)
 {
-    bool has_door = lock->has_door;
-    pthread_mutex_unlock(&lock->inner);
-    if (has_door)
-        pthread_mutex_unlock(&lock->door);
-}
-
-void fork_lock_before_fork(struct fork_lock *lock)
-{
-    pthread_mutex_lock(&lock->door);
-    pthread_mutex_lock(&lock->inner); /* one who went ahead of an earlier fork may still be in */
-    pthread_mutex_unlock(&lock->inner);
-    ADD(lock->forks, 1, RELAXED);
-}
-
-void fork_lock_in_parent(struct fork_lock *lock)
-{
-    ADD(lock->forks, 1, RELAXED);
-    pthread_mutex_unlock(&lock->door);
-}
-
-bool fork_lock_in_child(struct fork_lock *lock)
-{
-    fork_lock_in_parent(lock);
-    if (pthread_mutex_trylock(&lock->inner)) {
-        pthread_mutex_init(&lock->inner, NULL);
-        return false;
-    }
-    pthread_mutex_unlock(&lock->inner);
-    return true;
+    if (__atomic_exchange_n(&lock->word, 0, __ATOMIC_RELEASE) & FUTEX_WAITERS)
+        sys3(SYS_futex, (long)&lock->word, FUTEX_WAKE_PRIVATE, 1);
 }

@@ -36,7 +36,6 @@ struct thread {
     const void *caller;    /* of the libc function whose site is about to report */
     const void *signature; /* the signature hook whose callback is running */
     struct job *job;       /* waiting for the loader's lock */
-    unsigned lock_depth;   /* of the patcher's lock */
 
     uint32_t inside[MAX_SUBSCRIPTIONS];
     char error[512];

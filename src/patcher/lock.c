@@ -17,51 +17,66 @@ struct job {
     int result;
 };
 
-static struct fork_lock lock = FORK_LOCK_INITIALIZER;
+static struct fork_lock lock;
+static pthread_t holder; /* 0 while the lock is free */
+static unsigned depth;
+static bool torn;
+
 static void *shim_handle;
 static struct shim *shim;
 
+static bool is_holder(void)
+{
+    return LOAD(holder, RELAXED) == pthread_self();
+}
+
 void patcher_lock(void)
 {
-    if (!thread_self()->lock_depth++)
-        fork_lock_take(&lock);
+    if (!is_holder()) {
+        if (!fork_lock_take(&lock))
+            torn = true;
+        depth = 0;
+        STORE(holder, pthread_self(), RELAXED);
+    }
+    depth++;
 }
 
 void patcher_unlock(void)
 {
-    struct thread *self = thread_self();
-    if (self->lock_depth == 1)
-        fork_lock_give(&lock);
-    self->lock_depth--;
+    if (--depth)
+        return;
+    STORE(holder, 0, RELAXED);
+    fork_lock_give(&lock);
 }
 
-/* A callback may fork with the lock held already. */
-void patcher_before_fork(void)
+bool patcher_after_fork(void)
 {
-    if (!thread_self()->lock_depth++)
-        fork_lock_before_fork(&lock);
-}
-
-bool patcher_after_fork(bool in_child)
-{
-    if (--thread_self()->lock_depth)
+    if (is_holder()) {
+        fork_lock_take(&lock); /* a callback has forked, and its thread has a new id */
         return true;
-    if (in_child)
-        return fork_lock_in_child(&lock);
-    fork_lock_in_parent(&lock);
-    return true;
+    }
+    patcher_lock();
+    bool whole = !torn;
+    patcher_unlock();
+    return whole;
+}
+
+bool patcher_was_torn(void)
+{
+    bool was = torn;
+    torn = false;
+    return was;
 }
 
 bool patcher_is_busy(void)
 {
-    const struct thread *self = thread_self();
-    return self->lock_depth || self->job;
+    return is_holder() || (this_thread && this_thread->job);
 }
 
 static void run_job(void)
 {
-    struct thread *self = thread_self();
-    struct job *job = self->job;
+    struct thread *self = this_thread;
+    struct job *job = self ? self->job : NULL;
     if (!job)
         return;
     int cancellation;
@@ -75,7 +90,7 @@ static void run_job(void)
 
 int patcher_locked(int (*function)(void *), void *argument)
 {
-    struct thread *self = thread_self();
+    struct thread *own = thread_self(), *self = own ? own : thread_borrow();
     struct job job = {function, argument, 0}, *outer = self->job;
     int saved_errno = errno;
     self->job = &job;
@@ -83,6 +98,8 @@ int patcher_locked(int (*function)(void *), void *argument)
     if (self->job)
         job.result = fail_with(ENOTSUP, "dlsym did not run the shim's resolver: is it interposed?");
     self->job = outer;
+    if (!own)
+        thread_give_back();
     errno = saved_errno;
     return job.result;
 }

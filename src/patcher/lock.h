@@ -1,8 +1,12 @@
 /* The two locks behind every change: the loader's, and inside it our own.
  *
  * With the loader's held, no other thread is half-way through loading or unloading an object, and
- * no other copy of reltap is at work. Ours is there for fork, which does not wait for the
- * loader's, and for bookkeeping that touches no object. Both are recursive. */
+ * no other copy of reltap is at work. Ours alone serves for bookkeeping that touches no object.
+ * Both are recursive.
+ *
+ * Fork waits for neither (base/fork_lock.h says why), so a child may inherit a change that no
+ * thread will finish. What the locks guard must therefore be valid after each store, or be rebuilt
+ * when patcher_was_torn says so. */
 #ifndef PATCHER_LOCK_H
 #define PATCHER_LOCK_H
 
@@ -14,9 +18,11 @@
 void patcher_lock(void);
 void patcher_unlock(void);
 
-/* The second is false in a child that came in the middle of another thread's change. */
-void patcher_before_fork(void);
-bool patcher_after_fork(bool in_child);
+/* For the child's fork handler. False if the fork came in the middle of another thread's change. */
+bool patcher_after_fork(void);
+
+/* Whether such a fork has happened since the last call. Needs the lock. */
+bool patcher_was_torn(void);
 
 /* Whether this thread holds ours, or is on its way to it. */
 bool patcher_is_busy(void);

@@ -150,7 +150,7 @@ static void release_the_watched_page(void)
     assert_int_equal(releases_of(listener, pages), 1);
 }
 
-/* That handler runs after ours, so the fork holds our locks while it waits for the other. */
+/* A handler that was registered before ours runs after it. */
 static void an_older_fork_handler_may_wait_for_a_thread_that_calls_us(void)
 {
     assert_int_equal(pthread_atfork(lock_cache, unlock_cache, unlock_cache), 0);

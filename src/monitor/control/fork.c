@@ -15,20 +15,14 @@ static void announce(uint16_t cause)
     dispatch(&(reltap_event){.type = RELTAP_EVENT_FORK, .cause = cause});
 }
 
-/* FORK is announced inside the patcher's lock, as LOAD is, so that a subscriber's own lock always
- * comes second, and so that nobody hears one side of a fork without the other. */
 static void before_fork(void)
 {
-    patcher_before_fork();
     announce(RELTAP_CAUSE_FORK_PREPARE);
-    watches_before_fork();
 }
 
 static void in_parent(void)
 {
-    watches_in_parent();
     announce(RELTAP_CAUSE_FORK_PARENT);
-    patcher_after_fork(false);
 }
 
 static void in_child(void)
@@ -38,7 +32,7 @@ static void in_child(void)
     bool whole = watches_in_child();
     announce(RELTAP_CAUSE_FORK_CHILD);
     kernel_after_fork();
-    if (!patcher_after_fork(true) || !whole)
+    if (!patcher_after_fork() || !whole)
         dispatch_loss(EVERYONE);
     errno = saved_errno;
 }

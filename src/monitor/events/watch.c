@@ -11,34 +11,17 @@
 
 uintptr_t watch_starts[];
 
-static struct fork_lock lock = FORK_LOCK_INITIALIZER;
+static struct fork_lock lock;
 static struct range_pool pool;
 static struct range whole = {.end = UINTPTR_MAX, .reach = UINTPTR_MAX, .highest = UINTPTR_MAX};
 
+static bool torn;
+
 void watch_lock(void)
 {
-    fork_lock_take(&lock);
-}
-
-void watch_unlock(void)
-{
-    fork_lock_give(&lock);
-}
-
-void watches_before_fork(void)
-{
-    fork_lock_before_fork(&lock);
-}
-
-void watches_in_parent(void)
-{
-    fork_lock_in_parent(&lock);
-}
-
-bool watches_in_child(void)
-{
-    if (fork_lock_in_child(&lock))
-        return true;
+    if (fork_lock_take(&lock))
+        return;
+    torn = true;
     /* Some tree is torn. Those who watch lose their watches, and hear everything instead. */
     for (uint64_t set = watchers; set; set &= set - 1) {
         first_of(set)->watches = (struct ranges){.root = &whole};
@@ -46,7 +29,20 @@ bool watches_in_child(void)
     }
     statistics.watches = 0;
     pool = (struct range_pool){0};
-    return false;
+}
+
+void watch_unlock(void)
+{
+    fork_lock_give(&lock);
+}
+
+bool watches_in_child(void)
+{
+    watch_lock();
+    bool intact = !torn;
+    torn = false;
+    watch_unlock();
+    return intact;
 }
 
 static void count(reltap_subscription *subscription, int change)

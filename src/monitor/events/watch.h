@@ -9,9 +9,7 @@
 void watch_lock(void);
 void watch_unlock(void);
 
-/* The last is false if the child has lost its watches. */
-void watches_before_fork(void);
-void watches_in_parent(void);
+/* False if the child has lost its watches. */
 bool watches_in_child(void);
 
 /* Gives a subscription that is not yet listening an empty map, or one of everything. */
