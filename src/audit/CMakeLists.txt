@@ -5,14 +5,14 @@ endif()
 
 # All that reads files and processes. The tests and fuzzers link it too.
 add_library(reltap_audit STATIC
-  elf/aarch64.c elf/dynamic.c elf/functions.c elf/image.c elf/symbols.c elf/x86_64.c
-  file/command.c file/inspect.c file/needed.c file/print.c file/search.c
+  elf/cpu.c elf/dynamic.c elf/functions.c elf/image.c elf/symbols.c
+  file/command.c file/inspect.c file/loader.c file/needed.c file/print.c file/search.c
   output/cli.c output/coverage.c output/files.c output/memory.c output/report.c output/table.c
   output/text.c
   pid/baseline.c pid/binding.c pid/code.c pid/command.c pid/compare.c pid/conflicts.c pid/entry.c
   pid/hookers.c pid/loaded.c pid/object.c pid/print.c pid/process.c pid/scan.c pid/slots.c pid/tap.c)
 target_include_directories(reltap_audit PUBLIC ..)
-target_link_libraries(reltap_audit PUBLIC reltap::headers PkgConfig::RELTAP_AUDIT)
+target_link_libraries(reltap_audit PUBLIC reltap::headers reltap_base reltap_decoder PkgConfig::RELTAP_AUDIT)
 
 add_executable(patch-audit
   main.c plugin.c preloadable.c run.c

@@ -10,12 +10,6 @@
 
 #include "audit/elf/image.h"
 
-#if defined(__x86_64__)
-enum { OUR_MACHINE = EM_X86_64 };
-#else
-enum { OUR_MACHINE = EM_AARCH64 };
-#endif
-
 /* The kernel's limits on "#!" lines. */
 enum { MAX_INTERPRETERS = 5, MAX_FIRST_LINE = 256 };
 
@@ -54,7 +48,7 @@ static const char *elf_obstacle(const char *path)
     const char *obstacle = NULL;
     bool fine = image_open(&image, path);
     const char *interpreter = image_interpreter(&image);
-    if (image.cpu ? image.cpu->machine != OUR_MACHINE : image.problem == IMAGE_UNSUITABLE)
+    if (image.cpu ? image.cpu != cpu_native : image.problem == IMAGE_UNSUITABLE)
         obstacle = "was built for another kind of processor than reltap";
     else if (image.problem == IMAGE_BROKEN && access(path, R_OK) == 0)
         obstacle = "is damaged or cut short";

@@ -32,10 +32,10 @@ static void only_safe_utf8_is_left_unescaped(void **state)
 static void assert_jump(const struct cpu *cpu, const void *bytes, size_t size, uint64_t target,
                         bool indirect)
 {
-    uint8_t code[JUMP_MAX_LENGTH] = {0};
+    uint8_t code[IDIOM_MAX_LENGTH] = {0};
     struct jump jump;
     memcpy(code, bytes, size);
-    assert_int_equal(cpu->decode_jump(code, 0x10000, &jump), target != 0);
+    assert_int_equal(cpu->idioms->decode_jump(code, 0x10000, &jump), target != 0);
     if (!target)
         return;
     assert_int_equal(jump.target, target);
@@ -71,8 +71,9 @@ static long system_call_in(const char *code, size_t size)
 {
     size_t offset = 0;
     uint32_t number = 0;
-    return cpu_x86_64.next_system_call((const uint8_t *)code, size, &offset, &number) ? (long)number
-                                                                                      : -1;
+    return idioms_x86_64.next_system_call((const uint8_t *)code, size, &offset, &number)
+               ? (long)number
+               : -1;
 }
 
 static void bytes_that_only_look_like_a_system_call_are_ignored(void **state)

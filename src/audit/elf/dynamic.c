@@ -4,6 +4,9 @@
 
 #include "audit/elf/symbols.h"
 
+/* Older headers lack these. */
+enum { TAG_RELRSZ = 35, TAG_RELR = 36 };
+
 static bool damaged(struct image *image, const char *cause)
 {
     return image_fail(image, IMAGE_BROKEN, cause);
@@ -40,11 +43,21 @@ bool dynamic_is_libc(const struct image *image)
     return dynamic_is_named(image, "libc.so.6") || dynamic_is_named(image, "ld-linux-*");
 }
 
-/* Which entries the loader relocates varies with its release, so each is judged by its value. */
+/* glibc adds the load bias to the entries for these tables, if the dynamic section is writable. */
+static bool is_relocated(const struct image *image, int64_t tag)
+{
+    static const int64_t tags[] = {DT_HASH,   DT_GNU_HASH, DT_STRTAB, DT_SYMTAB,
+                                   DT_VERSYM, DT_RELA,     DT_JMPREL, TAG_RELR};
+    for (size_t i = 0; i < COUNT(tags); i++)
+        if (tag == tags[i])
+            return image_segment(image, PT_DYNAMIC)->p_flags & PF_W;
+    return false;
+}
+
 static uint64_t dynamic_address(const struct image *image, int64_t tag)
 {
-    uint64_t address = dynamic_value(image, tag), unrelocated = address - image->dynamic_bias;
-    return address && image_segment_at(image, unrelocated) ? unrelocated : address;
+    uint64_t address = dynamic_value(image, tag);
+    return address && is_relocated(image, tag) ? address - image->dynamic_bias : address;
 }
 
 static bool read_strings(struct image *image)
@@ -56,11 +69,12 @@ static bool read_strings(struct image *image)
     image->symbols.strings = (const char *)strings;
     image->symbols.strings_size = size;
     EACH (entry, image->dynamic) {
-        if (entry->d_tag != DT_NEEDED)
+        if (entry->d_tag != DT_NEEDED && entry->d_tag != DT_FILTER && entry->d_tag != DT_AUXILIARY)
             continue;
         if (entry->d_un.d_val >= size)
             return damaged(image, "a needed library's name is out of range");
-        *APPEND(image->needed) = string_at(&image->symbols, entry->d_un.d_val);
+        *APPEND(image->needed) =
+            (struct need){string_at(&image->symbols, entry->d_un.d_val), entry->d_tag};
     }
     return true;
 }
@@ -72,9 +86,38 @@ static void add_relocation(struct image *image, const Elf64_Rela *relocation)
            image->cpu->relocations[type].number != ELF64_R_TYPE(relocation->r_info))
         type++;
     uint32_t symbol = type == SLOT_IFUNC ? 0 : ELF64_R_SYM(relocation->r_info);
-    if (type == SLOT_IFUNC || (type < SLOT_TYPES && symbol))
-        *APPEND(image->slots) =
-            (struct slot){relocation->r_offset, (uint64_t)relocation->r_addend, symbol, type};
+    if (type == SLOT_TYPES || (type != SLOT_IFUNC && !symbol))
+        return;
+    uint64_t addend = (uint64_t)relocation->r_addend;
+    bool ignored = image->cpu->got_ignores_addends && (type == SLOT_JUMP || type == SLOT_GLOBAL);
+    *APPEND(image->slots) = (struct slot){relocation->r_offset, ignored ? 0 : addend,
+                                          ignored && type == SLOT_JUMP ? addend : 0, symbol, type};
+}
+
+static bool has_text_relocations(const struct image *image)
+{
+    return dynamic_entry(image, DT_TEXTREL) || dynamic_value(image, DT_FLAGS) & DF_TEXTREL;
+}
+
+static void note_if_in_code(struct image *image, uint64_t address)
+{
+    if (image_is_code(image, address))
+        *APPEND(image->text_relocations) = address;
+}
+
+/* In a packed table an even word is an address, and an odd one a bitmap of the next 63 words. */
+static void read_packed_text_relocations(struct image *image)
+{
+    uint64_t table = dynamic_address(image, TAG_RELR), size = dynamic_value(image, TAG_RELRSZ);
+    uint64_t word = 0, next = 0;
+    for (uint64_t at = 0; at < size && image_read(image, table + at, &word, 8); at += 8) {
+        if (!(word & 1))
+            note_if_in_code(image, word);
+        for (uint64_t bit = 1; word & 1 && bit < 64; bit++)
+            if (word >> bit & 1)
+                note_if_in_code(image, next + 8 * (bit - 1));
+        next = word & 1 ? next + 8UL * 63 : word + 8;
+    }
 }
 
 static bool read_relocation_table(struct image *image, uint64_t address, uint64_t size)
@@ -84,11 +127,11 @@ static bool read_relocation_table(struct image *image, uint64_t address, uint64_
     const Elf64_Rela *table = image_table(image, address, size, ELF_T_RELA);
     if (!table)
         return damaged(image, "a relocation table is out of range");
-    bool in_text = dynamic_entry(image, DT_TEXTREL) || dynamic_value(image, DT_FLAGS) & DF_TEXTREL;
+    bool in_text = has_text_relocations(image);
     for (size_t i = 0; i < size / sizeof *table; i++) {
         add_relocation(image, &table[i]);
-        if (in_text && image_is_code(image, table[i].r_offset))
-            *APPEND(image->text_relocations) = table[i].r_offset;
+        if (in_text)
+            note_if_in_code(image, table[i].r_offset);
     }
     return true;
 }
@@ -100,6 +143,8 @@ static bool read_relocations(struct image *image)
     /* Some linkers count the second table as the end of the first. */
     if (plt_size <= data_size && data + data_size == plt + plt_size)
         data_size -= plt_size;
+    if (has_text_relocations(image))
+        read_packed_text_relocations(image);
     return read_relocation_table(image, data, data_size) &&
            read_relocation_table(image, plt, plt_size);
 }
@@ -217,6 +262,9 @@ bool dynamic_read(struct image *image)
         count++;
     image->dynamic.items = entries;
     image->dynamic.count = count;
+    /* A loader other than glibc's, such as musl's, relocates no entry. */
+    if (!image_segment_at(image, dynamic_address(image, DT_STRTAB)))
+        image->dynamic_bias = 0;
     image->binds_now = dynamic_entry(image, DT_BIND_NOW) ||
                        dynamic_value(image, DT_FLAGS) & DF_BIND_NOW ||
                        dynamic_value(image, DT_FLAGS_1) & DF_1_NOW;

@@ -203,13 +203,20 @@ bool image_in_relro(const struct image *image, uint64_t address)
 
 const uint8_t *image_bytes(const struct image *image, uint64_t address, uint64_t size)
 {
-    const Elf64_Phdr *segment = image_segment_at(image, address);
-    if (!segment)
+    const Elf64_Phdr *first = image_segment_at(image, address);
+    if (!first || address - first->p_vaddr >= first->p_filesz)
         return NULL;
-    uint64_t skipped = address - segment->p_vaddr;
-    if (skipped >= segment->p_filesz || size > segment->p_filesz - skipped)
-        return NULL;
-    return image->bytes + segment->p_offset + skipped;
+    uint64_t offset = first->p_offset + (address - first->p_vaddr), held = 0;
+    /* patchelf may leave a table across segments that adjoin both in the file and in memory. */
+    EACH (segment, image->segments) {
+        uint64_t skipped = address + held - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && skipped < segment->p_filesz &&
+            segment->p_offset + skipped == offset + held)
+            held += segment->p_filesz - skipped;
+        if (held >= size)
+            return image->bytes + offset;
+    }
+    return NULL;
 }
 
 bool image_read(const struct image *image, uint64_t address, void *to, size_t size)

@@ -67,7 +67,8 @@ static void note_system_calls(struct inspection *inspection, const Elf64_Phdr *s
     const struct cpu *cpu = inspection->image->cpu;
     const uint8_t *code = inspection->image->bytes + segment->p_offset;
     uint32_t number = 0;
-    for (size_t at = 0; cpu->next_system_call(code, segment->p_filesz, &at, &number); at++) {
+    for (size_t at = 0; cpu->idioms->next_system_call(code, segment->p_filesz, &at, &number);
+         at++) {
         const char *name = system_call_name(cpu, number);
         if (name && is_wanted(inspection, name))
             json_array_append_new(json_object_get(function_named(inspection, name), "system_calls"),

@@ -4,26 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "audit/output/files.h"
-
-/* The loader prefers a copy in glibc-hwcaps/LEVEL for the best level that the CPU has. */
-static const char *const levels[] = {"x86-64-v4", "x86-64-v3", "x86-64-v2"};
-
-static size_t best_level(const struct cpu *cpu)
-{
-#ifdef __x86_64__
-    if (cpu == &cpu_x86_64 && __builtin_cpu_supports("sse4.2") &&
-        __builtin_cpu_supports("popcnt")) {
-        if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2"))
-            return 2;
-        return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") ? 0 : 1;
-    }
-#endif
-    return COUNT(levels);
-}
 
 /* Frees `path` unless it returns it. The loader passes over what it cannot open and what is for
  * another CPU, and stops at anything else, even if that is damaged. */
@@ -53,15 +36,10 @@ static size_t token_length(const char *text, const char *name)
     return isalnum(next) || next == '_' ? 0 : length + 1;
 }
 
-static char *expand(const struct cpu *cpu, const char *text, const char *origin)
+char *search_expand(const struct loader *loader, const char *text, const char *origin)
 {
-    char *multiarch = format_string("/usr/lib/%s", cpu->triplet);
-    const char *platform = (const char *)getauxval(AT_PLATFORM);
     const char *tokens[][2] = {
-        {"ORIGIN", origin},
-        {"LIB", access(multiarch, F_OK) == 0 ? multiarch + strlen("/usr/") : "lib64"},
-        {"PLATFORM", platform ? platform : ""},
-    };
+        {"ORIGIN", origin}, {"LIB", loader->lib}, {"PLATFORM", loader->platform}};
     ARRAY(char) expanded = {0};
     while (*text) {
         size_t token = 0;
@@ -76,33 +54,34 @@ static char *expand(const struct cpu *cpu, const char *text, const char *origin)
         text += token_length(text, tokens[token][0]);
     }
     (void)APPEND(expanded);
-    free(multiarch);
     return expanded.items;
 }
 
-char *search_path(const struct cpu *cpu, const char *name, const char *origin)
+char *search_path(const struct loader *loader, const char *path)
 {
-    return if_suitable(cpu, expand(cpu, name, origin));
+    return if_suitable(loader->cpu, copy_string(path));
 }
 
-static char *search_folder(const struct cpu *cpu, const char *name, const char *folder)
+static char *search_folder(const struct loader *loader, const char *name, const char *folder)
 {
+    const char *slash = *folder && !*file_name(folder) ? "" : "/";
     char *path = NULL;
-    for (size_t level = best_level(cpu); !path && level < COUNT(levels); level++)
-        path =
-            if_suitable(cpu, format_string("%s/glibc-hwcaps/%s/%s", folder, levels[level], name));
-    return path ? path : if_suitable(cpu, format_string("%s/%s", folder, name));
+    EACH (subfolder, loader->subfolders)
+        if (!path)
+            path = if_suitable(loader->cpu,
+                               format_string("%s%s%s%s", folder, slash, *subfolder, name));
+    return path;
 }
 
-char *search_folders(const struct cpu *cpu, const char *name, const char *folders,
-                     const char *origin)
+char *search_folders(const struct loader *loader, const char *name, const char *folders,
+                     const char *separators, const char *origin)
 {
     if (!folders || !*folders)
         return NULL;
     char *copy = copy_string(folders), *rest = copy, *path = NULL;
-    for (const char *each; !path && (each = strsep(&rest, ":"));) {
-        char *folder = expand(cpu, *each ? each : ".", origin);
-        path = search_folder(cpu, name, folder);
+    for (const char *each; !path && (each = strsep(&rest, separators));) {
+        char *folder = search_expand(loader, *each ? each : ".", origin);
+        path = search_folder(loader, name, folder);
         free(folder);
     }
     free(copy);
@@ -114,16 +93,21 @@ static const char *cache_string(const char *cache, size_t size, uint32_t offset)
     return offset < size && memchr(cache + offset, 0, size - offset) ? cache + offset : "";
 }
 
-/* The level that a path is for, COUNT(levels) if it is for any CPU, and more if it is for none. */
-static size_t level_of(const struct cpu *cpu, const char *path, uint64_t capabilities)
+/* A cached path's place among the loader's subfolders, or their count if this CPU cannot use it. */
+static size_t rank_of(const struct loader *loader, const char *path, uint64_t capabilities)
 {
-    for (size_t level = best_level(cpu); capabilities && level < COUNT(levels); level++)
-        if (strstr(path, levels[level]))
-            return level;
-    return COUNT(levels) + (capabilities != 0);
+    size_t length = (size_t)(file_name(path) - path), plain = loader->subfolders.count - 1;
+    for (size_t rank = 0; capabilities && rank < plain; rank++) {
+        const char *subfolder = loader->subfolders.items[rank];
+        size_t tail = strlen(subfolder);
+        if (tail < length && path[length - tail - 1] == '/' &&
+            !strncmp(path + length - tail, subfolder, tail))
+            return rank;
+    }
+    return plain + (capabilities != 0);
 }
 
-const char *search_cache(const struct cpu *cpu, const char *name, const char *cache, size_t size)
+const char *search_cache(const struct loader *loader, const char *name)
 {
     static const char magic[] = "glibc-ld.so.cache1.1";
     enum { HEADER_SIZE = 48 };
@@ -132,41 +116,39 @@ const char *search_cache(const struct cpu *cpu, const char *name, const char *ca
         uint64_t capabilities;
     } entry;
     /* A table in an older format may come first. */
-    const char *header = memmem(cache, size, magic, strlen(magic));
-    size = header ? size - (size_t)(header - cache) : 0;
+    const char *header =
+        loader->cache ? memmem(loader->cache, loader->cache_size, magic, strlen(magic)) : NULL;
+    size_t size = header ? loader->cache_size - (size_t)(header - loader->cache) : 0;
     if (size < HEADER_SIZE)
         return NULL;
     uint32_t count;
     memcpy(&count, header + strlen(magic), sizeof count);
     const char *best = NULL;
-    size_t best_so_far = COUNT(levels) + 1;
+    size_t best_rank = loader->subfolders.count;
     for (size_t i = 0; i < count && i < (size - HEADER_SIZE) / sizeof entry; i++) {
         memcpy(&entry, header + HEADER_SIZE + i * sizeof entry, sizeof entry);
-        if (entry.flags != cpu->cache_flags ||
+        if (entry.flags != loader->cpu->cache_flags ||
             strcmp(cache_string(header, size, entry.name), name) != 0)
             continue;
         const char *path = cache_string(header, size, entry.path);
-        if (*path && level_of(cpu, path, entry.capabilities) < best_so_far) {
+        size_t rank = rank_of(loader, path, entry.capabilities);
+        if (*path && rank < best_rank) {
             best = path;
-            best_so_far = level_of(cpu, path, entry.capabilities);
+            best_rank = rank;
         }
     }
     return best;
 }
 
-char *search_system(const struct cpu *cpu, const char *name)
+char *search_system(const struct loader *loader, const char *name, bool no_defaults)
 {
-    size_t size = 0;
-    char *cache = read_whole_file("/etc/ld.so.cache", &size);
-    const char *cached = cache ? search_cache(cpu, name, cache, size) : NULL;
-    char *path = cached ? if_suitable(cpu, copy_string(cached)) : NULL;
-    free(cache);
-    /* The last is where a cross toolchain keeps the other CPU's libraries. */
-    char *defaults =
-        format_string("/lib/%s:/usr/lib/%s:/lib64:/usr/lib64:/lib:/usr/lib:/usr/%s/lib",
-                      cpu->triplet, cpu->triplet, cpu->triplet);
-    if (!path)
-        path = search_folders(cpu, name, defaults, "");
-    free(defaults);
+    const char *cached = search_cache(loader, name);
+    EACH (folder, loader->system_folders)
+        if (no_defaults && cached && !strncmp(cached, *folder, strlen(*folder)))
+            cached = NULL;
+    char *path = cached ? search_path(loader, cached) : NULL;
+    EACH (folder, loader->system_folders)
+        if (!path && !no_defaults)
+            path = search_folder(loader, name, *folder);
     return path;
 }

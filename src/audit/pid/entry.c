@@ -52,9 +52,9 @@ const struct object *entry_set_target(struct scan *scan, json_t *entry, uint64_t
 
 bool read_jump(struct scan *scan, const struct cpu *cpu, uint64_t address, struct jump *jump)
 {
-    uint8_t code[JUMP_MAX_LENGTH] = {0};
+    uint8_t code[IDIOM_MAX_LENGTH] = {0};
     if (!process_read_some(&scan->process, address, code, sizeof code) ||
-        !cpu->decode_jump(code, address, jump))
+        !cpu->idioms->decode_jump(code, address, jump))
         return false;
     return !jump->indirect ||
            process_read(&scan->process, jump->target, &jump->target, sizeof jump->target);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "audit/elf/dynamic.h"
+#include "audit/elf/symbols.h"
 #include "audit/output/files.h"
 
 enum { MOST_OBJECTS = 1 << 16, MOST_NAMESPACES = 256 };
@@ -19,17 +20,21 @@ struct remote_link {
     uint64_t bias, name, dynamic, next, previous;
 };
 
+static bool is_dynamic_section(const struct object *object, uint64_t address)
+{
+    const Elf64_Phdr *dynamic = image_segment(&object->image, PT_DYNAMIC);
+    return dynamic && object->bias + dynamic->p_vaddr == address;
+}
+
 static void add_object(struct loaded *loaded, struct process *process,
                        const struct remote_link *link, size_t space)
 {
     struct object *object = APPEND(loaded->objects);
     object->space = space;
     object->loaded_as = process_string(process, link->name);
-    /* A bias may be negative, if the file asks for high addresses. */
-    object_open(object, process, link->dynamic, link->bias < link->dynamic ? link->bias : 0);
-    const Elf64_Phdr *dynamic = image_segment(&object->image, PT_DYNAMIC);
+    object_open(object, process, link->dynamic);
     object->bias = link->bias;
-    if (!dynamic || link->bias + dynamic->p_vaddr != link->dynamic) {
+    if (!is_dynamic_section(object, link->dynamic)) {
         image_close(&object->image);
         object->path = object->loaded_as;
         loaded->unsettled = true;
@@ -52,11 +57,15 @@ static void link_needs(struct object *objects, size_t count)
         add_name(names, file_name(objects[i].loaded_as), i);
     }
     for (struct object *object = objects; object < objects + count; object++) {
-        EACH (name, object->image.needed) {
-            const json_t *index = json_object_get(names, *name);
-            index = index ? index : json_object_get(names, file_name(*name));
-            if (index)
-                *APPEND(object->needs) = &objects[json_integer_value(index)];
+        EACH (need, object->image.needed) {
+            const json_t *index = json_object_get(names, need->name);
+            index = index ? index : json_object_get(names, file_name(need->name));
+            if (!index)
+                continue;
+            struct object *needed = &objects[json_integer_value(index)];
+            *APPEND(object->needs) = needed;
+            if (need->tag != DT_NEEDED && needed < object)
+                needed->filtee = true;
         }
     }
     json_decref(names);
@@ -69,11 +78,15 @@ static void group_by_root(struct object *objects, size_t count)
     bool *needed = allocate(count, sizeof *needed);
     struct object *root = objects, *last = objects;
     for (struct object *object = objects; object < objects + count; object++) {
-        if (object > last)
-            root = last = object;
+        if (object > last) {
+            for (last = object; last->filtee;)
+                last++;
+            root = last;
+        }
         object->root = root;
-        object->initial = root == objects;
-        object->preloaded = object->initial && object != root && !needed[object - objects];
+        object->initial = root == objects->root;
+        object->preloaded = !object->space && object->initial && object != root &&
+                            !needed[object - objects] && !object->filtee && !object_is_vdso(object);
         EACH (need, object->needs) {
             needed[*need - objects] = true;
             last = *need > last ? *need : last;
@@ -97,6 +110,39 @@ static void walk_namespace(struct loaded *loaded, struct process *process, uint6
     }
 }
 
+/* Whether `at` is the head of a list of objects that has not been walked. */
+static bool starts_new_namespace(const struct loaded *loaded, struct process *process, uint64_t at)
+{
+    const struct mapping *mapping = process_mapping_at(process, at);
+    struct remote_link link;
+    if (!mapping || mapping->permissions[1] != 'w' ||
+        !process_read(process, at, &link, sizeof link) || link.previous ||
+        !(mapping = process_mapping_at(process, link.dynamic)) || !mapping->inode ||
+        loaded_object_at(loaded, link.dynamic))
+        return false;
+    struct object object = {0};
+    bool genuine = object_open(&object, process, link.dynamic) && object.bias == link.bias &&
+                   is_dynamic_section(&object, link.dynamic);
+    object_close(&object);
+    return genuine;
+}
+
+/* Before glibc 2.35 r_debug lists only the first namespace. The heads of the other lists lie, in
+ * order, in the loader's _rtld_global, whose layout differs in each release. */
+static void walk_unlisted_namespaces(struct loaded *loaded, struct process *process, uint64_t debug)
+{
+    const struct object *loader = loaded_object_at(loaded, debug);
+    uint64_t words[1024];
+    const Elf64_Sym *state = loader ? symbol_named(&loader->image, "_rtld_global") : NULL;
+    if (!state)
+        return;
+    size_t size = process_read_some(process, loader->bias + state->st_value, words,
+                                    state->st_size < sizeof words ? state->st_size : sizeof words);
+    for (size_t i = 0, space = 1; i < size / sizeof *words; i++)
+        if (starts_new_namespace(loaded, process, words[i]))
+            walk_namespace(loaded, process, words[i], space++);
+}
+
 void loaded_walk(struct loaded *loaded, struct process *process, uint64_t debug)
 {
     struct remote_debug state;
@@ -105,6 +151,8 @@ void loaded_walk(struct loaded *loaded, struct process *process, uint64_t debug)
             break;
         walk_namespace(loaded, process, state.first, space);
         loaded->unsettled |= state.state != 0;
+        if (state.version < 2 && !space)
+            walk_unlisted_namespaces(loaded, process, debug);
         debug = state.version >= 2 ? process_word(process, debug + sizeof state) : 0;
     }
     for (size_t first = 0, end = 0; first < loaded->objects.count; first = end) {
@@ -128,7 +176,7 @@ static uint64_t find_debug(const struct object *program, struct process *process
     if (!process->loader_base)
         return object_symbol(program, "_r_debug");
     struct object loader = {0};
-    object_open(&loader, process, process->loader_base, process->loader_base);
+    object_open(&loader, process, process->loader_base);
     uint64_t debug = object_symbol(&loader, "_r_debug");
     object_close(&loader);
     return debug;
@@ -138,7 +186,7 @@ const char *loaded_read(struct loaded *loaded, struct process *process)
 {
     *loaded = (struct loaded){0};
     struct object program = {0};
-    if (!object_open(&program, process, process->program_headers, 0)) {
+    if (!object_open(&program, process, process->program_headers)) {
         object_close(&program);
         loaded->unsettled = true;
         return "not a 64-bit x86-64 or aarch64 program, or its headers cannot be read";

@@ -13,10 +13,10 @@ struct loaded {
 const char *loaded_read(struct loaded *loaded, struct process *process);
 void loaded_free(struct loaded *loaded);
 
-/* The same from a known r_debug. */
+/* Lists the objects from the address of the loader's r_debug. */
 void loaded_walk(struct loaded *loaded, struct process *process, uint64_t debug);
 
-/* NULL if the address is in none. */
+/* The object that holds an address, or NULL. */
 const struct object *loaded_object_at(const struct loaded *loaded, uint64_t address);
 
 /* An object and all that it needs, in the loader's order of search. The caller frees `items`. */

@@ -10,19 +10,6 @@
 /* Headers in a process's memory may say anything. */
 static const uint64_t largest_copy = 1ULL << 32;
 
-static const struct mapping *first_mapping(const struct process *process,
-                                           const struct mapping *mapping, uint64_t floor)
-{
-    const struct mapping *first = mapping;
-    for (const struct mapping *each = mapping; each > process->mappings.items;) {
-        if ((--each)->start < floor)
-            break;
-        if (each->inode == mapping->inode && each->offset == 0)
-            first = each;
-    }
-    return first;
-}
-
 /* Frees `path`. Another file may stand under the name by now, or in our mount namespace. */
 static bool open_if_same(struct object *object, const struct mapping *mapping, char *path)
 {
@@ -49,13 +36,24 @@ static bool open_file(struct object *object, const struct process *process,
             open_if_same(object, mapping, format_string("%s/exe", folder)));
 }
 
-static uint64_t bias_of(const Elf64_Phdr *first_load, uint64_t start)
+/* Finds the load bias from the place in the file that `mapping` shows at `address`. */
+static bool find_bias(const struct image *image, const struct mapping *mapping, uint64_t address,
+                      uint64_t *bias)
 {
-    return first_load ? start - (first_load->p_vaddr - first_load->p_offset) : 0;
+    uint64_t offset = mapping->offset + (address - mapping->start);
+    EACH (segment, image->segments) {
+        if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz) {
+            *bias = address - (segment->p_vaddr + (offset - segment->p_offset));
+            return true;
+        }
+    }
+    return false;
 }
 
-/* Makes a file of the segments as they lie in memory. The tables that we need are read-only. */
-static bool open_copy(struct object *object, struct process *process, uint64_t start)
+/* Makes a file of the segments as they lie in memory, if the ELF header of the object that holds
+ * `address` is at `start`. The tables that we need are read-only. */
+static bool copy_from(struct object *object, struct process *process, uint64_t start,
+                      uint64_t address)
 {
     Elf64_Ehdr header;
     Elf64_Phdr segments[64];
@@ -63,7 +61,12 @@ static bool open_copy(struct object *object, struct process *process, uint64_t s
         !process_read(process, start + header.e_phoff, segments, header.e_phnum * sizeof *segments))
         return false;
     struct image outline = {.segments = {segments, header.e_phnum}};
-    uint64_t bias = bias_of(image_segment(&outline, PT_LOAD), start), size = sizeof header;
+    const Elf64_Phdr *first = image_segment(&outline, PT_LOAD);
+    uint64_t bias = 0, size = sizeof header;
+    if (!first || !find_bias(&outline, process_mapping_at(process, address), address, &bias) ||
+        bias + first->p_vaddr - first->p_offset != start)
+        return false;
+    object->bias = bias;
     for (Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
         segment->p_offset = bias + segment->p_vaddr - start;
         uint64_t end = segment->p_offset + segment->p_filesz;
@@ -86,19 +89,33 @@ static bool open_copy(struct object *object, struct process *process, uint64_t s
     return image_open_memory(&object->image, copy, header.e_phoff + sizeof segments, bias);
 }
 
-bool object_open(struct object *object, struct process *process, uint64_t address, uint64_t floor)
+/* Several segments of a small file may each map its first page, so each is tried, nearest first. */
+static bool open_copy(struct object *object, struct process *process, uint64_t address)
+{
+    const struct mapping *mapping = process_mapping_at(process, address);
+    for (const struct mapping *each = mapping + 1; each > process->mappings.items;) {
+        if ((--each)->inode != mapping->inode || each->offset)
+            continue;
+        bool copied = copy_from(object, process, each->start, address);
+        if (object->copy || !mapping->inode)
+            return copied;
+    }
+    return false;
+}
+
+bool object_open(struct object *object, struct process *process, uint64_t address)
 {
     const struct mapping *mapping = process_mapping_at(process, address);
     object->path = mapping ? mapping->path : "";
     if (!mapping)
         return false;
-    uint64_t start = first_mapping(process, mapping, floor)->start;
-    if (!open_file(object, process, mapping) && !open_copy(object, process, start)) {
+    object->inode = mapping->inode;
+    bool opened = open_file(object, process, mapping)
+                      ? find_bias(&object->image, mapping, address, &object->bias)
+                      : open_copy(object, process, address);
+    if (!opened)
         image_close(&object->image);
-        return false;
-    }
-    object->bias = bias_of(image_segment(&object->image, PT_LOAD), start);
-    return true;
+    return opened;
 }
 
 void object_close(struct object *object)

@@ -7,22 +7,23 @@
 
 struct object {
     const char *path;
-    uint64_t bias;
+    uint64_t inode, bias;
     struct image image; /* empty if it could not be read */
     void *copy;         /* the image's bytes, if they had to come from the process's memory */
 
-    char *loaded_as; /* the loader's name for it */
-    size_t space;    /* 0 unless it was loaded by dlmopen */
-    bool repeated;   /* ld.so again, as it is listed in another namespace */
-    bool initial;    /* in the global scope since the namespace began */
-    bool preloaded;
+    char *loaded_as;     /* the loader's name for it */
+    size_t space;        /* 0 unless it was loaded by dlmopen */
+    bool repeated;       /* ld.so again, as it is listed in another namespace */
+    bool initial;        /* in the global scope since the namespace began */
+    bool preloaded;      /* by LD_PRELOAD, /etc/ld.so.preload or the loader's --preload */
+    bool filtee;         /* loaded for a filter library, and listed before that */
     struct object *root; /* whose loading brought it in */
     ARRAY(struct object *) needs;
 };
 
-/* Reads the object that holds `address`. `floor` is no higher than its first page, and above any
- * other copy of it. Returns whether it could; close it either way. */
-bool object_open(struct object *object, struct process *process, uint64_t address, uint64_t floor);
+/* Reads the object that holds `address`, which must lie in its headers or its dynamic section.
+ * Returns whether it could; close the object either way. */
+bool object_open(struct object *object, struct process *process, uint64_t address);
 void object_close(struct object *object);
 
 bool object_is_vdso(const struct object *object);

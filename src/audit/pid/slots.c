@@ -30,16 +30,17 @@ static json_t *add_slot_entry(struct scan *scan, const struct live_slot *live, c
     return entry;
 }
 
-/* Whether it still leads to the loader's resolver. */
+/* Whether `value` still leads to the loader's resolver. Even a file that asks to be bound at once
+ * stays lazy under LD_PROFILE or an auditing library. */
 static bool is_lazy(const struct live_slot *live, uint64_t value)
 {
     const struct object *object = live->object;
     uint64_t in_file = 0;
-    if (live->slot->type != SLOT_JUMP || object->image.binds_now)
+    if (live->slot->type != SLOT_JUMP)
         return false;
     if (object->copy)
-        return image_is_code(&object->image, value - object->bias);
-    return image_read(&object->image, live->slot->offset, &in_file, sizeof in_file) &&
+        return !object->image.binds_now && image_is_code(&object->image, value - object->bias);
+    return image_read(&object->image, live->slot->offset, &in_file, sizeof in_file) && in_file &&
            value == in_file + object->bias;
 }
 

@@ -80,8 +80,10 @@ bool fuzz_maps(const uint8_t *data, size_t size)
 bool fuzz_cache(const uint8_t *data, size_t size)
 {
     char *bytes = copy_bytes(data, size, 0);
-    const char *path = search_cache(&cpu_x86_64, "libc.so.6", bytes, size);
-    path = path ? path : search_cache(&cpu_aarch64, "libc.so.6", bytes, size);
+    char level[] = "glibc-hwcaps/x86-64-v2/", plain[] = "", *subfolders[] = {level, plain};
+    struct loader loader = {cpu_native, .subfolders = {subfolders, COUNT(subfolders)},
+                            .cache = bytes, .cache_size = size};
+    const char *path = search_cache(&loader, "libc.so.6");
     check_record(text_json(path));
     free(bytes);
     return path != NULL;

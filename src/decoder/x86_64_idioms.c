@@ -1,6 +1,6 @@
-#include "audit/elf/cpu.h"
+#include "decoder/idioms.h"
+#include "decoder/x86_64.h"
 
-#include <elf.h>
 #include <string.h>
 
 /* How far before a system call its number may be loaded. */
@@ -21,16 +21,6 @@ struct instruction {
     uint32_t constant;
 };
 
-static size_t operand_length(const uint8_t *modrm)
-{
-    unsigned mode = modrm[0] >> 6, base = modrm[0] & 7;
-    bool indexed = mode != 3 && base == 4;
-    if (indexed)
-        base = modrm[1] & 7;
-    size_t displacement = mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0;
-    return 1 + indexed + displacement;
-}
-
 /* Knows only the moves and the arithmetic that set up a system call's arguments. Anything else
  * ends the search, which is what tells a real call from data that looks like one. */
 static bool decode_setup(const uint8_t *code, struct instruction *found)
@@ -40,31 +30,26 @@ static bool decode_setup(const uint8_t *code, struct instruction *found)
     unsigned opcode = rest[-1];
     int named = (rest[0] >> 3 & 7) | (rex & 4) << 1;
     int other = rest[0] >= 0xc0 ? (int)((rest[0] & 7) | (rex & 1) << 3) : NO_REGISTER;
-    *found = (struct instruction){(size_t)(rest - code), other, NO_REGISTER, false, 0};
+    *found = (struct instruction){x86_64_length(code), other, NO_REGISTER, false, 0};
+    int in_opcode = (int)((opcode & 7) | (rex & 1) << 3);
     if ((opcode & 0xf8) == 0xb8) {
-        found->written = (int)((opcode & 7) | (rex & 1) << 3);
-        found->length += rex & 8 ? 8 : 4;
+        found->written = in_opcode;
     } else if ((opcode & 0xf0) == 0x50) { /* push and pop */
-        found->written = opcode & 8 ? (int)((opcode & 7) | (rex & 1) << 3) : NO_REGISTER;
-    } else if (opcode == 0xc7 || opcode == 0x81) {
-        found->length += operand_length(rest) + 4;
-    } else if (opcode == 0x83 || opcode == 0xc1) {
-        found->length += operand_length(rest) + 1;
-    } else if (opcode == 0x89 || (opcode < 0x40 && (opcode & 7) == 1)) {
-        found->copied = opcode == 0x89 ? named : NO_REGISTER;
-        found->length += operand_length(rest);
+        found->written = opcode & 8 ? in_opcode : NO_REGISTER;
+    } else if (opcode == 0x89) {
+        found->copied = named;
     } else if (opcode == 0x8b || opcode == 0x8d || opcode == 0x63 ||
                (opcode < 0x40 && (opcode & 7) == 3)) {
         found->written = named;
         found->copied = opcode == 0x8b ? other : NO_REGISTER;
-        found->length += operand_length(rest);
-    } else {
+    } else if (opcode != 0xc7 && opcode != 0x81 && opcode != 0x83 && opcode != 0xc1 &&
+               !(opcode < 0x40 && (opcode & 7) == 1)) {
         return false;
     }
     found->loads = (opcode & 0xf8) == 0xb8 || opcode == 0xc7;
     if (found->loads)
         found->constant = (uint32_t)read_int32(opcode == 0xc7 ? code + found->length - 4 : rest);
-    return true;
+    return found->length != 0;
 }
 
 /* Whether the code from `at` runs straight to `end` and leaves a constant in %eax. */
@@ -141,11 +126,26 @@ static bool decode_far_jump(const uint8_t *code, struct jump *jump)
     return !memcmp(code + 10, expected + !extended, 2 + extended);
 }
 
+/* The length of the endbr64 that starts the code, or 0. */
+static size_t landing_length(const uint8_t *code)
+{
+    return memcmp(code, "\xf3\x0f\x1e\xfa", 4) ? 0 : 4;
+}
+
 static bool decode_jump(const uint8_t *code, uint64_t address, struct jump *jump)
 {
-    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
-    *jump = (struct jump){.length = memcmp(code, endbr64, sizeof endbr64) ? 0 : sizeof endbr64};
+    *jump = (struct jump){.length = landing_length(code)};
     code += jump->length;
+    if (code[0] == 0xeb) {
+        jump->length += 2;
+        jump->target = address + jump->length + (uint64_t)(int8_t)code[1];
+        return true;
+    }
+    if (!memcmp(code, "\xd5\x00\xa1", 3)) { /* jmpabs */
+        memcpy(&jump->target, code + 3, sizeof jump->target);
+        jump->length += 3 + sizeof jump->target;
+        return true;
+    }
     jump->indirect = code[0] == 0xff && code[1] == 0x25;
     if (code[0] != 0xe9 && !jump->indirect)
         return decode_far_jump(code, jump);
@@ -154,33 +154,27 @@ static bool decode_jump(const uint8_t *code, uint64_t address, struct jump *jump
     return true;
 }
 
-static const struct system_call system_calls[] = {
-    {9, "mmap"},
-    {11, "munmap"},
-    {12, "brk"},
-    {25, "mremap"},
-    {28, "madvise"},
-    {30, "shmat"},
-    {67, "shmdt"},
-    {76, "truncate"},
-    {77, "ftruncate"},
-    {285, "fallocate"},
-    {440, "process_madvise"},
-    {216, "remap_file_pages"},
-    {10, "mprotect"},
-    {0, NULL},
-};
+/* Linux turns a uprobe on a long nop into a call, which may first step over the red zone. */
+static bool decode_trap(const uint8_t *code, uint64_t address, struct trap *trap)
+{
+    size_t call = memcmp(code, "\x48\x8d\x64\x24\x80", 5) ? 0 : 5;
+    if (code[call] == 0xe8)
+        *trap = (struct trap){call + 5, true,
+                              address + call + 5 + (uint64_t)read_int32(code + call + 1)};
+    else
+        *trap = (struct trap){.length = code[0] == 0xcc};
+    return trap->length != 0;
+}
 
-const struct cpu cpu_x86_64 = {
-    .machine = EM_X86_64,
-    .name = "x86-64",
-    .triplet = "x86_64-linux-gnu",
-    .cache_flags = 0x0303,
-    .relocations = {{R_X86_64_JUMP_SLOT, "R_X86_64_JUMP_SLOT"},
-                    {R_X86_64_GLOB_DAT, "R_X86_64_GLOB_DAT"},
-                    {R_X86_64_64, "R_X86_64_64"},
-                    {R_X86_64_IRELATIVE, "R_X86_64_IRELATIVE"}},
-    .system_calls = system_calls,
-    .next_system_call = next_system_call,
-    .decode_jump = decode_jump,
-};
+/* mov VARIABLE(%rip),%eax, perhaps after the instructions that make a frame. */
+static uint64_t decode_getter(const uint8_t *code, uint64_t address)
+{
+    size_t at = landing_length(code);
+    at += code[at] == 0x55;
+    at += memcmp(code + at, "\x48\x89\xe5", 3) ? 0 : 3;
+    if (code[at] != 0x8b || code[at + 1] != 0x05)
+        return 0;
+    return address + at + 6 + (uint64_t)read_int32(code + at + 2);
+}
+
+const struct idioms idioms_x86_64 = {1, next_system_call, decode_jump, decode_trap, decode_getter};

@@ -1,6 +1,5 @@
-#include "audit/elf/cpu.h"
+#include "decoder/idioms.h"
 
-#include <elf.h>
 #include <string.h>
 
 /* How many instructions before a system call its number may be loaded. */
@@ -70,7 +69,7 @@ static bool decode_jump(const uint8_t *code, uint64_t address, struct jump *jump
 {
     *jump = (struct jump){0};
     uint32_t built = 31; /* the register that holds the target: none yet */
-    for (size_t at = 0; at < JUMP_MAX_LENGTH; at += 4) {
+    for (size_t at = 0; at < IDIOM_MAX_LENGTH; at += 4) {
         uint32_t word = word_at(code, at);
         jump->length = at + 4;
         if (at == 0 && (word & 0xffffff3f) == 0xd503241f) /* bti */
@@ -88,33 +87,27 @@ static bool decode_jump(const uint8_t *code, uint64_t address, struct jump *jump
     return false;
 }
 
-static const struct system_call system_calls[] = {
-    {222, "mmap"},
-    {215, "munmap"},
-    {214, "brk"},
-    {216, "mremap"},
-    {233, "madvise"},
-    {196, "shmat"},
-    {197, "shmdt"},
-    {45, "truncate"},
-    {46, "ftruncate"},
-    {47, "fallocate"},
-    {440, "process_madvise"},
-    {234, "remap_file_pages"},
-    {226, "mprotect"},
-    {0, NULL},
-};
+/* gdb and lldb write brk #0, and the kernel brk #5. */
+static bool decode_trap(const uint8_t *code, uint64_t address, struct trap *trap)
+{
+    uint32_t word = word_at(code, 0);
+    *trap = (struct trap){.length = 4, .only_uprobes = word == 0xd42000a0};
+    return trap->only_uprobes || word == 0xd4200000;
+}
 
-const struct cpu cpu_aarch64 = {
-    .machine = EM_AARCH64,
-    .name = "aarch64",
-    .triplet = "aarch64-linux-gnu",
-    .cache_flags = 0x0a03,
-    .relocations = {{R_AARCH64_JUMP_SLOT, "R_AARCH64_JUMP_SLOT"},
-                    {R_AARCH64_GLOB_DAT, "R_AARCH64_GLOB_DAT"},
-                    {R_AARCH64_ABS64, "R_AARCH64_ABS64"},
-                    {R_AARCH64_IRELATIVE, "R_AARCH64_IRELATIVE"}},
-    .system_calls = system_calls,
-    .next_system_call = next_system_call,
-    .decode_jump = decode_jump,
-};
+/* adrp, perhaps add, and then ldr into w0. */
+static uint64_t decode_getter(const uint8_t *code, uint64_t address)
+{
+    struct jump built = {0};
+    for (size_t at = 0; at < IDIOM_MAX_LENGTH; at += 4) {
+        uint32_t word = word_at(code, at);
+        if ((word & 0xffc0001f) == 0xb9400000)
+            return built.target ? built.target + 4ULL * (word >> 10 & 0xfff) : 0;
+        bool is_hint = (word & 0xfffff01f) == 0xd503201f;
+        if (!is_hint && !build_target(word, address + at, &built))
+            break;
+    }
+    return 0;
+}
+
+const struct idioms idioms_aarch64 = {4, next_system_call, decode_jump, decode_trap, decode_getter};
