@@ -101,5 +101,10 @@ install(FILES ${generated}/reltap-config.cmake ${generated}/reltap-config-versio
         DESTINATION ${package_dir} COMPONENT development)
 
 reltap_install_manual()
-install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/reltap
-        COMPONENT tools OPTIONAL)
+
+# The README, with everything that it and the manual link to.
+set(doc_dir ${CMAKE_INSTALL_DATAROOTDIR}/doc/reltap)
+file(GLOB top_pages CONFIGURE_DEPENDS *.md)
+install(FILES LICENSE ${top_pages} DESTINATION ${doc_dir} COMPONENT tools)
+install(DIRECTORY docs examples DESTINATION ${doc_dir} COMPONENT tools
+        REGEX "/(docs/man|__pycache__)$" EXCLUDE PATTERN build EXCLUDE)

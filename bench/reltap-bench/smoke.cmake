@@ -1,4 +1,9 @@
 # Every group runs and reports in well-formed JSON, and bad arguments are refused. No figure is judged.
+if(CMAKE_VERSION VERSION_LESS 3.19)
+  message("skipped: reading JSON needs CMake 3.19")
+  return()
+endif()
+
 execute_process(COMMAND ${BENCH} --quick --format json
                 OUTPUT_VARIABLE json COMMAND_ERROR_IS_FATAL ANY)
 string(JSON count LENGTH "${json}" measures)

@@ -103,7 +103,7 @@ static void every_manner_of_dlopen_is_clean(void **state)
 static void a_preloaded_allocator_is_named_and_is_no_finding(void **state)
 {
     static const char *const names[] = {"libjemalloc.so.2", "libtcmalloc_minimal.so.4",
-                                        "libmimalloc.so.2"};
+                                        "libmimalloc.so"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         need_library(names[i]);
         pid_t pid = start("LD_PRELOAD=%s exec ./subject", names[i]);

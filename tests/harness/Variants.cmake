@@ -21,7 +21,7 @@ function(reltap_allocator_variants test label)
   if(CMAKE_CROSSCOMPILING_EMULATOR)
     set(preload QEMU_SET_ENV=LD_PRELOAD) # into the program, not into the emulator
   endif()
-  foreach(file IN ITEMS libjemalloc.so.2 libtcmalloc_minimal.so.4 libmimalloc.so.2)
+  foreach(file IN ITEMS libjemalloc.so.2 libtcmalloc_minimal.so.4 libmimalloc.so)
     string(REGEX MATCH "..malloc" name ${file})
     find_library(RELTAP_${name} ${file})
     if(RELTAP_${name})

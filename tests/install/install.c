@@ -1,5 +1,6 @@
 /* The installed tree, used after it has been moved; and the Debian packages. */
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "consumer.h"
@@ -85,6 +86,18 @@ static void the_manual_and_the_completion_are_installed(void **state)
                     "patch-audit");
 }
 
+static void every_link_in_the_installed_pages_leads_somewhere(void **state)
+{
+    const char *links =
+        must("cd moved/share/doc/reltap; find . -name '*.md' | while read -r page; do"
+             "  grep -oP '\\]\\(\\K[^)#:]+(?=[)#])' $page | while read -r link; do"
+             "    test -e ${page%/*}/$link && echo $link || echo dead: $link in $page;"
+             "done; done");
+    assert_contains(links, "docs/embedding.md\n");
+    if (strstr(links, "dead: "))
+        fail_msg("%s", strstr(links, "dead: "));
+}
+
 static void the_debian_packages_unpack_to_a_working_tree(void **state)
 {
     need_patch_audit();
@@ -110,6 +123,7 @@ int main(void)
         cmocka_unit_test(patch_audit_runs_a_program_with_the_moved_libraries),
         cmocka_unit_test(a_plugin_put_in_plugindir_is_found_by_name),
         cmocka_unit_test(the_manual_and_the_completion_are_installed),
+        cmocka_unit_test(every_link_in_the_installed_pages_leads_somewhere),
         cmocka_unit_test(the_debian_packages_unpack_to_a_working_tree),
     };
     return cmocka_run_group_tests(tests, install_and_move, NULL);

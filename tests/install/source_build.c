@@ -13,7 +13,7 @@ static int copy_sources(void **state)
 static void add_subdirectory_builds_no_tests_and_leaves_the_parent_alone(void **state)
 {
     build_and_run_consumer("inside", "-DHOW=subdirectory");
-    assert_contains(must("ctest --test-dir inside -N"), "Total Tests: 0");
+    assert_contains(must("cd inside; ctest -N"), "Total Tests: 0");
     assert_string_equal(must("cd inside; find . -name tests -o -name examples -o -name bench"
                              "  -o -name 'CPack*' -o -name compile_commands.json"),
                         "");
@@ -27,7 +27,7 @@ static void fetch_content_takes_a_git_url(void **state)
     must("export GIT_CONFIG_GLOBAL=/dev/null; cd reltap; git init -qb main; git add -A;"
          "git -c user.name=test -c user.email=test@localhost commit -qm sources");
     build_and_run_consumer("fetched", "-DHOW=git -DRELTAP_URL=file://$PWD/reltap");
-    assert_contains(must("ctest --test-dir fetched -N"), "Total Tests: 0");
+    assert_contains(must("cd fetched; ctest -N"), "Total Tests: 0");
 }
 
 static void absent_optional_dependencies_drop_their_parts(void **state)
