@@ -9,7 +9,11 @@ target_sources(reltap PRIVATE
 
   sites.c stubs.c
 
-  chains/hooks.c chains/routes.c
+  chains/stub_pool.c
+  chains/links.c
+  chains/symbols.c
+  chains/routes.c
+  chains/hooks.c
 
   slots.c
   dlsym.c

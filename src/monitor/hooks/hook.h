@@ -5,8 +5,6 @@
 #include "monitor/session/session.h"
 #include "patcher/chains/hooks.h"
 
-enum { MAX_WORDS = 16, MAX_REALS = 8 };
-
 struct reltap_hook {
     struct owned owned;
     struct hook hook;

@@ -34,9 +34,13 @@ INTERNAL void (*const arch_thunk_registers[REGISTER_WORDS - 1])(void);
 /* The same for more `words`, from a frame of its own that holds a copy of the stack arguments. */
 void arch_thunk_frame(void);
 
-/* Calls `function` as a gate_fn (hooks.h), with the first seven arguments in an array. Returns the
+/* Calls `function` as a gate_fn (links.h), with the first seven arguments in an array. Returns the
  * array's first element if the gate says true, and else jumps to `next` as if nothing had run. */
 void arch_thunk_gate(void);
+
+/* Takes the call into a struct frame for link_captured (links.h), and returns the frame's result
+ * both as an integer and as a real. */
+void arch_thunk_capture(void);
 
 /* ---- System call sites ---- */
 

@@ -2,98 +2,148 @@
 
 #include "base/debug.h"
 #include "base/error.h"
+#include "patcher/chains/stub_pool.h"
 #include "patcher/objects/objects.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-struct link *stub_links[STUB_COUNT];
-static struct route *stub_routes[STUB_COUNT];
-static size_t stubs_taken;
+enum { LANES = 4 };
 
-static size_t stub_index(const void *function)
+static struct route *unused_routes; /* listed through next_of_symbol */
+
+/* Every link of a route. */
+#define EACH_IN(name, route) \
+    for (struct link *name = (route)->links; (name); (name) = (name)->next_of_route) /* NOLINT */
+
+uint64_t routes_tick(void)
 {
-    return ((uintptr_t)function - (uintptr_t)arch_stubs) / STUB_BYTES;
+    static uint64_t now;
+    return ++now;
 }
 
-struct route *route_at(const void *function)
+static struct rank rank_of(const struct hook *hook)
 {
-    size_t index = stub_index(function);
-    return index < stubs_taken ? stub_routes[index] : NULL;
+    return (struct rank){hook->priority, hook->added};
 }
 
-/* Returns zeroed memory for something that needs a stub, and the stub. */
-static void *with_stub(size_t size, const char *symbol, reltap_function *stub)
+static bool is_before(struct rank a, struct rank b)
 {
-    void *memory = stubs_taken < STUB_COUNT ? calloc(1, size) : NULL;
-    if (memory)
-        *stub = (reltap_function)(arch_stubs + STUB_BYTES * stubs_taken++);
-    else
-        fail(ENOMEM, "cannot hook %s: out of memory, or all %d stubs are taken", symbol,
-             STUB_COUNT);
-    return memory;
+    return a.priority != b.priority ? a.priority < b.priority : a.added < b.added;
 }
 
-static reltap_function thunk_for(uint64_t words)
+/* Both are false for a link in a lane that the route has left. */
+static bool is_live(const struct link *link)
 {
-    if (words == HOOK_GATE)
-        return arch_thunk_gate;
-    if (words == RELTAP_HOOK_VARIADIC)
-        return arch_thunk_variadic;
-    return words < COUNT(arch_thunk_registers) ? arch_thunk_registers[words] : arch_thunk_frame;
+    return link->hook && link->lane == link->route->lane;
 }
 
-static struct link *link_of(const struct route *route, const struct hook *hook)
+static bool is_idle(const struct link *link)
 {
-    struct link *link = route->links;
-    while (link && link->hook != hook)
-        link = link->next_of_route;
-    return link;
+    return !link->hook && link->lane == link->route->lane;
 }
 
-/* A thread may still be inside a removed hook, reading its link. So a link goes at once only to an
+/* Whether an idle link, or its stub, may serve at `rank`, by the rule in routes.h. */
+static bool may_move(const struct link *idle, struct rank rank)
+{
+    EACH_IN (link, idle->route)
+        if (is_live(link) && link->rank.added < idle->idle_since &&
+            is_before(link->rank, idle->rank) != is_before(link->rank, rank))
+            return false;
+    return true;
+}
+
+static bool runs(const struct link *link, const struct hook *hook)
+{
+    return link->function == hook->function && link->words == hook->words &&
+           (link->resume ? link->resume->shown.data : NULL) == hook->adapter;
+}
+
+static bool has_data_of(const struct link *link, const struct hook *hook)
+{
+    return hook->bind || link->shown.data == hook->data;
+}
+
+/* A thread may still be inside a removed hook, reading its data. So a link goes at once only to an
  * equal hook. To bound their number, it goes to another when it is the longest idle of many. */
 static struct link *reusable_link(const struct route *route, const struct hook *hook)
 {
     enum { MANY = 8 };
     struct link *oldest = NULL;
     int idle = 0;
-    for (struct link *link = route->links; link; link = link->next_of_route) {
-        if (link->hook || link->function != hook->function || link->words != hook->words)
+    EACH_IN (link, route) {
+        if (!is_idle(link) || !runs(link, hook) || !may_move(link, rank_of(hook)))
             continue;
-        if (link->priority == hook->priority && (hook->bind || link->shown.data == hook->data))
+        if (has_data_of(link, hook))
             return link;
         oldest = !idle++ || link->idle_since < oldest->idle_since ? link : oldest;
     }
     return idle >= MANY ? oldest : NULL;
 }
 
-static struct link *idle_link(struct route *route, const struct hook *hook)
+static struct link *new_link(struct route *route, const struct hook *hook)
 {
-    struct link *link = reusable_link(route, hook);
-    reltap_function stub;
-    if (link || !(link = with_stub(sizeof *link, hook->symbol, &stub)))
-        return link;
+    struct link *link = calloc(hook->adapter ? 2 : 1, sizeof *link);
+    if (!link) {
+        fail(ENOMEM, "no memory to hook %s", hook->symbol);
+        return NULL;
+    }
     *link = (struct link){.shown.size = sizeof link->shown,
                           .thunk = arch_thunk_pass,
                           .function = hook->function,
                           .words = hook->words,
-                          .stub = stub,
-                          .next_of_route = route->links};
-    stub_links[stub_index(stub)] = link;
-    return route->links = link;
+                          .route = route,
+                          .lane = route->lane};
+    if (!hook->adapter)
+        return link;
+    if (!(link->shown.next = stub_take(hook->symbol))) {
+        free(link);
+        return NULL;
+    }
+    link->resume = link + 1;
+    *link->resume = (struct link){.shown.data = (void *)hook->adapter,
+                                  .thunk = arch_thunk_capture,
+                                  .function = (reltap_function)hook->adapter->resume,
+                                  .words = HOOK_FRAME,
+                                  .route = route};
+    stub_point(link->shown.next, link->resume);
+    return link;
 }
 
-/* Gives the hook a link in the route, if it belongs there, for `connect` to put in the chain. */
-static int join(struct route *route, const struct hook *hook)
+/* Gives a link, new or listed, a rank and the place in its route's list that goes with it. */
+static void place(struct link *link, struct rank rank)
 {
-    if (route->retired || !route->shown.original || (hook->bit && !(hook->bit & route->chosen)))
-        return 0;
-    struct link *link = idle_link(route, hook);
-    if (!link)
-        return -ENOMEM;
-    link->hook = hook;
-    link->priority = hook->priority;
+    struct link **at = &link->route->links;
+    while (*at && *at != link)
+        at = &(*at)->next_of_route;
+    if (*at)
+        *at = link->next_of_route;
+    for (at = &link->route->links; *at && is_before(rank, (*at)->rank);)
+        at = &(*at)->next_of_route;
+    __atomic_signal_fence(__ATOMIC_RELEASE);
+    link->rank = rank;
+    link->next_of_route = *at;
+    STORE(*at, link, RELEASE);
+}
+
+static bool belongs(const struct route *route, const struct hook *hook)
+{
+    return !route->retired && route->shown.original && (!hook->bit || hook->bit & route->chosen);
+}
+
+/* Sees that the hook has a link in the route's lane, if it belongs there, for `connect` to put in
+ * the chain. */
+static bool join(struct route *route, const struct hook *hook)
+{
+    EACH_IN (link, route)
+        if (is_live(link) && link->hook == hook)
+            return true;
+    if (!belongs(route, hook))
+        return true;
+    struct link *link = reusable_link(route, hook);
+    if (!link && !(link = new_link(route, hook)))
+        return false;
+    place(link, rank_of(hook));
     link->listed =
         (reltap_debug_hook){.size = sizeof link->listed,
                             .priority = hook->priority < INT32_MIN   ? INT32_MIN
@@ -104,64 +154,173 @@ static int join(struct route *route, const struct hook *hook)
     void *data = hook->bind ? hook->bind(hook, route->shown.original) : hook->data;
     if (link->shown.data != data)
         STORE(link->shown.data, data, RELEASE);
+    STORE(link->hook, hook, RELEASE);
+    return true;
+}
+
+static bool join_all(struct route *route)
+{
+    for (const struct hook *hook = route->symbol->hooks; hook; hook = hook->next)
+        if (!join(route, hook))
+            return false;
+    return true;
+}
+
+static bool give_stub(struct link *link)
+{
+    EACH_IN (idle, link->route) {
+        if (is_idle(idle) && idle->stub && may_move(idle, link->rank)) {
+            reltap_function stub = idle->stub;
+            idle->stub = NULL;
+            STORE(link->stub, stub, RELEASE);
+            return true;
+        }
+    }
+    return (link->stub = stub_take(link->route->shown.symbol));
+}
+
+/* Every live link needs a stub, except the first, which the route's own stub enters. */
+static bool give_stubs(const struct route *route)
+{
+    struct link *later = NULL;
+    EACH_IN (link, route) {
+        if (!is_live(link))
+            continue;
+        if (later && !later->stub && !give_stub(later))
+            return false;
+        later = link;
+    }
+    return true;
+}
+
+/* Chains the live links, last first. */
+static void connect(struct route *route)
+{
+    struct link *later = NULL;
+    EACH_IN (link, route) {
+        if (!is_live(link))
+            continue;
+        reltap_function next = later ? later->stub : route->shown.original;
+        reltap_link *way_out = link->resume ? &link->resume->shown : &link->shown;
+        if (way_out->next != next)
+            STORE(way_out->next, next, RELEASE);
+        STORE(link->thunk, link_thunk(link), RELEASE);
+        if (link->stub)
+            stub_point(link->stub, link);
+        link->listed.next = later ? &later->listed : NULL;
+        later = link;
+    }
+    route->shown.hooks = later ? &later->listed : NULL;
+    stub_point(route->shown.stub, later ? later : &route->end);
+}
+
+/* A link with an adapter keeps its thunk, since its `next` expects other arguments: links.c passes
+ * its calls on. */
+static void make_idle(struct link *link)
+{
+    link->idle_since = routes_tick();
+    if (!link->resume)
+        STORE(link->thunk, arch_thunk_pass, RELEASE);
+    STORE(link->hook, NULL, RELEASE);
+}
+
+/* Takes one hook out of every lane, or with NULL all hooks. */
+static void leave(struct route *route, const struct hook *hook)
+{
+    EACH_IN (link, route)
+        if (link->hook && (!hook || link->hook == hook))
+            make_idle(link);
+    connect(route);
+}
+
+/* Whether a call that an equal hook has seen already could come to this one. */
+static bool could_see_twice(const struct route *route, const struct hook *hook)
+{
+    EACH_IN (link, route)
+        if (is_idle(link) && runs(link, hook) && has_data_of(link, hook) &&
+            is_before(link->rank, rank_of(hook)) && !may_move(link, rank_of(hook)))
+            return true;
+    return false;
+}
+
+static bool add_to_route(struct route *route, const struct hook *hook)
+{
+    unsigned lane = route->lane;
+    bool change = belongs(route, hook) && could_see_twice(route, hook);
+    route->lane = (lane + change) % LANES;
+    if (!(change ? join_all(route) : join(route, hook)) || !give_stubs(route)) {
+        route->lane = lane;
+        return false;
+    }
+    connect(route);
+    return true;
+}
+
+int routes_add_hook(struct symbol *symbol, const struct hook *hook)
+{
+    for (struct route *route = symbol->routes; route; route = route->next_of_symbol)
+        if (!add_to_route(route, hook))
+            return -ENOMEM;
     return 0;
 }
 
-static void leave(struct link *link)
+void routes_remove_hook(struct symbol *symbol, const struct hook *hook)
 {
-    static uint64_t clock;
-    link->hook = NULL;
-    link->idle_since = clock++;
-    STORE(link->thunk, arch_thunk_pass, RELEASE);
+    for (struct route *route = symbol->routes; route; route = route->next_of_symbol)
+        leave(route, hook);
 }
 
-/* Chains the links of `hook` and those after it, last first. Returns the first, or NULL. */
-static struct link *connect_from(struct route *route, const struct hook *hook)
+void routes_mend(struct symbol *symbol)
 {
-    if (!hook)
-        return NULL;
-    struct link *rest = connect_from(route, hook->next), *link = link_of(route, hook);
-    if (!link)
-        return rest;
-    reltap_function next = rest ? rest->stub : route->shown.original;
-    link->listed.next = rest ? &rest->listed : NULL;
-    if (link->shown.next != next)
-        STORE(link->shown.next, next, RELEASE);
-    STORE(link->thunk, thunk_for(link->words), RELEASE);
-    return link;
+    for (struct route *route = symbol->routes; route; route = route->next_of_symbol) {
+        EACH_IN (link, route)
+            if (link->hook && (!link->hook->entry || !belongs(route, link->hook)))
+                make_idle(link);
+        if (join_all(route) && give_stubs(route))
+            connect(route);
+    }
 }
 
-static void connect(struct route *route, const struct symbol *symbol)
+static struct route *take_route(const struct symbol *symbol)
 {
-    struct link *first = connect_from(route, symbol->hooks);
-    route->shown.hooks = first ? &first->listed : NULL;
-    STORE(stub_links[stub_index(route->shown.stub)], first ? first : &route->end, RELEASE);
-}
-
-static void empty(struct route *route, const struct symbol *symbol)
-{
-    for (struct link *link = route->links; link; link = link->next_of_route)
-        leave(link);
-    connect(route, symbol);
-}
-
-static struct route *idle_route(struct symbol *symbol)
-{
-    struct route *route = symbol->routes;
-    while (route && route->shown.original)
-        route = route->next_of_symbol;
-    reltap_function stub;
-    if (route || !(route = with_stub(sizeof *route, symbol->name, &stub)))
+    struct route *route = unused_routes;
+    if (route) {
+        unused_routes = route->next_of_symbol;
+        __atomic_signal_fence(__ATOMIC_RELEASE);
         return route;
+    }
+    if (!(route = calloc(1, sizeof *route))) {
+        fail(ENOMEM, "no memory to hook %s", symbol->name);
+        return NULL;
+    }
     route->shown = (reltap_debug_route){.size = sizeof route->shown,
                                         .next = debug_block.routes,
                                         .symbol = symbol->name,
-                                        .stub = stub};
-    route->end.thunk = arch_thunk_pass;
-    route->next_of_symbol = symbol->routes;
-    stub_routes[stub_index(stub)] = route;
-    debug_block.routes = &route->shown;
-    return symbol->routes = route;
+                                        .stub = stub_take(symbol->name)};
+    if (!route->shown.stub) {
+        free(route);
+        return NULL;
+    }
+    route->end = (struct link){.thunk = arch_thunk_pass, .route = route};
+    STORE(debug_block.routes, &route->shown, RELEASE);
+    return route;
+}
+
+/* No call can finish in this route any more, so any symbol may have it, links and stubs and all. */
+static void give_back(struct route *route)
+{
+    leave(route, NULL);
+    EACH_IN (link, route)
+        link->idle_since = 0;
+    route->shown.original = NULL;
+    for (struct route **at = &route->symbol->routes; *at; at = &(*at)->next_of_symbol) {
+        if (*at == route) {
+            STORE(*at, route->next_of_symbol, RELEASE);
+            break;
+        }
+    }
+    STORE(route->next_of_symbol, unused_routes, RELEASE);
+    STORE(unused_routes, route, RELEASE);
 }
 
 struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen)
@@ -170,61 +329,46 @@ struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen)
     while (route &&
            (route->retired || route->shown.original != original || route->chosen != chosen))
         route = route->next_of_symbol;
-    if (route || !(route = idle_route(symbol)))
+    if (route || !(route = take_route(symbol)))
         return route;
-    route->shown.original = route->end.shown.next = original;
+    route->shown.symbol = symbol->name;
+    route->end.shown.next = original;
+    route->symbol = symbol;
     route->chosen = chosen;
     route->retired = false;
     route->in_object = objects_at(original);
-    for (const struct hook *hook = symbol->hooks; hook; hook = hook->next) {
-        if (join(route, hook)) {
-            empty(route, symbol);
-            route->shown.original = NULL;
-            return NULL;
-        }
+    route->next_of_symbol = symbol->routes;
+    STORE(route->shown.original, (reltap_function)original, RELEASE);
+    STORE(symbol->routes, route, RELEASE);
+    if (!join_all(route) || !give_stubs(route)) {
+        give_back(route);
+        return NULL;
     }
-    connect(route, symbol);
+    connect(route);
     return route;
+}
+
+struct route *route_at(const void *function)
+{
+    const struct link *link = stub_link(function);
+    return link && (const void *)link->route->shown.stub == function ? link->route : NULL;
 }
 
 void route_retire(struct symbol *symbol, struct route *route)
 {
     route->retired = true;
-    empty(route, symbol);
+    leave(route, NULL);
 }
 
 bool routes_forget_unloaded(void)
 {
     bool any = false;
-    for (struct symbol *symbol = symbol_first(); symbol; symbol = symbol->next) {
-        for (struct route *route = symbol->routes; route; route = route->next_of_symbol) {
-            if (route->in_object && route->shown.original && !objects_at(route->shown.original)) {
-                empty(route, symbol);
-                route->shown.original = NULL;
-                any = true;
-            }
+    for (reltap_debug_route *shown = debug_block.routes; shown; shown = shown->next) {
+        struct route *route = CONTAINER(shown, struct route, shown);
+        if (route->in_object && shown->original && !objects_at(shown->original)) {
+            give_back(route);
+            any = true;
         }
     }
     return any;
-}
-
-int routes_add_hook(struct symbol *symbol, const struct hook *hook)
-{
-    for (struct route *route = symbol->routes; route; route = route->next_of_symbol) {
-        if (join(route, hook))
-            return -ENOMEM;
-        connect(route, symbol);
-    }
-    return 0;
-}
-
-void routes_remove_hook(struct symbol *symbol, const struct hook *hook)
-{
-    for (struct route *route = symbol->routes; route; route = route->next_of_symbol) {
-        struct link *link = link_of(route, hook);
-        if (link) {
-            leave(link);
-            connect(route, symbol);
-        }
-    }
 }

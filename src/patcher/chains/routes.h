@@ -1,45 +1,37 @@
 /* What a patched slot leads to. Needs patcher_locked.
  *
  * A route is one chain of hooks that ends at one original. Slots with the same original and the
- * same hooks share it, so function pointers that were equal stay equal.
+ * same hooks share it, so function pointers that were equal stay equal. The program may have kept
+ * a route's stub, so that is given back only when the original is unloaded.
  *
- * Threads run through a chain with no lock while it changes, and may sleep inside a hook for ever.
- * So routes and links are never freed, and a link is only ever reused in its own route for the
- * same function. A link is complete before a release store makes it reachable. A removed one
- * passes calls on to what followed it, which was live at that time, so no chain has a cycle. */
-#ifndef PATCHER_ROUTES_H
-#define PATCHER_ROUTES_H
+ * Threads run through a chain with no lock while it changes, and may sleep for ever with a link or
+ * with its `next` in hand. A hook that stands throughout a call still sees it exactly once:
+ *
+ * - Links are never freed, and a link's function never changes. It is complete before a release
+ *   store makes it reachable, and `next` always leads to a later rank.
+ * - A link whose hook is removed goes idle, and passes calls on to what followed it then.
+ * - Only calls that began before a link went idle can still hold it or its stub. Hooks that were
+ *   added since do not stand throughout those calls. So the link, or just its stub, may serve
+ *   again at any rank that has the same older hooks before it.
+ *
+ * A hook that is put back behind one that it stood before would see a second time the calls that
+ * are between the two. So the route then changes lanes: all hooks get other links, and the calls
+ * in flight finish in the old lane, which lacks the new hook. */
+#ifndef PATCHER_CHAINS_ROUTES_H
+#define PATCHER_CHAINS_ROUTES_H
 
-#include "patcher/arch/arch.h"
-#include "patcher/chains/hooks.h"
-
-#include <reltap/debug.h>
-
-struct link {
-    reltap_link shown;
-    reltap_function thunk, function;
-    uint64_t words;
-    const struct hook *hook; /* NULL while out of the chain */
-    reltap_function stub;    /* enters the chain here */
-    int64_t priority;
-    uint64_t idle_since;
-    struct link *next_of_route;
-    reltap_debug_hook listed;
-};
-_Static_assert(offsetof(struct link, shown.next) == LINK_NEXT &&
-                   offsetof(struct link, thunk) == LINK_THUNK &&
-                   offsetof(struct link, function) == LINK_FUNCTION &&
-                   offsetof(struct link, words) == LINK_WORDS,
-               "layout.h is out of step");
+#include "patcher/chains/symbols.h"
 
 struct route {
     reltap_debug_route shown; /* `original` is NULL once its object is unloaded */
+    struct symbol *symbol;
     struct route *next_of_symbol;
-    uint64_t chosen; /* the bits of the hooks that chose this route's callers */
-    bool retired;    /* it only passes calls on, for good */
-    bool in_object;  /* `original` is not another hooker's generated code */
-    struct link *links;
-    struct link end; /* passes calls to the original */
+    uint64_t chosen;    /* the bits of the hooks that chose this route's callers */
+    bool retired;       /* it only passes calls on, for good */
+    bool in_object;     /* `original` is not another hooker's generated code */
+    unsigned lane;      /* that new calls take */
+    struct link *links; /* of all lanes, idle ones too, from the last rank to the first */
+    struct link end;    /* passes calls to the original */
 };
 
 /* Finds or makes a route. Returns NULL, with the error message set, if it cannot. */
@@ -54,8 +46,12 @@ void route_retire(struct symbol *symbol, struct route *route);
 /* Frees for reuse the routes that end in an unloaded object. Returns whether there were any. */
 bool routes_forget_unloaded(void);
 
+/* The next moment of a clock that orders the adding of hooks and the idling of links. */
+uint64_t routes_tick(void);
+
 /* For hooks.c, after it has changed the symbol's list. */
 int routes_add_hook(struct symbol *symbol, const struct hook *hook);
 void routes_remove_hook(struct symbol *symbol, const struct hook *hook);
+void routes_mend(struct symbol *symbol);
 
 #endif

@@ -120,6 +120,30 @@ function arch_thunk_gate
 1:  jump LINK_NEXT
 end arch_thunk_gate
 
+function arch_thunk_capture
+    bti c
+    enter_frame 16
+    sub sp, sp, #FRAME_BYTES
+    stp x0, x1, [sp]
+    stp x2, x3, [sp, #16]
+    stp x4, x5, [sp, #32]
+    stp x6, x7, [sp, #48]
+    stp d0, d1, [sp, #FRAME_REALS]
+    stp d2, d3, [sp, #FRAME_REALS + 16]
+    stp d4, d5, [sp, #FRAME_REALS + 32]
+    stp d6, d7, [sp, #FRAME_REALS + 48]
+    add x9, x29, #16
+    str x9, [sp, #FRAME_STACK]
+    str x30, [sp, #FRAME_CALLER]
+    mov x0, sp
+    mov x1, x17
+    bl link_captured
+    ldr x0, [sp, #FRAME_RESULT]
+    fmov d0, x0
+    leave_frame 16
+    ret
+end arch_thunk_capture
+
     .section .data.rel.ro, "aw"
     .globl arch_thunk_registers
     .hidden arch_thunk_registers

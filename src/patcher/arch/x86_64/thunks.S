@@ -129,6 +129,31 @@ function arch_thunk_gate
     jmp *LINK_NEXT(%r11)
 end arch_thunk_gate
 
+function arch_thunk_capture
+    endbr64
+    enter_frame
+    sub $FRAME_BYTES, %rsp
+    .set offset, 0
+    .irp word, rdi, rsi, rdx, rcx, r8, r9
+    mov %\word, offset(%rsp)
+    .set offset, offset + 8
+    .endr
+    .irp real, 0, 1, 2, 3, 4, 5, 6, 7
+    movsd %xmm\real, FRAME_REALS + 8 * \real(%rsp)
+    .endr
+    lea 16(%rbp), %rax
+    mov %rax, FRAME_STACK(%rsp)
+    mov 8(%rbp), %rax
+    mov %rax, FRAME_CALLER(%rsp)
+    mov %rsp, %rdi
+    mov %r11, %rsi
+    call link_captured
+    mov FRAME_RESULT(%rsp), %rax
+    movq %rax, %xmm0
+    leave_frame
+    ret
+end arch_thunk_capture
+
     .section .data.rel.ro, "aw"
     .globl arch_thunk_registers
     .hidden arch_thunk_registers
