@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What scripts/run, scripts/test and .ci/run share.
+# How the scripts configure, build and test.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -7,7 +7,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 configure() {
     local generator="Unix Makefiles"
     command -v ninja >/dev/null && generator=Ninja
-    CMAKE_GENERATOR=${CMAKE_GENERATOR:-$generator} cmake -S "$root" -B "$root/$1" "${@:2}"
+    mkdir -p "$root/$1"
+    CMAKE_GENERATOR=${CMAKE_GENERATOR:-$generator} cmake -S "$root" -B "$root/$1" "${@:2}" |
+        tee "$root/$1/configure.log"
 }
 
 # build FOLDER [--target NAME...]
@@ -15,8 +17,10 @@ build() {
     cmake --build "$root/$1" --parallel "$(nproc)" "${@:2}"
 }
 
-# list_skips FOLDER prints a line for each skip in the last run of ctest there, with its reason.
+# list_skips FOLDER prints a line, with the reason, for each part that the build there leaves out
+# and each skip in its last run of ctest.
 list_skips() {
+    sed -n 's|^-- reltap: leaving out |SKIPPED build/: |p' "$root/$1/configure.log"
     awk '
         function report(reason) {
             print "SKIPPED " program "/" test ": " reason
@@ -29,14 +33,12 @@ list_skips() {
         /^\[ +(OK|SKIPPED|FAILED) +\] / && test != "" { test = ""; explained = 0 }
         /^\t *[0-9]+ - .*\((Skipped|Disabled)\)/ && !spoke[$3] {
             program = $3; test = ""; report("no reason given")
-        }' "$1/Testing/Temporary/LastTest.log" "$1/ctest.log"
+        }' "$root/$1/Testing/Temporary/LastTest.log" "$root/$1/ctest.log"
 }
 
-# run_tests FOLDER [CTEST-OPTION...] runs tests, then lists those skipped.
+# run_tests FOLDER [CTEST-OPTION...] starts ctest through the command in `launcher`, if any.
+launcher=()
 run_tests() {
-    local status=0
-    env -C "$root/$1" ctest --parallel "$(nproc)" --output-on-failure --no-tests=error \
-        --output-log ctest.log "${@:2}" || status=$?
-    list_skips "$root/$1"
-    return $status
+    "${launcher[@]}" env -C "$root/$1" ctest --parallel "$(nproc)" --output-on-failure \
+        --no-tests=error --output-log ctest.log "${@:2}"
 }
