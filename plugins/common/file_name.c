@@ -1,6 +1,6 @@
 #include "common/file_name.h"
 
-#include "common/text.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -61,24 +61,3 @@ void held_drop(struct held *held)
         syscall(SYS_close, held->descriptor);
     held->descriptor = -1;
 }
-
-static uint64_t signal_bit(int number)
-{
-    return UINT64_C(1) << (number - 1);
-}
-
-long write_quietly(int descriptor, const void *bytes, size_t length, off_t offset)
-{
-    uint64_t quiet = signal_bit(SIGPIPE) | signal_bit(SIGXFSZ) | signal_bit(SIGTTOU), before = 0;
-    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &quiet, &before, sizeof quiet);
-    long count = offset < 0 ? syscall(SYS_write, descriptor, bytes, length)
-                            : syscall(SYS_pwrite64, descriptor, bytes, length, offset);
-    if (count < 0)
-        count = -errno;
-    if (count == -EPIPE || count == -EFBIG) {
-        uint64_t raised = signal_bit(count == -EPIPE ? SIGPIPE : SIGXFSZ);
-        syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof raised);
-    }
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
-    return count;
-}

@@ -5,6 +5,8 @@
 #ifndef PLUGINS_COMMON_HELD_H
 #define PLUGINS_COMMON_HELD_H
 
+#include "base/write.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/stat.h>
@@ -30,9 +32,5 @@ int held_get(const struct held *held);
 /* A standard stream stays usable for as long as the program keeps it. A forked child should let
  * go, for a daemon that held a pipe open would hang its reader. */
 void held_drop(struct held *held);
-
-/* Writes at `offset`, or as write does if that is -1, and raises no SIGPIPE or SIGXFSZ. Returns
- * the count or a negative errno. */
-long write_quietly(int descriptor, const void *bytes, size_t length, off_t offset);
 
 #endif

@@ -1,6 +1,6 @@
 #include "report.h"
 
-#include "common/text.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

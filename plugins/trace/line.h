@@ -2,7 +2,7 @@
 #ifndef TRACE_LINE_H
 #define TRACE_LINE_H
 
-#include "common/text.h"
+#include "base/text.h"
 
 #define FORMAT_CHOICES "text|jsonl|perfetto"
 enum format { FORMAT_TEXT, FORMAT_JSONL, FORMAT_PERFETTO };

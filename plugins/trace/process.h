@@ -2,7 +2,7 @@
 #ifndef TRACE_PROCESS_H
 #define TRACE_PROCESS_H
 
-#include "common/text.h"
+#include "base/text.h"
 
 /* Adds a name for this run: the one that patch-audit gave, or else one that lasts across exec. */
 void process_run(struct text *text);

@@ -57,35 +57,3 @@ int reltap_set_error(int error, const char *message)
     int code = error < 0 ? -error : error;
     return fail_with(code ? code : EINVAL, message ? message : "no reason was given");
 }
-
-/* No struct is this small or this large, so such a size was never set. */
-static bool plausible(uint32_t size)
-{
-    return size >= 2 * sizeof size && size <= 4096;
-}
-
-int struct_read(void *ours, size_t our_size, const void *theirs, const char *type)
-{
-    memset(ours, 0, our_size);
-    if (!theirs)
-        return 0;
-    uint32_t size = *(const uint32_t *)theirs;
-    if (!plausible(size))
-        return fail(EINVAL, "%s has size %u: set it to the struct's sizeof", type, size);
-    for (size_t i = our_size; i < size; i++)
-        if (((const char *)theirs)[i])
-            return fail(E2BIG, "%s sets a field at offset %zu, which reltap %s does not have", type,
-                        i, RELTAP_VERSION);
-    memcpy(ours, theirs, size < our_size ? size : our_size);
-    return 0;
-}
-
-int struct_write(void *theirs, const void *ours, size_t our_size)
-{
-    if (!theirs || !plausible(*(uint32_t *)theirs))
-        return fail_with(EINVAL, "the struct to fill is NULL, or its size is not its sizeof");
-    uint32_t size = *(uint32_t *)theirs < our_size ? *(uint32_t *)theirs : (uint32_t)our_size;
-    memcpy(theirs, ours, size);
-    *(uint32_t *)theirs = size;
-    return 0;
-}

@@ -1,8 +1,8 @@
-/* The calling thread's error message, and the size convention of public structs. */
+/* The calling thread's error message. */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 
-#include <stddef.h>
+#include "base/sized.h"
 
 /* Keeps a message for reltap_error and returns -code. The arguments may include the last one. */
 __attribute__((format(printf, 2, 3))) int fail(int code, const char *format, ...);
@@ -16,11 +16,5 @@ int check_call(const void *handle, const char *function);
 
 /* Fails if RELTAP_LOG is set to something that is no level. */
 int session_check_log_setting(void);
-
-/* Copies a caller's struct, which may be older or newer than ours or NULL, into `ours`. */
-int struct_read(void *ours, size_t our_size, const void *theirs, const char *type);
-
-/* Fills as much of a caller's struct as both sides know. Safe inside a release. */
-int struct_write(void *theirs, const void *ours, size_t our_size);
 
 #endif

@@ -1,9 +1,9 @@
 /* For LD_PRELOAD: loads the plugins that RELTAP_PLUGINS names into an unmodified program. */
 #include "base/parse.h"
+#include "base/write.h"
 
 #include <errno.h>
 #include <reltap/reltap.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,12 +14,7 @@ static reltap_session *session;
 
 static void print_line(uint32_t level, const char *message, void *data)
 {
-    char line[1024];
-    snprintf(line, sizeof line, "%s", message);
-    for (char *letter = line; *letter; letter++)
-        if ((unsigned char)*letter < ' ')
-            *letter = '?';
-    fprintf(stderr, "reltap: %s\n", line);
+    write_error_line("reltap: ", message);
 }
 
 /* A job must not start without the plugins that were asked for. But once patch-audit has started

@@ -4,7 +4,7 @@ add_library(reltap_transport SHARED
   shm/link.c shm/remote.c shm/segment.c shm/shm.c shm/stream.c shm/xpmem.c)
 add_library(reltap::transport ALIAS reltap_transport)
 target_include_directories(reltap_transport PRIVATE ..)
-target_link_libraries(reltap_transport PUBLIC reltap PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(reltap_transport PUBLIC reltap PRIVATE reltap_base ${CMAKE_DL_LIBS})
 target_link_options(reltap_transport PRIVATE
   LINKER:-z,now,-z,relro
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libreltap-transport.map)

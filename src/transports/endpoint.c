@@ -9,6 +9,7 @@
 
 #include <reltap/session.h>
 
+#include "base/sized.h"
 #include "transports/transport.h"
 
 int transport_error(int error, const char *format, ...)
@@ -51,15 +52,9 @@ static int check_endpoint(const reltap_endpoint *endpoint)
 
 static int read_options(const reltap_endpoint_options *given, reltap_endpoint_options *options)
 {
-    *options = (reltap_endpoint_options){0};
-    if (!given)
-        return 0;
-    if (given->size < sizeof given->size)
-        return transport_error(-EINVAL, "the options' `size` is not set");
-    for (size_t i = sizeof *options; i < given->size; i++)
-        if (((const char *)given)[i])
-            return transport_error(-E2BIG, "the options have fields that this library lacks");
-    memcpy(options, given, smaller(given->size, sizeof *options));
+    int error = struct_read(options, sizeof *options, given, "reltap_endpoint_options");
+    if (error)
+        return error;
     if (options->flags & ~(uint32_t)(RELTAP_ENDPOINT_NO_XPMEM | RELTAP_ENDPOINT_NO_VM_READ))
         return transport_error(-EINVAL, "unknown endpoint flags in %#x", options->flags);
     return 0;
@@ -251,12 +246,8 @@ int reltap_endpoint_get_statistics(reltap_endpoint *endpoint,
     int error = statistics ? check_endpoint(endpoint) : missing("statistics");
     if (error || (endpoint->transport->count && (error = endpoint->transport->count(endpoint))))
         return error;
-    if (statistics->size < sizeof statistics->size)
-        return transport_error(-EINVAL, "the statistics' `size` is not set");
     reltap_endpoint_statistics counted = endpoint->statistics;
-    counted.size = smaller(statistics->size, sizeof counted);
     for (const reltap_peer *peer = endpoint->peers; peer; peer = peer->next)
         counted.peers += peer->connected && !peer->error;
-    memcpy(statistics, &counted, counted.size);
-    return 0;
+    return struct_write(statistics, &counted, sizeof counted);
 }

@@ -183,7 +183,7 @@ static void refusals_name_their_cause(void **state)
     assert_int_equal(reltap_uring_open(NULL, NULL, &second), -EINVAL);
     reltap_uring_options options[2] = {{.size = 0}, {.entries = 1}};
     assert_int_equal(reltap_uring_open(&ring, options, &second), -EINVAL);
-    assert_contains(reltap_error(), "`size`");
+    assert_contains(reltap_error(), "size");
     options->size = sizeof options;
     assert_int_equal(reltap_uring_open(&ring, options, &second), -E2BIG);
     *options = (reltap_uring_options){.size = sizeof *options, .entries = UINT32_MAX};

@@ -9,7 +9,7 @@ static void bad_options_are_refused_by_name(void **state)
         uint64_t newer;
     } longer = {configuration, 1};
     longer.options.size = sizeof longer;
-    assert_fails(reltap_endpoint_open(&longer.options, &endpoint), -E2BIG, "lacks");
+    assert_fails(reltap_endpoint_open(&longer.options, &endpoint), -E2BIG, "does not have");
     reltap_endpoint_options options = {0};
     assert_fails(reltap_endpoint_open(&options, &endpoint), -EINVAL, "size");
     options = (reltap_endpoint_options){.size = sizeof options, .flags = 1 << 20};

@@ -6,7 +6,7 @@ endif()
 
 add_library(reltap_uring SHARED uring.c)
 add_library(reltap::uring ALIAS reltap_uring)
-target_link_libraries(reltap_uring PUBLIC reltap PRIVATE PkgConfig::RELTAP_URING Threads::Threads)
+target_link_libraries(reltap_uring PUBLIC reltap PRIVATE PkgConfig::RELTAP_URING reltap_base)
 target_link_options(reltap_uring PRIVATE
   LINKER:-z,now,-z,relro LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libreltap-uring.map)
 set_target_properties(reltap_uring PROPERTIES

@@ -1,6 +1,8 @@
 /* The io_uring registrar: hands out the slots of a sparse buffer table. */
 #include <reltap/uring.h>
 
+#include "base/sized.h"
+
 #include <errno.h>
 #include <liburing.h>
 #include <pthread.h>
@@ -23,18 +25,15 @@ static int fail(int code, const char *message)
     return reltap_set_error(-code, message);
 }
 
-static int read_slots(const reltap_uring_options *options)
+static int read_slots(const reltap_uring_options *given)
 {
-    if (!options)
-        return DEFAULT_SLOTS;
-    if (options->size < sizeof *options)
-        return fail(EINVAL, "reltap_uring_options: `size` is not set");
-    for (size_t i = sizeof *options; i < options->size; i++)
-        if (((const char *)options)[i])
-            return fail(E2BIG, "reltap_uring_options: it sets fields that this library lacks");
-    if (options->entries > MAX_SLOTS)
+    reltap_uring_options options;
+    int error = struct_read(&options, sizeof options, given, "reltap_uring_options");
+    if (error)
+        return error;
+    if (options.entries > MAX_SLOTS)
         return fail(EINVAL, "reltap_uring_options: a ring has at most 16384 `entries`");
-    return options->entries ? (int)options->entries : DEFAULT_SLOTS;
+    return options.entries ? (int)options.entries : DEFAULT_SLOTS;
 }
 
 static const char *why_no_table(int code)

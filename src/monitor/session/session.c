@@ -4,6 +4,7 @@
 #include "base/intern.h"
 #include "base/parse.h"
 #include "base/thread.h"
+#include "base/write.h"
 #include "patcher/lock.h"
 
 #include <errno.h>
@@ -55,9 +56,12 @@ void session_log(const reltap_session *session, unsigned level, const char *form
     va_end(arguments);
     if (to_callback)
         session->options.log(level, message, session->options.log_data);
-    if (to_stderr)
-        dprintf(STDERR_FILENO, "reltap[%d] %s: %s\n", getpid(), session ? session->name : "reltap",
-                message);
+    if (to_stderr) {
+        char prefix[128];
+        snprintf(prefix, sizeof prefix, "reltap[%d] %s: ", getpid(),
+                 session ? session->name : "reltap");
+        write_error_line(prefix, message);
+    }
     errno = saved_errno;
 }
 

@@ -1,4 +1,4 @@
-#include "common/text.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -51,11 +51,19 @@ static size_t decode(const unsigned char *bytes, uint32_t *code)
     return *code < LOWEST[length] || *code > 0x10ffff || surrogate ? 0 : length;
 }
 
-/* Controls, line separators, and the marks that reorder what a terminal shows. */
+/* Controls, line separators, and the invisible marks that reorder what a terminal shows. */
 static bool is_control(uint32_t code)
 {
-    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x061c ||
+           (code >= 0x200b && code <= 0x200f) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
+}
+
+size_t text_printable_length(const char *string)
+{
+    uint32_t code;
+    size_t length = decode((const unsigned char *)string, &code);
+    return is_control(code) ? 0 : length;
 }
 
 /* Returns how many bytes it took. */

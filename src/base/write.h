@@ -1,0 +1,21 @@
+/* Writing from inside someone else's program, which no failed write may kill or stop. These are
+ * raw system calls: they keep errno, are no cancellation points, and are safe inside a release. */
+#ifndef BASE_WRITE_H
+#define BASE_WRITE_H
+
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Writes at `offset`, or as write does if that is -1, and raises no SIGPIPE, SIGXFSZ or SIGTTOU.
+ * Returns the count or a negative errno. */
+long write_quietly(int descriptor, const void *bytes, size_t length, off_t offset);
+
+/* Repeats write_quietly until all is written, waiting for room if the descriptor does not. Returns
+ * 0 or a negative errno. */
+int write_all_quietly(int descriptor, const void *bytes, size_t length);
+
+/* Writes `prefix` and `message` as one line of standard error, with '?' for each control character.
+ * A line is cut at about 1,000 bytes. */
+void write_error_line(const char *prefix, const char *message);
+
+#endif
