@@ -25,10 +25,8 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wformat=2;-Wundef;-Wvla;-Wno-unused-parameter>"
   "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes;-Wwrite-strings>"
   "$<$<BOOL:${RELTAP_WERROR}>:-Werror>")
-if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 11)
-  # These warn of designated initializers that hold a nested {0}.
-  add_compile_options(-Wno-missing-field-initializers)
-endif()
+# The ABI's structs grow at their end, and a field that is left out means the default.
+add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Wno-missing-field-initializers>)
 if(RELTAP_TESTS)
   # Valgrind before 3.20 cannot read clang's DWARF 5.
   add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-fdebug-default-version=4>)

@@ -13,7 +13,9 @@ int fail_with(int code, const char *message)
     struct thread *self = thread_self();
     if (!self)
         return -code;
-    size_t length = strnlen(message, sizeof self->error - 1);
+    size_t length = strlen(message);
+    if (length >= sizeof self->error)
+        length = sizeof self->error - 1;
     memmove(self->error, message, length);
     self->error[length] = '\0';
     return -code;
