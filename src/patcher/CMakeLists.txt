@@ -3,8 +3,10 @@ target_include_directories(reltap PRIVATE arch/${RELTAP_CPU})
 
 # Each line uses only those above it.
 target_sources(reltap PRIVATE
-  objects/image.c objects/objects.c objects/protect.c objects/scope.c
+  objects/image.c objects/imports.c objects/loader.c objects/objects.c
+  objects/protect.c objects/scope.c
 
+  shim_loader.c
   lock.c
 
   sites.c stubs.c
@@ -25,4 +27,11 @@ target_compile_options(reltap_shim PRIVATE -fno-sanitize=all -fno-stack-protecto
 target_link_options(reltap_shim PRIVATE
   -nostdlib -fno-sanitize=all LINKER:-z,nodelete,-z,now,-z,relro)
 set_target_properties(reltap_shim PROPERTIES OUTPUT_NAME reltap-shim SOVERSION 1)
-add_dependencies(reltap reltap_shim)
+
+set(image ${CMAKE_CURRENT_BINARY_DIR}/shim.image)
+add_custom_command(OUTPUT ${image} DEPENDS reltap_shim VERBATIM
+  COMMAND ${CMAKE_OBJCOPY} --strip-all $<TARGET_FILE:reltap_shim> ${image})
+add_library(reltap_shim_image STATIC shim_image.c)
+set_source_files_properties(shim_image.c PROPERTIES
+  OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS SHIM_IMAGE="${image}")
+target_link_libraries(reltap PRIVATE reltap_shim_image)

@@ -17,6 +17,7 @@ struct request {
 };
 
 static void (*catch_up)(void);
+static const char *escaped;
 
 static void *ask_loader(const struct request *request)
 {
@@ -24,14 +25,25 @@ static void *ask_loader(const struct request *request)
     return next(request->handle, request->query.name, request->query.version);
 }
 
+/* Only the loader can ask the LD_AUDIT libraries, and only about what it would find for us too. */
+static void *ask_auditors(const struct request *request, const void *function)
+{
+    struct request ours = *request;
+    ours.handle = RTLD_DEFAULT;
+    const struct object *self = objects_at(&catch_up);
+    return self && function == scope_find(self, &ours.query) ? ask_loader(&ours) : NULL;
+}
+
 /* For the two special handles the loader searches on behalf of its caller, which would be us. */
 static void *find(const struct request *request, const struct object *caller)
 {
-    if (request->handle == RTLD_NEXT)
-        return scope_find_next(caller, &request->query);
-    if (request->handle == RTLD_DEFAULT) {
-        void *function = scope_find(caller, &request->query);
-        ask_loader(request); /* which keeps the definer loaded, as the caller may count on */
+    if (request->handle == RTLD_NEXT || request->handle == RTLD_DEFAULT) {
+        bool next = request->handle == RTLD_NEXT;
+        void *function = (next ? scope_find_next : scope_find)(caller, &request->query);
+        if (function && objects_are_audited())
+            return ask_auditors(request, function);
+        if (!next)
+            ask_loader(request); /* which keeps the definer loaded, as the caller may count on */
         return function;
     }
     void *address = ask_loader(request);
@@ -73,6 +85,10 @@ static int answer(void *argument)
         return 0;
     struct route *route = route_for(symbol, function, chosen);
     request->stub = route ? (void *)route->shown.stub : NULL;
+    if (!route) {
+        escaped = symbol->name;
+        catch_up();
+    }
     return 0;
 }
 
@@ -96,12 +112,18 @@ static bool on_dlsym(long arguments[7], const reltap_link *link, void *caller)
     return request.stub;
 }
 
-int dlsym_set_hooks(bool wanted, void (*before_answering)(void))
+int dlsym_set_hooks(bool wanted, void (*look_around)(void))
 {
     static struct hook plain = {.symbol = "dlsym", BUILT_IN_HOOK(on_dlsym, HOOK_GATE)};
     static struct hook versioned = {
         .symbol = "dlvsym", BUILT_IN_HOOK(on_dlsym, HOOK_GATE), .data = &versioned};
-    catch_up = before_answering;
+    catch_up = look_around;
+    escaped = wanted ? escaped : NULL;
     int result = hook_set(&plain, wanted);
     return result ? result : hook_set(&versioned, wanted);
+}
+
+const char *dlsym_escaped(void)
+{
+    return escaped;
 }

@@ -4,7 +4,11 @@
 
 #include <stdbool.h>
 
-/* Needs patcher_locked. `before_answering` runs with the locks held, to take in new objects. */
-int dlsym_set_hooks(bool wanted, void (*before_answering)(void));
+/* Needs patcher_locked. `look_around` runs with the locks held: before an answer, to take in new
+ * objects, and after one that has escaped. */
+int dlsym_set_hooks(bool wanted, void (*look_around)(void));
+
+/* A hooked function whose bare address dlsym has given out for want of memory, or NULL. */
+const char *dlsym_escaped(void);
 
 #endif

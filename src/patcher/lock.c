@@ -3,13 +3,13 @@
 #include "base/error.h"
 #include "base/fork_lock.h"
 #include "base/thread.h"
+#include "patcher/objects/loader.h"
+#include "patcher/objects/objects.h"
+#include "patcher/shim_loader.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
-#include <link.h>
 #include <pthread.h>
-#include <stdio.h>
 
 struct job {
     int (*function)(void *);
@@ -104,41 +104,24 @@ int patcher_locked(int (*function)(void *), void *argument)
     return job.result;
 }
 
-/* In the base namespace wherever we are: glibc crashes on RTLD_GLOBAL in any other. */
-static void *open_global(const char *file, int flags)
-{
-    return dlmopen(LM_ID_BASE, file, RTLD_NOW | RTLD_GLOBAL | flags);
-}
-
-/* One that another copy has loaded, else the one beside us, else whichever the loader finds. */
-static void *open_shim(void)
-{
-    char folder[PATH_MAX], path[PATH_MAX + sizeof SHIM_FILE];
-    void *handle = open_global(SHIM_FILE, RTLD_NOLOAD), *self;
-    Dl_info info;
-    if (!handle && dladdr1(&lock, &info, &self, RTLD_DL_LINKMAP) &&
-        !dlinfo(self, RTLD_DI_ORIGIN, folder)) {
-        snprintf(path, sizeof path, "%s/%s", folder, SHIM_FILE);
-        handle = open_global(path, 0);
-    }
-    return handle ? handle : open_global(SHIM_FILE, 0);
-}
-
 int patcher_join(struct shim_copy *copy)
 {
     if (patcher_shim())
         return 0;
-    void *handle = open_shim();
+    void *handle = shim_load();
     struct shim *found = handle ? dlsym(handle, "reltap_shim") : NULL;
     if (!found)
-        return fail(ENOENT, "cannot load " SHIM_FILE ", which belongs beside libreltap: %s",
-                    dlerror());
+        return handle ? fail(ENOENT, SHIM_FILE " is not reltap's: %s", dlerror()) : -ENOENT;
+    if (objects_self_is_host)
+        loader_keep_loaded(&lock); /* as libreltap.so is: others keep pointers to our stubs */
     patcher_lock();
     if (!shim) {
+        const struct shim_copy *listed =
+            LOAD(found->copies, ACQUIRE); /* a fork may have cut a join short */
+        while (listed && listed != copy)
+            listed = listed->next;
         copy->locked = run_job;
-        copy->next = LOAD(found->copies, RELAXED);
-        while (!__atomic_compare_exchange_n(&found->copies, &copy->next, copy, true,
-                                            __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+        for (bool done = listed; !done; done = SWAP(found->copies, &copy->next, copy))
             ;
         shim_handle = handle;
         STORE(shim, found, RELEASE);

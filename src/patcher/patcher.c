@@ -5,10 +5,12 @@
 #include "patcher/chains/routes.h"
 #include "patcher/dlsym.h"
 #include "patcher/lock.h"
+#include "patcher/objects/loader.h"
 #include "patcher/sites.h"
 #include "patcher/slots.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 /* Why new objects are being looked for. */
@@ -16,6 +18,7 @@ enum moment { AT_START, AT_RELRO, AT_INIT, AFTERWARDS };
 
 static const struct observer *observer; /* NULL while stopped */
 static bool any_unbound, unsettled;
+static bool left_out; /* memory ran out before some object was listed */
 
 static void drop(struct object *object, bool gone)
 {
@@ -57,6 +60,7 @@ static void bind_again(const struct object *end)
         if (object->unbound)
             slots_update(object, SLOTS_ALL);
         any |= object->unbound;
+        unsettled |= object->refused;
     }
     any_unbound = any;
 }
@@ -69,7 +73,9 @@ static void take_in(enum moment moment, uintptr_t relro)
         drop_unlisted();
     }
     struct object *before = objects_last();
-    objects_add_new(relro, blind);
+    bool retrying = left_out;
+    left_out = objects_add_new(relro, blind) || (left_out && moment == AT_RELRO);
+    unsettled |= retrying || left_out;
     struct object *first_new = before ? before->next : objects_first();
     for (struct object *o = first_new; o; o = o->next)
         o->started = moment == AT_START || moment == AFTERWARDS;
@@ -87,8 +93,9 @@ static void take_in(enum moment moment, uintptr_t relro)
     if (has_libc)
         sites_update();
     for (struct object *o = first_new; o; o = o->next) {
-        ADD(statistics.late_objects, is_late(o, moment), RELAXED);
-        observer->loaded(o, is_late(o, moment));
+        bool late = is_late(o, moment) || (retrying && moment != AT_RELRO);
+        ADD(statistics.late_objects, late, RELAXED);
+        observer->loaded(o, late);
     }
     unsettled = true;
 }
@@ -101,17 +108,48 @@ static void settle(void)
     observer->settled();
 }
 
+static int update_slots(enum slots_scope scope)
+{
+    int outcome = 0;
+    for (struct object *object = objects_first(); object; object = object->next) {
+        int result = slots_update(object, scope);
+        outcome = result ? result : outcome;
+        any_unbound |= object->unbound;
+    }
+    return outcome;
+}
+
+/* Whether the patcher is started. Every change begins here, so this is also where a child mends
+ * what a fork has torn: it lists the objects anew, and takes up the patches that it finds. */
+static bool is_following(void)
+{
+    if (!patcher_was_torn())
+        return observer;
+    slots_abandon();
+    objects_abandon();
+    chains_mend();
+    if (!observer)
+        return false;
+    take_in(AT_START, 0);
+    routes_forget_unloaded();
+    update_slots(SLOTS_ALL);
+    sites_update();
+    observer->disturbed(true, false);
+    return observer;
+}
+
 void patcher_catch_up(void)
 {
-    if (!observer)
+    if (!is_following())
         return;
     take_in(AFTERWARDS, 0);
+    unsettled |= dlsym_escaped() != NULL;
     settle();
 }
 
 static int before_constructors(void *inside)
 {
-    if (!observer)
+    if (!is_following())
         return 0;
     /* Starting twice: it was unloaded unheard, and has come back to the same address. */
     struct object *object = objects_at(inside);
@@ -140,10 +178,11 @@ static void on_loader_call(long number, const long *arguments)
         return;
     int saved_errno = errno;
     patcher_lock();
-    if (observer && number == SYS_mprotect)
+    bool following = is_following();
+    if (following && number == SYS_mprotect)
         take_in(AT_RELRO, (uintptr_t)arguments[0]);
     struct object *object = number == SYS_munmap ? objects_at((void *)arguments[0]) : NULL;
-    if (observer && object && object->extent.start == (uintptr_t)arguments[0])
+    if (following && object && object->extent.start == (uintptr_t)arguments[0])
         drop(object, false);
     patcher_unlock();
     errno = saved_errno;
@@ -206,29 +245,14 @@ int patcher_start(const struct observer *new_observer, bool sites)
         routes_forget_unloaded();
     }
     if (!objects_first())
-        return fail_with(ENOMEM, "no memory to list the loaded objects");
+        return fail_with(left_out ? ENOMEM : ENOTSUP, "cannot list the loaded objects");
     return set_own_hooks(true, sites);
-}
-
-static int update_slots(enum slots_scope scope)
-{
-    int outcome = 0;
-    for (struct object *object = objects_first(); object; object = object->next) {
-        int result = slots_update(object, scope);
-        outcome = result ? result : outcome;
-        any_unbound |= object->unbound;
-    }
-    return outcome;
 }
 
 int patcher_commit(void)
 {
-    bool changed = false;
-    for (struct symbol *symbol = symbol_first(); symbol; symbol = symbol->next)
-        changed |= symbol->changed;
-    int result = changed ? update_slots(SLOTS_CHANGED) : 0;
-    for (struct symbol *symbol = symbol_first(); symbol; symbol = symbol->next)
-        symbol->changed = false;
+    int result = symbols_changed() ? update_slots(SLOTS_CHANGED) : 0;
+    symbols_clear_changed();
     if (sites_are_stale())
         sites_update();
     return result;
@@ -239,6 +263,30 @@ bool patcher_repair(void)
     uint64_t before = slots_count_writes();
     update_slots(SLOTS_INSIST);
     return sites_update() || slots_count_writes() != before;
+}
+
+const char *patcher_problem(void)
+{
+    static char text[256];
+    if (!observer)
+        return NULL;
+    if (left_out)
+        return "memory ran out before every loaded object was hooked";
+    if (!loader_shows_namespaces())
+        return "this loader does not show its dlmopen namespaces";
+    for (const struct object *object = objects_last(); object; object = object->previous) {
+        if (!object->refused)
+            continue;
+        snprintf(text, sizeof text, "the slots of %s %s", object->shown.path,
+                 object->refused == ENOMEM    ? "cannot be hooked for want of memory"
+                 : object->refused == ENOTSUP ? "are kept unbound by LD_AUDIT (set LD_BIND_NOW=1)"
+                                              : "cannot be written");
+        return text;
+    }
+    if (!dlsym_escaped())
+        return NULL;
+    snprintf(text, sizeof text, "dlsym gave out %s unhooked, for want of memory", dlsym_escaped());
+    return text;
 }
 
 void patcher_stop(void)
@@ -258,16 +306,16 @@ static void *beneath(const void *function)
     return route ? (void *)route->shown.original : NULL;
 }
 
-struct errand {
+struct request {
     int (*function)(void *);
     void *argument;
 };
 
-static int run_errand(void *argument)
+static int catch_up_and_run(void *argument)
 {
-    const struct errand *errand = argument;
+    const struct request *request = argument;
     patcher_catch_up();
-    return errand->function(errand->argument);
+    return request->function(request->argument);
 }
 
 int patcher_run(int (*function)(void *), void *argument)
@@ -275,5 +323,6 @@ int patcher_run(int (*function)(void *), void *argument)
     static struct shim_copy copy = {
         .size = sizeof copy, .starting = on_starting, .beneath = beneath};
     int result = patcher_join(&copy);
-    return result ? result : patcher_locked(run_errand, &(struct errand){function, argument});
+    return result ? result
+                  : patcher_locked(catch_up_and_run, &(struct request){function, argument});
 }

@@ -14,10 +14,11 @@ struct observer {
     void (*loaded)(const struct object *object, bool late);
     /* `gone` if its memory is unmapped already. */
     void (*unloaded)(const struct object *object, bool gone);
-    /* After objects have come or gone, at a point where hooks may change and threads start. */
+    /* After objects have come or gone, or patcher_problem may have changed, at a point where hooks
+     * may change and threads start. */
     void (*settled)(void);
-    /* At such a point, after another hooker has changed libc's code. `uncovered` if that left a
-     * site bare until now, and `diverted` if it has taken a function. */
+    /* At such a point, after another hooker has changed libc's code or a fork has torn a change.
+     * `uncovered` if that left a site bare until now, and `diverted` if it has taken a function. */
     void (*disturbed)(bool uncovered, bool diverted);
 };
 
@@ -36,6 +37,10 @@ int patcher_commit(void);
 /* Patches again whatever has been undone behind our back, and returns whether anything had. The
  * hooks that allow it also go back on top of other hookers. */
 bool patcher_repair(void);
+
+/* Why some object's calls may pass no hook, as a sentence, or NULL. It lasts until the next call.
+ */
+const char *patcher_problem(void);
 
 /* Looks for objects that came or went unnoticed. */
 void patcher_catch_up(void);

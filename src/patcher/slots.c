@@ -1,9 +1,11 @@
 #include "patcher/slots.h"
 
 #include "base/debug.h"
+#include "base/error.h"
 #include "patcher/arch/plt.h"
 #include "patcher/chains/routes.h"
 #include "patcher/lock.h"
+#include "patcher/objects/imports.h"
 #include "patcher/objects/protect.h"
 #include "patcher/objects/scope.h"
 
@@ -14,16 +16,16 @@
 
 struct patch {
     void **address;
-    void *found; /* what to put back */
-    struct route *route;
-    bool provisional; /* see scope_bind */
+    void *found;         /* what to put back */
+    struct route *route; /* NULL once the patch is dropped */
+    bool provisional;    /* see scope_bind */
 };
 
 /* The slot being looked at. */
 struct slot {
     struct object *object;
-    struct window *window;
     struct symbol *symbol;
+    const Elf64_Rela *relocation;
     uint32_t type, symbol_index;
     void **address;
     void *value;
@@ -31,41 +33,59 @@ struct slot {
 };
 
 static uint64_t slots_written;
+static struct window window; /* closed between calls */
+
+/* Where an address is in a table of patches, or would go. */
+static struct patch *place_of(struct patch *table, size_t capacity, void **address)
+{
+    size_t i = (uintptr_t)address * 0x9e3779b97f4a7c15ULL >> 32;
+    while (table[i & (capacity - 1)].address && table[i & (capacity - 1)].address != address)
+        i++;
+    return &table[i & (capacity - 1)];
+}
 
 static struct patch *patch_at(const struct object *object, void **address)
 {
-    for (size_t i = 0; i < object->patch_count; i++)
-        if (object->patches[i].address == address)
-            return &object->patches[i];
-    return NULL;
+    if (!object->patch_count)
+        return NULL;
+    struct patch *patch = place_of(object->patches, object->patch_capacity, address);
+    return patch->route ? patch : NULL;
 }
 
 bool slots_have_patch(const struct object *object, const char *symbol)
 {
-    for (size_t i = 0; i < object->patch_count; i++)
-        if (!strcmp(object->patches[i].route->shown.symbol, symbol))
+    for (size_t i = 0; i < object->patch_capacity; i++) {
+        const struct route *route = object->patches[i].route;
+        if (route && !strcmp(route->shown.symbol, symbol))
             return true;
+    }
     return false;
 }
 
 static bool make_room(struct object *object)
 {
-    if (object->patch_count < object->patch_capacity)
+    if (4 * object->patch_places < 3 * object->patch_capacity)
         return true;
-    size_t capacity = object->patch_capacity ? 2 * object->patch_capacity : 4;
-    struct patch *patches = realloc(object->patches, capacity * sizeof *patches);
-    if (!patches)
+    size_t capacity = object->patch_capacity ? 2 * object->patch_capacity : 8;
+    struct patch *old = object->patches, *table = calloc(capacity, sizeof *table);
+    if (!table)
         return false;
-    object->patches = patches;
+    for (size_t i = 0; i < object->patch_capacity; i++)
+        if (old[i].route)
+            *place_of(table, capacity, old[i].address) = old[i];
+    object->patches = table;
     object->patch_capacity = capacity;
+    object->patch_places = object->patch_count;
+    free(old);
     return true;
 }
 
 static void drop_patch(struct object *object, struct patch *patch)
 {
-    if (!patch)
+    if (!patch || !patch->route)
         return;
-    *patch = object->patches[--object->patch_count];
+    patch->route = NULL;
+    object->patch_count--;
     ADD(statistics.relocations, -1, RELAXED);
 }
 
@@ -73,8 +93,13 @@ void slots_forget(struct object *object)
 {
     ADD(statistics.relocations, -object->patch_count, RELAXED);
     free(object->patches);
-    object->patches = NULL;
-    object->patch_count = object->patch_capacity = 0;
+    free(object->imports);
+}
+
+void slots_abandon(void)
+{
+    window_close(&window);
+    STORE(statistics.relocations, 0, RELAXED);
 }
 
 /* Returns -EAGAIN if the slot no longer holds what was read. The program may be using a data slot
@@ -84,7 +109,7 @@ RACY static int store(struct slot *slot, void *value)
     if (value == slot->value)
         return 0;
     bool code = segments_flags_at(&slot->object->segments, slot->address) & PF_X;
-    int result = window_open(slot->window, slot->address, PROT_READ | (code ? PROT_EXEC : 0));
+    int result = window_open(&window, slot->address, PROT_READ | (code ? PROT_EXEC : 0));
     if (!result && !__atomic_compare_exchange_n(slot->address, &slot->value, value, false,
                                                 __ATOMIC_RELEASE, __ATOMIC_RELAXED))
         return -EAGAIN;
@@ -119,8 +144,26 @@ static void *definition(const struct slot *slot)
     return scope_find(slot->object, &query);
 }
 
-static void *bind_early(struct slot *slot)
+/* Only the loader can ask the LD_AUDIT libraries what a lazy slot is to be bound to. Either it
+ * binds the slot now, or it never will, and then hooked calls go on to it one by one. */
+static void *bind_audited(struct slot *slot, void *lazy_entry)
 {
+    struct object *object = slot->object;
+    size_t index = (size_t)(slot->relocation - object->image.plt.first);
+    void *function = arch_bind_slot(object->image.got[2], object->map, index);
+    slot->value = LOAD(*slot->address, RELAXED);
+    if (function)
+        return function;
+    if (arch_lazy_entry_is_callable(lazy_entry))
+        return lazy_entry;
+    object->refused = ENOTSUP;
+    return NULL;
+}
+
+static void *bind_early(struct slot *slot, void *lazy_entry)
+{
+    if (objects_are_audited() && definition(slot))
+        return bind_audited(slot, lazy_entry);
     struct query query = query_of(slot);
     void *function = scope_bind(slot->object, &query, &slot->provisional);
     slot->object->unbound |= slot->provisional;
@@ -139,7 +182,7 @@ static bool is_unbound(const struct slot *slot)
 static void *original_of(struct slot *slot)
 {
     if (is_unbound(slot))
-        return bind_early(slot);
+        return bind_early(slot, slot->value);
     if (slot->type == RELOC_JUMP_SLOT || !slot->value)
         return slot->value;
     /* Leaving it keeps the function's address the same everywhere. */
@@ -181,16 +224,32 @@ static bool stays_displaced(struct slot *slot, struct patch *patch, bool wanted,
     return true;
 }
 
+/* Makes the slot's PLT entry read the slot again, if the loader has made it a direct jump. */
+static int undo_plt_rewrite(const struct slot *slot)
+{
+    const struct segments *segments = &slot->object->segments;
+    const void *marked = (const void *)(segments->bias + (uintptr_t)slot->relocation->r_addend);
+    if (!slot->relocation->r_addend || !(segments_flags_at(segments, marked) & PF_X))
+        return 0;
+    void *jump = arch_direct_plt_jump(marked);
+    int result = jump ? window_open(&window, jump, PROT_READ | PROT_EXEC) : 0;
+    if (jump && !result)
+        arch_jump_through_slot(jump, slot->address);
+    return result;
+}
+
 static int patch_slot(struct slot *slot, void *original, void *found, uint64_t chosen)
 {
     struct object *object = slot->object;
     struct route *route = route_for(slot->symbol, original, chosen);
-    int result = route && make_room(object) ? store(slot, route->shown.stub) : -ENOMEM;
-    if (result)
+    int result = route && make_room(object) ? undo_plt_rewrite(slot) : -ENOMEM;
+    if (result || (result = store(slot, route->shown.stub)))
         return result;
-    drop_patch(object, patch_at(object, slot->address));
-    object->patches[object->patch_count++] =
-        (struct patch){slot->address, found, route, slot->provisional};
+    struct patch *patch = place_of(object->patches, object->patch_capacity, slot->address);
+    drop_patch(object, patch);
+    object->patch_places += !patch->address;
+    object->patch_count++;
+    *patch = (struct patch){slot->address, found, route, slot->provisional};
     ADD(statistics.relocations, 1, RELAXED);
     return 0;
 }
@@ -203,7 +262,7 @@ static int update_patched(struct slot *slot, const struct route *route, bool wan
     bool recorded = patch && patch->route == route;
     void *original = route->shown.original, *found = recorded ? patch->found : original;
     if (wanted && recorded && patch->provisional)
-        original = bind_early(slot);
+        original = bind_early(slot, found);
     if (wanted && original)
         return patch_slot(slot, original, found, chosen);
     if (found && store(slot, found) == -EAGAIN)
@@ -232,75 +291,85 @@ static int update_slot(struct slot *slot, bool insist)
     return 0;
 }
 
-static bool holds_function(const struct object *object, const Elf64_Rela *relocation)
+/* Returns whether memory sufficed. */
+RACY static bool update_import(struct object *object, const Elf64_Rela *relocation,
+                               struct symbol *symbol, enum slots_scope scope)
 {
-    uint32_t type = ELF64_R_TYPE(relocation->r_info);
-    if (type != RELOC_JUMP_SLOT && type != RELOC_GLOB_DAT && type != RELOC_ABSOLUTE)
-        return false;
-    const Elf64_Sym *symbol = &object->image.symbols[ELF64_R_SYM(relocation->r_info)];
-    return !relocation->r_addend && relocation->r_offset % sizeof(void *) == 0 &&
-           ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT;
+    struct slot slot = {.object = object,
+                        .symbol = symbol,
+                        .relocation = relocation,
+                        .type = ELF64_R_TYPE(relocation->r_info),
+                        .symbol_index = ELF64_R_SYM(relocation->r_info),
+                        .address = (void **)(object->image.bias + relocation->r_offset)};
+    /* A text relocation is part of an instruction. */
+    if (!(segments_flags_at(&object->segments, slot.address) & PF_W))
+        return true;
+    slot.value = LOAD(*slot.address, RELAXED);
+    int result;
+    while ((result = update_slot(&slot, scope == SLOTS_INSIST)) == -EAGAIN)
+        ;
+    if (result)
+        object->refused = -result;
+    return result != -ENOMEM;
 }
 
-RACY static int update_table(struct slot *slot, const struct relocations *table,
-                             enum slots_scope scope)
+static bool update_table(struct object *object, const struct relocations *table,
+                         enum slots_scope scope)
 {
-    struct object *object = slot->object;
-    const struct image *image = &object->image;
-    int outcome = 0;
+    bool enough = true;
     for (const Elf64_Rela *r = table->first; r < table->end; r++) {
-        if (!holds_function(object, r))
-            continue;
-        slot->symbol_index = ELF64_R_SYM(r->r_info);
-        slot->symbol = symbol_find(image->strings + image->symbols[slot->symbol_index].st_name);
-        if (!slot->symbol ||
-            !(slot->symbol->changed || (scope != SLOTS_CHANGED && slot->symbol->hooks)))
-            continue;
-        slot->type = ELF64_R_TYPE(r->r_info);
-        slot->address = (void **)(image->bias + r->r_offset);
-        /* A text relocation is part of an instruction. */
-        if (!(segments_flags_at(&object->segments, slot->address) & PF_W))
-            continue;
-        slot->value = LOAD(*slot->address, RELAXED);
-        int result;
-        while ((result = update_slot(slot, scope == SLOTS_INSIST)) == -EAGAIN)
-            ;
-        if (result)
-            object->refused = -result;
-        if (result == -ENOMEM)
-            outcome = result;
+        const char *name = import_name(&object->image, r);
+        struct symbol *symbol = name ? symbol_find(name) : NULL;
+        if (symbol && (symbol->changed || (scope != SLOTS_CHANGED && symbol->hooks)))
+            enough &= update_import(object, r, symbol, scope);
     }
-    return outcome;
+    return enough;
+}
+
+static bool update_by_index(struct object *object)
+{
+    bool enough = true;
+    for (struct symbol *symbol = symbols_changed(); symbol; symbol = symbol->next_changed)
+        for (const struct import *i = imports_bucket(object->imports, symbol->name); i; i = i->next)
+            if (!strcmp(import_name(&object->image, i->relocation), symbol->name))
+                enough &= update_import(object, i->relocation, symbol, SLOTS_CHANGED);
+    return enough;
 }
 
 int slots_update(struct object *object, enum slots_scope scope)
 {
-    if (object_is_self(object) || !object->image.symbols)
+    /* An index costs several scans to make, and starting up takes only a few. */
+    enum { SCANS_BEFORE_INDEX = 12 };
+    if ((object_is_self(object) && !objects_self_is_host) || !object->image.symbols)
         return 0;
     if (scope != SLOTS_CHANGED) {
         object->unbound = false;
         object->refused = 0;
+    } else if (!object->imports && ++object->scans > SCANS_BEFORE_INDEX) {
+        object->imports = imports_index(&object->image);
     }
-    struct window window = {0};
-    struct slot slot = {.object = object, .window = &window};
-    int data = update_table(&slot, &object->image.data, scope);
-    int plt = update_table(&slot, &object->image.plt, scope);
+    bool enough;
+    if (scope == SLOTS_CHANGED && object->imports) {
+        enough = update_by_index(object);
+    } else {
+        enough = update_table(object, &object->image.data, scope);
+        enough &= update_table(object, &object->image.plt, scope);
+    }
     window_close(&window);
-    return data ? data : plt;
+    return enough ? 0
+                  : fail(ENOMEM, "no memory or no stub is left to hook the calls of %s",
+                         object->shown.path);
 }
 
 /* Only a lazy slot that we bound can outlive its definer. It goes back to being lazy. */
 void slots_unbind_dead(struct object *object)
 {
-    struct window window = {0};
-    for (size_t i = object->patch_count; i-- > 0;) {
+    for (size_t i = 0; i < object->patch_capacity; i++) {
         struct patch *patch = &object->patches[i];
-        if (patch->route->shown.original)
+        if (!patch->route || patch->route->shown.original)
             continue;
-        struct slot slot = {.object = object,
-                            .window = &window,
-                            .address = patch->address,
-                            .value = patch->route->shown.stub};
+        struct slot slot = {
+            .object = object, .address = patch->address, .value = patch->route->shown.stub};
         store(&slot, patch->found);
         drop_patch(object, patch);
         object->unbound = true;

@@ -11,7 +11,8 @@ enum slots_scope {
     SLOTS_INSIST   /* and takes back from other hookers the slots of HOOK_INSIST hooks */
 };
 
-/* Returns -ENOMEM if a route could not be made. A denial is left in object->refused. */
+/* Returns -ENOMEM if a route could not be made. That or any other failure is left in
+ * object->refused: a denial, or ENOTSUP for a slot that an LD_AUDIT library keeps unbound. */
 int slots_update(struct object *object, enum slots_scope scope);
 
 bool slots_have_patch(const struct object *object, const char *symbol);
@@ -22,8 +23,11 @@ uint64_t slots_count_writes(void);
 /* Unpatches the slots whose original has been unloaded, and marks the object `unbound`. */
 void slots_unbind_dead(struct object *object);
 
-/* Drops the record of an object's patches, without touching it. */
+/* Frees the record of an object's patches, without touching the object, which is to be removed. */
 void slots_forget(struct object *object);
+
+/* Goes with objects_abandon. The next update records anew the slots that hold our stubs. */
+void slots_abandon(void);
 
 /* Whether `function` is the PLT entry that stands for a symbol in a non-PIE program. A call to it
  * goes on through the program's own slot. */

@@ -51,9 +51,9 @@ static unsigned claims(const struct conditions *now)
 static unsigned ways_by_hooks(const struct conditions *now, bool watched)
 {
     unsigned passed = claims(now) & ~failed, ways = passed & (IMPORTED | LIBC | FILES);
-    if (now->refuser)
+    if (now->unhooked)
         ways &= LIBC; /* even with sites, its calls of syscall() go unseen */
-    if (watched && passed & ALLOCATOR && !now->refuser)
+    if (watched && passed & ALLOCATOR && !now->unhooked)
         ways |= ALLOCATOR;
     /* An allocator that makes no system calls of its own can only release through these. */
     if ((~ways & (IMPORTED | LIBC)) == 0 && !allocator_is_opaque())
@@ -71,8 +71,8 @@ static bool may_cache_on_reloc(void)
 static void explain_shortfall(reltap_coverage *coverage, const struct conditions *now, bool watched)
 {
     unsigned missing = (ENOUGH | (now->go ? INLINE : 0)) & ~coverage->ways;
-    if (now->refuser)
-        explain(coverage, "the slots of %s cannot be written", now->refuser);
+    if (now->unhooked)
+        explain(coverage, "%s", now->unhooked);
     else if (failed & (IMPORTED | FILES))
         explain(coverage, "another hooker holds our slots, or /proc is missing");
     if (now->no_site)

@@ -65,7 +65,7 @@ static void on_loaded(const struct object *object, bool late)
     bool go = !now.go && is_go(object);
     if (go || object->refused || object->is_libc) {
         now.go |= go;
-        now.refuser = object->refused ? object->shown.path : now.refuser;
+        now.unhooked = patcher_problem();
         if (now.site && (now.no_site = site_shortfall()))
             now.site = false;
         needs_update = true;
@@ -86,7 +86,7 @@ static void on_unloaded(const struct object *object, bool gone)
 
 static void on_settled(void)
 {
-    if (needs_update)
+    if (needs_update || !now.unhooked != !patcher_problem())
         monitor_update();
 }
 
@@ -114,11 +114,9 @@ static unsigned sources_of(uint64_t set)
 static void survey_objects(void)
 {
     now.go = false;
-    now.refuser = NULL;
-    for (const struct object *object = objects_first(); object; object = object->next) {
+    now.unhooked = patcher_problem();
+    for (const struct object *object = objects_first(); object; object = object->next)
         now.go |= is_go(object);
-        now.refuser = object->refused ? object->shown.path : now.refuser;
-    }
 }
 
 /* The sources that do not wait to see how others fare. */
@@ -198,14 +196,14 @@ int monitor_update(void)
 
 void monitor_warn(const reltap_session *session)
 {
-    char no_site[256] = "";
+    char no_site[256] = "", unhooked[256];
     patcher_lock();
-    const char *refuser = now.refuser;
+    snprintf(unhooked, sizeof unhooked, "%s", now.unhooked ? now.unhooked : "");
     if (now.releases && now.no_site && session->sources & RELTAP_SOURCE_SITE)
         snprintf(no_site, sizeof no_site, "%s", now.no_site);
     patcher_unlock();
-    if (refuser)
-        session_log(session, RELTAP_LOG_WARNING, "the slots of %s cannot be written", refuser);
+    if (unhooked[0])
+        session_log(session, RELTAP_LOG_WARNING, "%s", unhooked);
     if (no_site[0])
         session_log(session, RELTAP_LOG_WARNING, "the site source is off: %s", no_site);
 }

@@ -13,7 +13,7 @@ struct conditions {
     bool site;             /* every site is redirected, or its function is another hooker's */
     bool freed;            /* freed blocks are reported */
     bool go;               /* a Go runtime is loaded */
-    const char *refuser;   /* an object whose slots could not be patched */
+    const char *unhooked;  /* why some object's calls may pass no hook, or NULL */
     const char *no_site;   /* why `site` is false */
     const char *no_kernel; /* why the kernel source is not running */
 };

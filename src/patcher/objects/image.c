@@ -2,25 +2,9 @@
 
 #include "patcher/arch/plt.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
-enum { VERSION_HIDDEN = 0x8000, DLINFO_PHDR = 11 /* RTLD_DI_PHDR, from glibc 2.36 */ };
-
-bool segments_read(struct segments *segments, struct link_map *map)
-{
-    segments->bias = map->l_addr;
-    int count = dlinfo(map, DLINFO_PHDR, &segments->headers);
-    Dl_info info;
-    if (count <= 0 && dladdr(map->l_ld, &info) && !memcmp(info.dli_fbase, ELFMAG, SELFMAG)) {
-        const Elf64_Ehdr *header = info.dli_fbase;
-        segments->headers = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
-        count = header->e_phnum;
-        dlerror();
-    }
-    segments->count = count > 0 ? (size_t)count : 0;
-    return count > 0;
-}
+enum { VERSION_HIDDEN = 0x8000 };
 
 const Elf64_Phdr *segments_find(const struct segments *segments, uint32_t type)
 {
@@ -99,10 +83,9 @@ bool segments_have_note(const struct segments *segments, const char *owner)
     return false;
 }
 
-/* The loader relocates some entries in place, and none where the section is read-only. */
-static const void *pointer(const struct link_map *map, uintptr_t value)
+static const void *pointer(uintptr_t value, uintptr_t bias)
 {
-    return (const void *)(value && value < map->l_addr ? value + map->l_addr : value);
+    return (const void *)(value ? value + bias : 0);
 }
 
 static struct relocations table(const Elf64_Rela *first, size_t bytes, size_t skip)
@@ -113,10 +96,12 @@ static struct relocations table(const Elf64_Rela *first, size_t bytes, size_t sk
     return (struct relocations){first + skip, first + count};
 }
 
-void image_read(struct image *image, const struct link_map *map)
+void image_read(struct image *image, const struct segments *segments)
 {
+    const Elf64_Phdr *dynamic = segments_find(segments, PT_DYNAMIC);
     uintptr_t tag[DT_NUM] = {0}, version_tag[DT_VERSIONTAGNUM] = {0}, gnu_hash = 0;
-    for (const Elf64_Dyn *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+    for (const Elf64_Dyn *entry = (const void *)segment_extent(segments, dynamic).start;
+         entry->d_tag != DT_NULL; entry++) {
         if ((uint64_t)entry->d_tag < DT_NUM)
             tag[entry->d_tag] = entry->d_un.d_val;
         else if ((uint64_t)DT_VERSIONTAGIDX(entry->d_tag) < DT_VERSIONTAGNUM)
@@ -124,18 +109,25 @@ void image_read(struct image *image, const struct link_map *map)
         else if (entry->d_tag == DT_GNU_HASH)
             gnu_hash = entry->d_un.d_val;
     }
-    const char *strings = pointer(map, tag[DT_STRTAB]);
+    /* The loader adds the bias in place to all these entries but DT_VERDEF and DT_VERNEED, unless
+     * the section is marked read-only. Before glibc 2.35 it heeds that mark only in the vDSO. */
+    uintptr_t bias = segments->bias;
+    bool added =
+        dynamic->p_flags & PF_W || !segments_flags_at(segments, pointer(tag[DT_STRTAB], bias));
+    uintptr_t missing = added ? 0 : bias;
+    const char *strings = pointer(tag[DT_STRTAB], missing);
     *image = (struct image){
-        .bias = map->l_addr,
-        .symbols = pointer(map, tag[DT_SYMTAB]),
+        .bias = bias,
+        .symbols = pointer(tag[DT_SYMTAB], missing),
         .strings = strings,
-        .gnu_hash = pointer(map, gnu_hash),
-        .hash = pointer(map, tag[DT_HASH]),
-        .versions = pointer(map, version_tag[DT_VERSIONTAGIDX(DT_VERSYM)]),
-        .defined = pointer(map, version_tag[DT_VERSIONTAGIDX(DT_VERDEF)]),
-        .needed = pointer(map, version_tag[DT_VERSIONTAGIDX(DT_VERNEED)]),
-        .plt = table(pointer(map, tag[DT_JMPREL]), tag[DT_PLTRELSZ], 0),
-        .data = table(pointer(map, tag[DT_RELA]), tag[DT_RELASZ],
+        .gnu_hash = pointer(gnu_hash, missing),
+        .hash = pointer(tag[DT_HASH], missing),
+        .versions = pointer(version_tag[DT_VERSIONTAGIDX(DT_VERSYM)], missing),
+        .defined = pointer(version_tag[DT_VERSIONTAGIDX(DT_VERDEF)], bias),
+        .needed = pointer(version_tag[DT_VERSIONTAGIDX(DT_VERNEED)], bias),
+        .got = pointer(tag[DT_PLTGOT], missing),
+        .plt = table(pointer(tag[DT_JMPREL], missing), tag[DT_PLTRELSZ], 0),
+        .data = table(pointer(tag[DT_RELA], missing), tag[DT_RELASZ],
                       version_tag[DT_VERSIONTAGIDX(DT_RELACOUNT)]),
         .soname = strings && tag[DT_SONAME] ? strings + tag[DT_SONAME] : "",
         .has_init = tag[DT_INIT] != 0,
@@ -190,11 +182,17 @@ static bool answers(const struct image *image, const struct query *query, size_t
     return false;
 }
 
-static const Elf64_Sym *find_by_gnu_hash(const struct image *image, const struct query *query)
+uint32_t gnu_hash_of(const char *name)
 {
     uint32_t hash = 5381;
-    for (const char *c = query->name; *c; c++)
-        hash = hash * 33 + (unsigned char)*c;
+    while (*name)
+        hash = hash * 33 + (unsigned char)*name++;
+    return hash;
+}
+
+static const Elf64_Sym *find_by_gnu_hash(const struct image *image, const struct query *query)
+{
+    uint32_t hash = gnu_hash_of(query->name);
     uint32_t bucket_count = image->gnu_hash[0], first = image->gnu_hash[1];
     const uint32_t *buckets = image->gnu_hash + 4 + 2 * (size_t)image->gnu_hash[2];
     const uint32_t *chain = buckets + bucket_count;

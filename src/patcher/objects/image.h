@@ -4,6 +4,7 @@
 
 #include <link.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct extent {
@@ -21,8 +22,6 @@ struct segments {
     const Elf64_Phdr *headers;
     size_t count;
 };
-
-bool segments_read(struct segments *segments, struct link_map *map);
 
 /* The first header of a type, or NULL. */
 const Elf64_Phdr *segments_find(const struct segments *segments, uint32_t type);
@@ -50,12 +49,16 @@ struct image {
     const Elf64_Half *versions;
     const Elf64_Verdef *defined;
     const Elf64_Verneed *needed;
+    void *const *got;             /* element 2 is the lazy resolver */
     struct relocations plt, data; /* `data` leaves out the relative ones where it can */
     const char *soname;           /* "" if there is none */
     bool has_init;
 };
 
-void image_read(struct image *image, const struct link_map *map);
+/* The segments must include a PT_DYNAMIC. */
+void image_read(struct image *image, const struct segments *segments);
+
+uint32_t gnu_hash_of(const char *name);
 
 /* The version that a symbol is defined with or asked for in, or NULL. */
 const char *image_version(const struct image *image, size_t symbol);
@@ -73,7 +76,7 @@ const Elf64_Sym *image_find(const struct image *image, const struct query *query
  * data, and for a NULL symbol. */
 void *image_function(const struct image *image, const Elf64_Sym *symbol);
 
-/* The same by name, in its default version. */
+/* The function that an object defines under a name, in its default version, or NULL. */
 void *image_function_named(const struct image *image, const char *name);
 
 #endif

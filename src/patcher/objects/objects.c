@@ -2,27 +2,26 @@
 
 #include "base/debug.h"
 #include "base/intern.h"
+#include "base/maps.h"
 #include "base/ranges.h"
+#include "patcher/arch/plt.h"
+#include "patcher/objects/loader.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
-enum { MAX_NAMESPACES = 16 };
-
-/* The loader's r_debug, as glibc 2.35 extended it for namespaces. */
-struct namespace_debug {
-    struct r_debug base;
-    struct namespace_debug *next; /* if r_version is 2 or more */
-};
+__attribute__((weak)) bool objects_self_is_host;
 
 static struct object *first, *last, *unused, *records;
 static struct ranges by_address;
 static struct range_pool pool;
+static bool audited;
 
 /* By namespace: a link map with no unknown one before it, or NULL. */
 static struct link_map *known_up_to[MAX_NAMESPACES];
@@ -39,7 +38,7 @@ struct object *objects_last(void)
 
 struct link_map *objects_program(void)
 {
-    return _r_debug.r_map;
+    return loader_namespace(0);
 }
 
 struct link_map *objects_namespace_head(struct link_map *map)
@@ -47,20 +46,6 @@ struct link_map *objects_namespace_head(struct link_map *map)
     while (map->l_prev)
         map = map->l_prev;
     return map;
-}
-
-/* _r_debug may be a stale copy in the program. DT_DEBUG points to the live one. */
-static const struct namespace_debug *first_namespace(void)
-{
-    for (const Elf64_Dyn *entry = objects_program()->l_ld; entry && entry->d_tag; entry++)
-        if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr)
-            return (const void *)entry->d_un.d_ptr;
-    return (const void *)&_r_debug;
-}
-
-static const struct namespace_debug *next_namespace(const struct namespace_debug *space)
-{
-    return space->base.r_version >= 2 ? space->next : NULL;
 }
 
 static void take_value(struct range *node, void *value)
@@ -105,16 +90,37 @@ struct object *objects_libc(void)
     return object;
 }
 
+bool objects_are_audited(void)
+{
+    return audited;
+}
+
+static bool is_auditor(const struct object *object)
+{
+    return !object->map->l_prev && object->shown.link_namespace &&
+           (image_find(&object->image, &(struct query){.name = "la_symbind64"}) ||
+            image_find(&object->image, &(struct query){.name = arch_audit_enter}));
+}
+
+static bool take_program_path(const struct mapping *mapping, void *path)
+{
+    if (mapping->end <= (uintptr_t)objects_program()->l_ld)
+        return true;
+    snprintf(path, PATH_MAX, "%s", mapping->path);
+    return false;
+}
+
 static const char *path_of(const struct link_map *map)
 {
     if (map->l_name[0])
         return intern(map->l_name);
-    char path[PATH_MAX];
-    ssize_t length = readlink("/proc/self/exe", path, sizeof path - 1);
-    if (length <= 0)
-        return intern(program_invocation_name);
-    path[length] = '\0';
-    return intern(path);
+    char path[PATH_MAX] = "";
+    /* With no AT_BASE it was started as `ld.so program`, and the kernel's program is the loader. */
+    if (!getauxval(AT_BASE))
+        maps_each(take_program_path, path);
+    else if (readlink("/proc/self/exe", path, sizeof path - 1) < 0)
+        path[0] = '\0';
+    return intern(path[0] ? path : program_invocation_name);
 }
 
 /* The next run of pages that segments fill, from header *index on. The kernel may put the vDSO or
@@ -214,11 +220,15 @@ static int add(struct link_map *map, const struct segments *segments)
     STORE(object->version, object->version + 1, RELEASE);
 
     object->map = map;
-    image_read(&object->image, map);
+    image_read(&object->image, segments);
+    audited |= is_auditor(object);
     object->is_libc = !strcmp(object->image.soname, "libc.so.6");
     object->listed = true;
     object->unbound = false;
     object->refused = 0;
+    object->patches = NULL;
+    object->imports = NULL;
+    object->patch_count = object->patch_places = object->patch_capacity = object->scans = 0;
     object->next = NULL;
     object->previous = last;
     *(last ? &last->next : &first) = object;
@@ -239,29 +249,34 @@ void objects_remove(struct object *object)
     ADD(statistics.objects, -1, RELAXED);
 }
 
+void objects_abandon(void)
+{
+    first = last = unused = NULL;
+    for (struct object *object = records; object; object = object->next_record) {
+        STORE(object->version, object->version | 1, RELEASE);
+        object->next = unused;
+        unused = object;
+    }
+    STORE(by_address.root, NULL, RELAXED);
+    STORE(by_address.version, (by_address.version | 1) + 1, RELEASE);
+    pool = (struct range_pool){0};
+    memset(known_up_to, 0, sizeof known_up_to);
+    STORE(statistics.objects, 0, RELAXED);
+}
+
 void objects_mark_unloaded(void)
 {
     for (struct object *object = first; object; object = object->next)
         object->listed = false;
-    for (const struct namespace_debug *n = first_namespace(); n; n = next_namespace(n)) {
-        for (struct link_map *map = n->base.r_map; map; map = map->l_next) {
+    bool doubtful = loader_may_list_unmapped();
+    for (size_t i = 0; i < MAX_NAMESPACES; i++) {
+        for (struct link_map *map = loader_namespace(i); map; map = map->l_next) {
             struct object *object = objects_of(map);
             if (object && object->segments.bias == map->l_addr)
-                object->listed = !map->l_name[0] || !strcmp(map->l_name, object->shown.path);
+                object->listed = (!map->l_name[0] || !strcmp(map->l_name, object->shown.path)) &&
+                                 (!doubtful || loader_segments(map, &(struct segments){0}));
         }
     }
-}
-
-/* No other thread is loading, but this one may be: an IFUNC resolver or a malloc that dlopen calls
- * can lead here. */
-static bool is_relocated(const struct link_map *map)
-{
-#if __GLIBC_PREREQ(2, 35)
-    struct dl_find_object found;
-    return _dl_find_object(map->l_ld, &found) == 0;
-#else
-    return true;
-#endif
 }
 
 static bool relro_starts_at(const struct segments *segments, uintptr_t page)
@@ -274,10 +289,9 @@ static bool relro_starts_at(const struct segments *segments, uintptr_t page)
 static int consider(struct link_map *map, uintptr_t relro)
 {
     struct segments segments;
-    /* Other namespaces list a proxy for the loader. */
-    if (!map->l_ld || objects_at(map->l_ld) || !segments_read(&segments, map))
+    if (objects_at(map->l_ld) || !loader_segments(map, &segments))
         return 1;
-    if (relro ? !relro_starts_at(&segments, relro) : !is_relocated(map))
+    if (relro ? !relro_starts_at(&segments, relro) : !loader_has_relocated(map))
         return 0;
     return add(map, &segments) ? -ENOMEM : 1;
 }
@@ -285,13 +299,12 @@ static int consider(struct link_map *map, uintptr_t relro)
 int objects_add_new(uintptr_t relro, bool thorough)
 {
     int result = 0;
-    struct link_map **known = known_up_to;
-    for (const struct namespace_debug *n = first_namespace();
-         n && known < known_up_to + MAX_NAMESPACES; n = next_namespace(n), known++) {
+    for (size_t i = 0; i < MAX_NAMESPACES; i++) {
+        struct link_map **known = &known_up_to[i];
         bool unbroken = true;
         if (thorough)
             *known = NULL;
-        for (struct link_map *map = *known ? (*known)->l_next : n->base.r_map; map;
+        for (struct link_map *map = *known ? (*known)->l_next : loader_namespace(i); map;
              map = map->l_next) {
             int done = consider(map, relro);
             result = done < 0 ? done : result;

@@ -24,18 +24,26 @@ struct object {
     bool started; /* its constructors have begun, or may have */
 
     /* For slots.c. */
-    struct patch *patches;
-    size_t patch_count, patch_capacity;
+    struct patch *patches; /* a hash table, of which `patch_places` are or have been in use */
+    size_t patch_count, patch_places, patch_capacity;
+    struct imports *imports; /* NULL until the object has been scanned often */
+    size_t scans;
     bool unbound; /* a hooked lazy slot has no definition in scope yet */
     int refused;  /* the errno with which a slot could not be patched */
 };
 
+/* True in libreltap.a: the object that holds this copy of reltap is also someone else's code. */
+extern bool objects_self_is_host __attribute__((visibility("hidden")));
+
 struct object *objects_first(void);
 struct object *objects_last(void);
 struct object *objects_at(const void *address);
-struct object *objects_libc(void); /* the program's own */
-bool object_is_self(const struct object *object);
+struct object *objects_libc(void);                /* the program's own */
+bool object_is_self(const struct object *object); /* it holds this copy of reltap */
 bool object_is_loader(const struct object *object);
+
+/* Whether an LD_AUDIT library has a say in what a symbol is bound to. */
+bool objects_are_audited(void);
 
 /* The program's link map, and the first of the namespace that `map` is in. */
 struct link_map *objects_program(void);
@@ -50,6 +58,9 @@ void objects_mark_unloaded(void);
 int objects_add_new(uintptr_t relro, bool thorough);
 
 void objects_remove(struct object *object);
+
+/* Forgets them all, in whatever state a fork has left their records. */
+void objects_abandon(void);
 
 /* Safe inside a release. */
 bool objects_describe(const void *address, reltap_object *description);

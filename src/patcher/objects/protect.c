@@ -29,10 +29,12 @@ int window_open(struct window *window, const void *address, int protection)
         /* A writable page can be read whatever it is called. Leaving PROT_READ out stops the
          * kernel from merging a RELRO page with the data after it only to split them again, which
          * is half of the cost. Only a debugger's read from outside can tell. */
+        *window = (struct window){page, protection}; /* first, in case a fork comes between */
         int result = protect(page, (protection == PROT_READ ? 0 : protection) | PROT_WRITE);
-        if (result)
+        if (result) {
+            *window = (struct window){0};
             return result;
-        window->restore = protection;
+        }
     }
     window->page = page;
     return 0;

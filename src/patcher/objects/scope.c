@@ -1,5 +1,7 @@
 #include "patcher/objects/scope.h"
 
+#include "patcher/objects/loader.h"
+
 #include <dlfcn.h>
 #include <stddef.h>
 
@@ -21,7 +23,7 @@ struct scopes {
 static size_t find_offset(void)
 {
     const struct link_map *program = objects_program();
-    for (size_t offset = sizeof *program; offset < 1280; offset += sizeof(void *)) {
+    for (size_t offset = sizeof *program; offset < LINK_MAP_BYTES; offset += sizeof(void *)) {
         const struct scopes *s = (const void *)((const char *)program + offset);
         if (s->capacity == 4 && s->lists == s->room && s->own && s->own == s->room[0] &&
             s->own->count && s->own->maps[0] == program)
@@ -39,12 +41,15 @@ static const struct scopes *scopes_of(const struct link_map *map)
 }
 
 /* Whether the search ends at this map. */
-static bool defines(const struct link_map *map, const struct query *query, void **function)
+static bool defines(struct link_map *map, const struct query *query, void **function)
 {
     const struct object *object = objects_at(map->l_ld);
     if (!object) {
+        struct segments segments;
         struct image image;
-        image_read(&image, map);
+        if (!loader_segments(map, &segments))
+            return false;
+        image_read(&image, &segments);
         return image_find(&image, query);
     }
     const Elf64_Sym *symbol = image_find(&object->image, query);
@@ -53,7 +58,7 @@ static bool defines(const struct link_map *map, const struct query *query, void 
 }
 
 /* With a link map that we cannot read, load order is the nearest thing to a scope. */
-static void *find_in_load_order(const struct link_map *map, const struct query *query)
+static void *find_in_load_order(struct link_map *map, const struct query *query)
 {
     void *function = NULL;
     while (map && !defines(map, query, &function))
@@ -91,7 +96,7 @@ static void *only_definition(const struct object *object, const struct query *qu
 {
     void *function = NULL;
     int count = 0;
-    for (const struct link_map *map = objects_namespace_head(object->map); map; map = map->l_next)
+    for (struct link_map *map = objects_namespace_head(object->map); map; map = map->l_next)
         count += defines(map, query, count ? &(void *){NULL} : &function);
     return count == 1 ? function : NULL;
 }

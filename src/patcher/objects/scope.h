@@ -11,7 +11,7 @@
  * none, if it is data, or if its object is not relocated yet. */
 void *scope_find(const struct object *object, const struct query *query);
 
-/* The same for a lazy slot that we are binding in the loader's place. A global definer that the
+/* The function for a lazy slot that we are binding in the loader's place. A global definer that the
  * object does not depend on is kept loaded for good, as only the loader can tie it to the object.
  *
  * A library joins the global scope only after its constructors, or on a later dlopen, and nothing
@@ -19,7 +19,7 @@ void *scope_find(const struct object *object, const struct query *query);
  * and *provisional is set: the call could succeed no other way. */
 void *scope_bind(const struct object *object, const struct query *query, bool *provisional);
 
-/* The same for its dlsym(RTLD_NEXT). */
+/* The function that dlsym(RTLD_NEXT) finds when `object` calls it. */
 void *scope_find_next(const struct object *object, const struct query *query);
 
 #endif

@@ -1,6 +1,7 @@
 /* The PLT on aarch64. */
 #include "patcher/arch/plt.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <stdint.h>
 #include <sys/auxv.h>
@@ -28,4 +29,34 @@ void *arch_resolve_ifunc(void *resolver)
                                 getauxval(HWCAP3), getauxval(HWCAP4)};
     errno = saved;
     return ((void *(*)(uint64_t, const void *))resolver)(features[1] | has_features, features);
+}
+
+bool arch_lazy_entry_is_callable(const void *code)
+{
+    return false; /* it takes the slot's address in x16 */
+}
+
+const char arch_audit_enter[] = "la_aarch64_gnu_pltenter";
+
+void *arch_bind_slot(const void *resolver, void *map, size_t index)
+{
+    /* lsr x1, x1, #3; bl _dl_fixup */
+    const uint32_t *word = resolver;
+    for (const uint32_t *end = word + 32; word < end; word++) {
+        if (word[0] == 0xd343fc21 && word[1] >> 26 == 0x25) {
+            uintptr_t fixup = (uintptr_t)(word + 1 + ((int32_t)(word[1] << 6) >> 6));
+            return ((void *(*)(void *, size_t))fixup)(map, index * sizeof(Elf64_Rela));
+        }
+    }
+    return NULL;
+}
+
+/* The loader rewrites no PLT on this CPU. */
+void *arch_direct_plt_jump(const void *marked)
+{
+    return NULL;
+}
+
+void arch_jump_through_slot(void *jump, void **slot)
+{
 }
