@@ -19,6 +19,11 @@ struct pending_new {
     const void *reported;
 };
 
+enum {
+    IN_ALLOCATOR = 1, /* or in an allocation callback */
+    IN_OWN_CALLS = 2  /* the library is allocating for itself */
+};
+
 /* Only its thread writes a record, signal handlers included. */
 struct thread {
     _Alignas(64) reltap_debug_thread shown; /* tid is 0 while the record is free */
@@ -29,7 +34,7 @@ struct thread {
     struct flight *flight; /* where the thread last published a release */
 
     /* The rest starts as zero for each thread. */
-    bool allocating; /* inside the allocator or an allocation callback */
+    uint8_t allocating; /* while any of these bits is set, allocations raise no event */
     struct pending_new new;
     const void *deleting;
 
@@ -57,6 +62,21 @@ static inline struct thread *thread_self(void)
  * the thread's own until thread_give_back, waiting for one if need be. */
 struct thread *thread_borrow(void);
 void thread_give_back(void);
+
+/* Sets IN_OWN_CALLS, and returns what to give own_calls_end. `self` may be NULL. */
+static inline uint8_t own_calls_begin(struct thread *self)
+{
+    uint8_t was = self ? self->allocating : 0;
+    if (self)
+        self->allocating |= IN_OWN_CALLS;
+    return was;
+}
+
+static inline void own_calls_end(struct thread *self, uint8_t was)
+{
+    if (self)
+        self->allocating = was;
+}
 
 /* Every record there is, free ones too. Needs no lock. */
 struct thread *thread_first(void);

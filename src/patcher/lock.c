@@ -83,7 +83,9 @@ static void run_job(void)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     patcher_lock();
     self->job = NULL;
+    uint8_t was = own_calls_begin(self);
     job->result = job->function(job->argument);
+    own_calls_end(self, was);
     patcher_unlock();
     pthread_setcancelstate(cancellation, NULL);
 }

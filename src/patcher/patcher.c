@@ -2,6 +2,7 @@
 
 #include "base/debug.h"
 #include "base/error.h"
+#include "base/thread.h"
 #include "patcher/chains/routes.h"
 #include "patcher/dlsym.h"
 #include "patcher/lock.h"
@@ -177,6 +178,8 @@ static void on_loader_call(long number, const long *arguments)
     if (number == SYS_mprotect && (arguments[2] != PROT_READ || patcher_is_busy()))
         return;
     int saved_errno = errno;
+    struct thread *self = thread_self();
+    uint8_t was = own_calls_begin(self);
     patcher_lock();
     bool following = is_following();
     if (following && number == SYS_mprotect)
@@ -185,6 +188,7 @@ static void on_loader_call(long number, const long *arguments)
     if (following && object && object->extent.start == (uintptr_t)arguments[0])
         drop(object, false);
     patcher_unlock();
+    own_calls_end(self, was);
     errno = saved_errno;
 }
 

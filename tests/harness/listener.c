@@ -29,7 +29,11 @@ void close_session(void)
 reltap_subscription *subscribe(uint32_t events, uint32_t flags, reltap_event_fn callback,
                                void *data)
 {
-    const reltap_subscribe_options options = {sizeof options, events, flags, 0, callback, data};
+    const reltap_subscribe_options options = {.size = sizeof options,
+                                              .events = events,
+                                              .flags = flags,
+                                              .callback = callback,
+                                              .data = data};
     reltap_subscription *subscription = NULL;
     assert_ok(reltap_subscribe(session(), &options, &subscription));
     return subscription;
