@@ -38,7 +38,8 @@ typedef struct reltap_debug_route {
     reltap_debug_hook *hooks; /* NULL when calls only pass through */
 } reltap_debug_route;
 
-/* A system call that is or was redirected: `length` bytes at `address` jump to `stub`. */
+/* A system call that is or was redirected: `length` bytes at `address` jump to `stub`. On x86-64
+ * most have a second entry, of length 2: a short jump in place of the instruction, to the first. */
 typedef struct reltap_debug_site {
     uint32_t size;
     uint32_t active;

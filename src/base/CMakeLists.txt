@@ -4,7 +4,7 @@ target_compile_definitions(reltap_base PRIVATE RELTAP_VERSION="${PROJECT_VERSION
 target_include_directories(reltap_base PUBLIC ..)
 target_link_libraries(reltap_base PUBLIC reltap::headers Threads::Threads)
 
-target_sources(reltap PRIVATE debug.c error.c fork_lock.c intern.c ranges.c thread.c)
+target_sources(reltap PRIVATE debug.c error.c fork_lock.c intern.c memory_calls.c ranges.c thread.c)
 target_link_libraries(reltap PRIVATE reltap_base)
 
 # gcc warns of every fence under ThreadSanitizer. Ours order reads that it is told to ignore.

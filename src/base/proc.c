@@ -9,7 +9,7 @@
 /* The buffer is small because a signal stack may be. */
 bool proc_each_line(const char *path, bool (*visit)(const char *, void *), void *argument)
 {
-    long file = sys3(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC), got = 0;
+    long file = sys_open(path, O_RDONLY), got = 0;
     if (file < 0)
         return false;
     char buffer[1024] = "";

@@ -9,12 +9,19 @@
 #include <time.h>
 
 uintptr_t page_mask;
+bool sys_sandboxed;
 
 void *sys_map(size_t length)
 {
     long address =
         sys6(SYS_mmap, 0, (long)length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return sys_failed(address) ? NULL : (void *)address;
+}
+
+long sys_open(const char *path, int flags)
+{
+    return LOAD(sys_sandboxed, RELAXED) ? -EPERM
+                                        : sys3(SYS_openat, AT_FDCWD, (long)path, flags | O_CLOEXEC);
 }
 
 long sys_keep_descriptor(long file)

@@ -89,6 +89,13 @@ static inline bool sys_failed(long result)
 /* Zeroed private memory, or NULL. */
 void *sys_map(size_t length);
 
+/* Set once the program has added a seccomp filter, which may kill it for a call that only we make.
+ * Whatever can do without asking the kernel then must. */
+INTERNAL bool sys_sandboxed;
+
+/* Opens a file for a moment, close-on-exec, and not at all in a sandbox. */
+long sys_open(const char *path, int flags);
+
 /* Moves a descriptor that we have just opened off 0, 1 and 2, where the program's own reads and
  * writes would reach it. Passes a negative errno through, and closes the descriptor if it fails. */
 long sys_keep_descriptor(long file);

@@ -9,7 +9,7 @@ target_sources(reltap PRIVATE
   shim_loader.c
   lock.c
 
-  sites.c stubs.c
+  sites/original.c sites/rewrite.c sites/stubs.c sites/discover.c sites/sites.c
 
   chains/stub_pool.c
   chains/links.c

@@ -3,35 +3,15 @@
 #ifndef PATCHER_SITES_H
 #define PATCHER_SITES_H
 
-#include "patcher/arch/arch.h"
-#include "patcher/objects/objects.h"
+#include "patcher/sites/site.h"
 
-#include <reltap/debug.h>
-
-/* Never freed: a hooker that saved our jump may put it back at any time, and then an inactive site
- * just makes its call.
- *
- * Another copy of reltap that finds our jump puts its own on top and calls down through `enter`.
- * So the fields up to `original` are shared between releases, and must not move. */
-struct site {
-    long (*enter)(const struct site *site, const long *arguments);
-    struct site *below; /* another copy's, which our jump replaced */
-    reltap_debug_site shown;
-    uint8_t original[8];
-
-    const uint8_t *function; /* that it lies in */
-    uint64_t head;           /* the function's first bytes, as we left them */
-    bool reached;            /* the function, with those bytes, leads to our jump */
-    bool alone;              /* no other copy of reltap shares it */
-    bool in_loader;
-    bool loaded;
-};
-
-/* Runs in place of the system call, inside whatever made it, and returns the kernel's result. */
+/* Runs in place of one of the memory_calls, inside whatever made it, and returns the kernel's
+ * result. It may be given any other number too, and for mmap no site: see arch_write_site_stub. */
 typedef long site_fn(const struct site *site, const long *arguments);
 
-/* Which calls to redirect, and to what. A NULL handler means none. */
-void sites_set_handler(site_fn *handler, bool (*wants)(long number));
+/* NULL means that no call is to be handled. Unless `every_mmap`, the handler need not be given an
+ * mmap that cannot replace a mapping. */
+void sites_set_handler(site_fn *handler, bool every_mmap);
 
 /* Told of the loader's mprotect and munmap before they are made. May be NULL. */
 void sites_set_loader_listener(void (*listener)(long number, const long *arguments));
@@ -48,18 +28,22 @@ void sites_take_stock(void);
 
 void sites_forget(const struct object *object);
 
-/* Why a wanted site is not redirected, or NULL if all are. */
+/* Which wanted call is not redirected and why, or NULL if all are. */
 const char *sites_problem(void);
 
 /* Whether that is because this process may not write code. */
 bool sites_are_denied(void);
 
-/* Whether an object makes any of the wanted calls itself. */
+/* Whether an object itself makes any of the wanted calls. */
 bool sites_exist_in(const struct object *object, bool (*wants)(long number));
 
-/* Whether `function` in `object` goes to another hooker that makes its system calls in a way that
- * we hear: through syscall(), or at a site of its own. */
-bool sites_hear_rival(const struct object *object, const void *function);
+/* The site that a call of `function` reaches, or NULL. */
+const struct site *site_serving(const void *function);
+
+/* Where another hooker has made one of an object's functions lead, or NULL if none has. */
+const void *sites_diversion(const struct object *object, const void *function);
+
+bool sites_are_active_in(const struct object *object);
 
 /* How many times another hooker has been found to have taken one of libc's functions. */
 unsigned sites_count_diversions(void);
@@ -69,16 +53,20 @@ unsigned sites_count_diversions(void);
 /* Whether every unloading of an object reaches the listener. */
 bool sites_hear_unloading(void);
 
-static inline long site_number(const struct site *site, const long *arguments)
+/* The number of the call that entered a site. */
+static inline long site_number(const long *arguments)
 {
-    return site->shown.number == SITE_ANY ? (int)arguments[6] : (long)site->shown.number;
+    return (int)arguments[6];
 }
 
 /* Makes the call that a site stands for. */
-long site_call(const struct site *site, const long *arguments);
-
-/* The site that a call of `function` is sure to reach, or NULL. */
-const struct site *site_serving(const void *function);
+static inline long site_call(const struct site *site, const long *a)
+{
+    const struct site *below = LOAD(site->below, ACQUIRE);
+    if (unlikely(below))
+        return below->enter(below, a);
+    return sys6(site_number(a), a[0], a[1], a[2], a[3], a[4], a[5]);
+}
 
 /* Whether a range touches the code of the first libc, which is the one that others hook. */
 bool sites_lie_near(const void *address, size_t length);

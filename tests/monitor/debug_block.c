@@ -76,7 +76,7 @@ static uint64_t active_sites(void)
 {
     uint64_t count = 0;
     for (const reltap_debug_site *site = block->sites; site; site = site->next)
-        count += site->active;
+        count += site->active && site->length > 2; /* a short jump only leads to a site's jump */
     return count;
 }
 

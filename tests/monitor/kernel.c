@@ -89,7 +89,7 @@ static void a_range_that_the_kernel_cannot_take_is_refused_unless_partial_will_d
     start();
     struct listener *lenient =
         listen_to(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_PARTIAL);
-    pages = map_pages(1);
+    pages = map_pages(3) + page; /* a hole too small for the library's own mappings */
     assert_int_equal(munmap(pages, page), 0);
     assert_fails(reltap_watch(listener->subscription, pages, page), EAGAIN, "userfaultfd");
     assert_int_equal(statistics().watches, 0);

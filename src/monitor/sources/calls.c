@@ -28,26 +28,6 @@ enum {
 /* No CPU has a hugetlb page smaller than this many ordinary ones. */
 #define SMALLEST_HUGE_PAGE (16 * page_size())
 
-bool call_is_memory(long number)
-{
-    switch (number) {
-    case SYS_mmap:
-    case SYS_munmap:
-    case SYS_mremap:
-    case SYS_madvise:
-    case CALL_PROCESS_MADVISE:
-    case SYS_brk:
-    case SYS_shmat:
-    case SYS_shmdt:
-    case SYS_remap_file_pages:
-    case SYS_truncate:
-    case SYS_ftruncate:
-        return true;
-    default:
-        return false;
-    }
-}
-
 static void announce(const struct call *call, uint32_t type, uintptr_t start, uintptr_t end,
                      uint16_t cause, uint32_t flags)
 {

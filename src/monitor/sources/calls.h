@@ -2,11 +2,7 @@
 #ifndef MONITOR_SOURCES_CALLS_H
 #define MONITOR_SOURCES_CALLS_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-/* Older headers lack it. It is the same on every CPU. */
-enum { CALL_PROCESS_MADVISE = 440 };
+#include "base/memory_calls.h"
 
 struct call {
     long number;
@@ -20,9 +16,6 @@ struct call {
     uint64_t length;     /* to be mapped */
     int tries;
 };
-
-/* Whether a system call changes the address space, or the size of a file. */
-bool call_is_memory(long number);
 
 /* Announces what the call is about to release. Ignores a call that releases nothing. */
 void call_before(struct call *call);

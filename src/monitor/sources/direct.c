@@ -142,7 +142,7 @@ static void set_plain(struct plain *plain, const char *name, bool allowed)
     STORE(plain->function, NULL, SEQ_CST);
     const struct object *libc = allowed ? objects_libc() : NULL;
     const struct site *site = libc ? site_serving(image_function_named(&libc->image, name)) : NULL;
-    if (site && site->alone) {
+    if (site && site->bypassable) {
         STORE(plain->head, site->head, RELAXED);
         STORE(plain->function, site->function, RELEASE);
     }

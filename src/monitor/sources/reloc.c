@@ -51,6 +51,8 @@ static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
 static bool on_file_call(long arguments[7], const reltap_link *link, void *caller)
 {
     struct call call = call_of((long)link->data, arguments, caller);
+    if (call.number == SYS_fallocate && site_serving(link->next))
+        return on_call(arguments, link, caller);
     files_before(&call);
     return false;
 }

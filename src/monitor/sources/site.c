@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "monitor/sources/calls.h"
 #include "patcher/sites.h"
+#include "patcher/slots.h"
 
 #include <stdio.h>
 
@@ -12,7 +13,7 @@ static long on_site(const struct site *site, const long *arguments)
      * borrow the name, but is reported all the same. */
     const struct thread *self = this_thread;
     const void *caller = self ? self->caller : NULL;
-    struct call call = {.number = site_number(site, arguments),
+    struct call call = {.number = site_number(arguments),
                         .arguments = arguments,
                         .caller = caller ? caller : site->shown.address,
                         .source = caller ? RELTAP_SOURCE_RELOC : RELTAP_SOURCE_SITE};
@@ -29,7 +30,15 @@ static long on_site(const struct site *site, const long *arguments)
 
 void site_set(bool wanted)
 {
-    sites_set_handler(wanted ? on_site : NULL, call_is_memory);
+    sites_set_handler(wanted ? on_site : NULL, true);
+}
+
+/* Calling the rival to find out is not safe: it may be half-way through starting. */
+static bool rival_is_heard(const struct object *libc, const void *function)
+{
+    const struct object *rival = objects_at(sites_diversion(libc, function));
+    return rival && rival != libc &&
+           (slots_have_patch(rival, "syscall") || sites_are_active_in(rival));
 }
 
 const char *site_shortfall(void)
@@ -44,7 +53,7 @@ const char *site_shortfall(void)
     for (const struct object *object = objects_first(); object; object = object->next) {
         for (size_t i = 0; object->is_libc && i < COUNT(used_by_libc); i++) {
             const void *function = image_function_named(&object->image, used_by_libc[i]);
-            if (function && (site_serving(function) || sites_hear_rival(object, function)))
+            if (function && (site_serving(function) || rival_is_heard(object, function)))
                 continue;
             snprintf(message, sizeof message, "libc's %s is another hooker's, or has no site",
                      used_by_libc[i]);

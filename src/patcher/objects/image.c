@@ -30,34 +30,6 @@ uint32_t segments_flags_at(const struct segments *segments, const void *address)
     return 0;
 }
 
-const uint8_t *segments_function_at(const struct segments *segments, const void *code)
-{
-    /* Version 1, with the encodings that every linker uses: 32-bit offsets from the table. */
-    static const uint8_t known[] = {1, 0x1b, 0x03, 0x3b};
-    const Elf64_Phdr *header = segments_find(segments, PT_GNU_EH_FRAME);
-    if (!header || header->p_memsz < 12)
-        return NULL;
-    const struct {
-        uint8_t format[4];
-        int32_t frames;
-        uint32_t count;
-        struct {
-            int32_t function, entry;
-        } rows[];
-    } *table = (const void *)segment_extent(segments, header).start;
-    if (memcmp(table->format, known, sizeof known) != 0)
-        return NULL;
-    size_t low = 0, high = table->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if ((intptr_t)table + table->rows[middle].function <= (intptr_t)code)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? (const uint8_t *)((intptr_t)table + table->rows[low - 1].function) : NULL;
-}
-
 static bool notes_have(struct extent notes, size_t alignment, const char *owner)
 {
     size_t mask = alignment == 8 ? 7 : 3, length = strlen(owner) + 1;

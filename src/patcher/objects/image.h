@@ -31,9 +31,6 @@ struct extent segment_extent(const struct segments *segments, const Elf64_Phdr *
 /* The PF_ flags of the loaded segment that holds an address, or 0. */
 uint32_t segments_flags_at(const struct segments *segments, const void *address);
 
-/* By the unwind table, the last function that starts at or before `code`. NULL if not known. */
-const uint8_t *segments_function_at(const struct segments *segments, const void *code);
-
 bool segments_have_note(const struct segments *segments, const char *owner);
 
 struct relocations {

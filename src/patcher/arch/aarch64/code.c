@@ -1,5 +1,5 @@
 /* Reading and writing aarch64 code. */
-#include "patcher/sites.h"
+#include "patcher/sites/site.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -13,9 +13,6 @@
 #define MOVE(to, from) (0xaa0003e0U | (from) << 16 | (to))
 #define LOAD_LITERAL 0x58000000U
 #define CALL_X16 0xd63f0200U
-
-/* How many instructions a compiler may put between loading the number and `svc`. */
-enum { NUMBER_DISTANCE = 8 };
 
 /* What libc's syscall() does before its `svc`, starting with mov w8, w0. */
 static const uint32_t shifts_arguments[] = {0x2a0003e8, MOVE(0, 1), MOVE(1, 2), MOVE(2, 3),
@@ -39,12 +36,6 @@ static bool is_jump_call_or_return(uint32_t word)
     return (word & 0x7c000000) == BRANCH || (word & 0xfe000000) == 0xd6000000;
 }
 
-/* mov x8, #n or mov w8, #n */
-static bool loads_number(uint32_t word)
-{
-    return (word & 0x7fe0001f) == 0x52800008;
-}
-
 static uint16_t immediate(uint32_t word)
 {
     return (uint16_t)(word >> 5);
@@ -56,46 +47,94 @@ static const uint32_t *past_landing_pad(const void *code)
     return word + ((*word & ~0xc0U) == 0xd503241f);
 }
 
-/* The `svc` that the number loaded at `load` is for, or a branch that may have replaced it. */
-static uint32_t *call_after(uint32_t *load, const uint32_t *end)
+static int loaded_register(uint32_t word)
 {
-    for (uint32_t *word = load + 1; word < end && word <= load + NUMBER_DISTANCE; word++) {
-        if (*word == SVC || is_branch(*word))
-            return word;
-        if (loads_number(*word) || is_jump_call_or_return(*word))
-            break;
-    }
-    return NULL;
+    return (word & 0x7fe00000) == 0x52800000 ? (int)(word & 31) : -1; /* mov xN, #n or mov wN, #n */
 }
 
-static bool starts_syscall(const uint32_t *word, const uint32_t *end)
+static bool is_branched_to(const struct function *function, const uint32_t *after,
+                           const uint32_t *up_to)
 {
-    return *word == *shifts_arguments && word + COUNT(shifts_arguments) < end &&
-           !memcmp(word, shifts_arguments, sizeof shifts_arguments);
-}
-
-bool arch_next_candidate(uint8_t **cursor, const uint8_t *end, struct candidate *found)
-{
-    const uint32_t *limit = (const uint32_t *)((uintptr_t)end & ~3UL);
-    for (uint32_t *word = (uint32_t *)*cursor; word < limit; word++) {
-        bool any = starts_syscall(word, limit);
-        uint32_t *call = any || loads_number(*word) ? call_after(word, limit) : NULL;
-        if (call) {
-            long number = any ? SITE_ANY : immediate(*word);
-            *found = (struct candidate){(uint8_t *)call, *call == SVC ? number : -1};
-            *cursor = (uint8_t *)(call + 1);
+    for (const uint32_t *at = (const void *)function->start;
+         (const void *)at < (const void *)function->end; at++) {
+        int32_t distance = 0;
+        if (is_branch(*at))
+            distance = (int32_t)(*at << 6) >> 6;
+        else if ((*at & 0xff000000) == 0x54000000 || (*at & 0x7e000000) == 0x34000000)
+            distance = (int32_t)(*at << 8) >> 13; /* b.cond, cbz and cbnz */
+        else if ((*at & 0x7e000000) == 0x36000000)
+            distance = (int32_t)(*at << 13) >> 18; /* tbz and tbnz */
+        if (distance && at + distance > after && at + distance <= up_to)
             return true;
-        }
     }
     return false;
 }
 
-bool arch_starts_instruction(const uint8_t *function, const uint8_t *address)
+/* A wanted number that the function loads into a register anywhere, or -1. */
+static long wanted_load(const struct search *search, const struct function *function, int reg)
 {
-    return (address - function) % SITE_BYTES == 0;
+    for (const uint8_t *at = function->start; at < function->end; at += CALL_BYTES) {
+        uint32_t word = *(const uint32_t *)at;
+        if (loaded_register(word) == reg && numbers_hold(search->wanted, immediate(word)))
+            return immediate(word);
+    }
+    return -1;
 }
 
-uint64_t *arch_site_word(uint8_t *address)
+static long wanted_number(const struct search *search, const struct function *function,
+                          const uint32_t *call)
+{
+    const uint32_t *first = (const uint32_t *)function->start, *at = call;
+    if (call - first >= (long)COUNT(shifts_arguments) &&
+        !memcmp(call - COUNT(shifts_arguments), shifts_arguments, sizeof shifts_arguments))
+        return SITE_ANY;
+    while (at-- > first && !is_jump_call_or_return(*at)) {
+        if ((*at & 0x7fe0ffff) == (MOVE(8, 0) & 0x7fffffff))
+            return wanted_load(search, function, (int)(*at >> 16 & 31));
+        if (loaded_register(*at) != 8)
+            continue;
+        if (numbers_hold(search->wanted, immediate(*at)))
+            return immediate(*at);
+        if (!is_branched_to(function, at, call))
+            return -1;
+        break;
+    }
+    return wanted_load(search, function, 8);
+}
+
+const uint8_t *arch_next_call(const struct original *code, const uint8_t *from)
+{
+    for (; from + CALL_BYTES <= code->end; from += CALL_BYTES)
+        if (*(const uint32_t *)from == SVC)
+            return from;
+    return NULL;
+}
+
+const uint8_t *arch_search_function(struct search *search, const struct function *function)
+{
+    for (const uint8_t *at = function->start; at < function->end; at += CALL_BYTES) {
+        const uint32_t *word = (const uint32_t *)at;
+        long number = *word == SVC ? wanted_number(search, function, word) : -1;
+        if (number >= 0)
+            search->found(search, &(struct found_call){function->start, at, at, number});
+    }
+    return function->end;
+}
+
+long arch_number_before(const struct original *code, const uint8_t *call)
+{
+    uint32_t word = call > code->start ? ((const uint32_t *)call)[-1] : 0;
+    return loaded_register(word) == 8 ? immediate(word) : -1;
+}
+
+/* A branch is no longer than `svc`. */
+const uint8_t *arch_next_padding(const struct original *code, const uint8_t *call,
+                                 const uint8_t *from)
+{
+    return NULL;
+}
+
+uint64_t *arch_atomic_word(uint8_t *address, size_t count)
 {
     return (uint64_t *)((uintptr_t)address & ~7UL);
 }
@@ -105,39 +144,38 @@ static uint32_t branch(const void *address, const void *target)
     return BRANCH | ((uint32_t)((uintptr_t)target - (uintptr_t)address) >> 2 & 0x3ffffff);
 }
 
-void arch_encode_jump(uint8_t bytes[SITE_BYTES], const uint8_t *address, const void *target)
+void arch_encode_jump(uint8_t *bytes, size_t count, const uint8_t *address, const void *target)
 {
     memcpy(bytes, &(uint32_t){branch(address, target)}, SITE_BYTES);
 }
 
-void *arch_decode_jump(const uint8_t bytes[SITE_BYTES], const uint8_t *address)
+uint8_t *arch_decode_jump(const uint8_t *address, size_t count)
 {
-    uint32_t word;
-    memcpy(&word, bytes, sizeof word);
-    return is_branch(word) ? (void *)((intptr_t)address + ((int32_t)(word << 6) >> 4)) : NULL;
+    uint32_t word = *(const uint32_t *)address;
+    return is_branch(word) ? (uint8_t *)((intptr_t)address + ((int32_t)(word << 6) >> 4)) : NULL;
 }
 
 struct stub {
     uint32_t call[3];
     uint32_t back[2];
-    uint32_t number;
+    uint32_t unused;
     const struct site *site;
     const uint8_t *resume;
     void (*entry)(void);
 };
 #define FROM_RETURN(field) (offsetof(struct stub, field) - offsetof(struct stub, back))
-_Static_assert(sizeof(struct stub) <= SITE_STUB_CODE && FROM_RETURN(number) == SITE_STUB_NUMBER &&
-                   FROM_RETURN(site) == SITE_STUB_SITE && FROM_RETURN(resume) == SITE_STUB_RESUME,
+_Static_assert(sizeof(struct stub) <= SITE_STUB_CODE && FROM_RETURN(site) == SITE_STUB_SITE &&
+                   FROM_RETURN(resume) == SITE_STUB_RESUME,
                "site.S reads these");
 
 /* It goes back by a direct branch, which needs no register and no landing pad. */
-void arch_write_site_stub(uint8_t *code, const uint8_t *address, const struct site *site)
+void arch_write_site_stub(uint8_t *code, const struct site *site)
 {
+    const uint8_t *address = site->call;
     struct stub *stub = (struct stub *)code;
     const uint32_t to_entry = (offsetof(struct stub, entry) - offsetof(struct stub, call[1])) / 4;
     *stub = (struct stub){.call = {PUSH_X16_X30, LOAD_LITERAL | to_entry << 5 | 16, CALL_X16},
                           .back = {POP_X16_X30, branch(&stub->back[1], address + SITE_BYTES)},
-                          .number = site->shown.number,
                           .site = site,
                           .resume = address + SITE_BYTES,
                           .entry = arch_site_entry};
@@ -165,10 +203,10 @@ static const void *far_jump(const uint32_t *code)
 const void *arch_diverted_to(const uint8_t *function, const struct extent *own)
 {
     const uint32_t *code = past_landing_pad(function);
-    const void *target = arch_decode_jump((const uint8_t *)code, (const uint8_t *)code);
+    const void *target = arch_decode_jump((const uint8_t *)code, SITE_BYTES);
     if (target)
         return extent_holds(own, target) ? NULL : target;
-    return (*code & 0xffe0001f) == 0xd4200000 /* brk */ ? function : far_jump(code);
+    return far_jump(code);
 }
 
 /* As the loader decides it. Without the bit, a page that we had rewritten would be unguarded. */

@@ -11,11 +11,11 @@
 
 /* The `svc` itself. It and `b` are among the few instructions that the architecture allows to be
  * exchanged while another core runs them. */
+#define CALL_BYTES 4
 #define SITE_BYTES 4
 #define SITE_REACH 0x7ff0000L
 
 /* The data in a site's stub, from the address that its call of arch_site_entry returns to. */
-#define SITE_STUB_NUMBER 8
 #define SITE_STUB_SITE 12
 #define SITE_STUB_RESUME 20
 

@@ -7,7 +7,7 @@
 #include "macros.inc"
 #include "patcher/arch/layout.h"
 
-#define GENERAL 16              /* after the frame record: x0 to x15, x17, x18 */
+#define GENERAL 16              /* after the frame record: the arguments, the number, the rest */
 #define STUB (GENERAL + 18 * 8)
 #define STATUS (STUB + 16)      /* nzcv and fpsr */
 #define VECTORS (STATUS + 16)
@@ -26,7 +26,7 @@
 .endm
 
 .macro registers op
-    pairs \op, x, GENERAL, 16, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 17, 18
+    pairs \op, x, GENERAL, 16, 0, 1, 2, 3, 4, 5, 8, 6, 7, 9, 10, 11, 12, 13, 14, 15, 17, 18
     pairs \op, q, VECTORS, 32, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
     pairs \op, q, (VECTORS+256), 32, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
 .endm
@@ -37,14 +37,7 @@ function arch_site_entry
     .cfi_offset x30, -8
     resume_is_in_stub
     bti c
-    /* A compiler may let other paths, with other numbers, share the `svc`. */
-    ldr w16, [x30, #SITE_STUB_NUMBER]
-    eor w16, w16, w8
-    cbz w16, 1f
-    svc #0
-    ret
-
-1:  sub sp, sp, #FRAME
+    sub sp, sp, #FRAME
     .cfi_adjust_cfa_offset FRAME
     ldur x16, [x30, #SITE_STUB_RESUME]
     stp x29, x16, [sp]

@@ -9,8 +9,7 @@
 #define STUB_BYTES 16
 #define REGISTER_WORDS 6
 
-/* The `mov $NUMBER, %eax` directly before `syscall`. Replacing one whole instruction leaves no
- * thread in the middle of the patch. */
+#define CALL_BYTES 2
 #define SITE_BYTES 5
 #define SITE_REACH 0x7fff0000L
 

@@ -3,6 +3,7 @@
 #include "patcher/arch/layout.h"
 
 #include <cet.h>
+#include <sys/syscall.h>
 
 #define RED_ZONE 128
 #define VECTOR_BYTES 832        /* the XSAVE area up to the end of the AVX state */
@@ -12,6 +13,8 @@
     .text
     .hidden arch_has_xsave
     .hidden site_numbers
+    .hidden site_mmap_flags
+    .hidden site_mmap_afterwards
 
 /* For syscall(). Any other call goes back to libc's own instruction, with no frame of ours. */
     .globl arch_site_filter
@@ -31,6 +34,39 @@ arch_site_filter:
     notrack jmp *%rcx
     .cfi_endproc
     .size arch_site_filter, . - arch_site_filter
+
+/* For mmap, which seldom replaces a mapping. */
+    .globl arch_site_mmap
+    .hidden arch_site_mmap
+    .type arch_site_mmap, @function
+    .balign 16
+arch_site_mmap:
+    .cfi_startproc simple
+    .cfi_def_cfa %rsp, 0
+    .cfi_register %rip, %rcx
+    endbr64
+    cmp $SYS_mmap, %eax
+    jne arch_site_entry
+    test site_mmap_flags(%rip), %r10d
+    jnz arch_site_entry
+    lea -RED_ZONE(%rsp), %rsp
+    .cfi_adjust_cfa_offset RED_ZONE
+    push %rcx
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset %rip, 0
+    syscall
+    pop %rcx
+    .cfi_adjust_cfa_offset -8
+    .cfi_register %rip, %rcx
+    lea RED_ZONE(%rsp), %rsp
+    .cfi_adjust_cfa_offset -RED_ZONE
+    cmpq $0, site_mmap_afterwards(%rip)
+    jne 1f
+    notrack jmp *%rcx
+1:  xor %r11d, %r11d
+    jmp arch_site_entry
+    .cfi_endproc
+    .size arch_site_mmap, . - arch_site_mmap
 
     .globl arch_site_entry
     .hidden arch_site_entry
@@ -67,7 +103,7 @@ arch_site_entry:
     je 2f
 
     xor %edx, %edx
-    .irp at, 0, 8, 16, 24, 32, 40, 48, 56
+    .irp at, 0, 8, 16           /* the part of the header that xrstor checks */
     mov %rdx, XSAVE_HEADER + \at(%rsp)
     .endr
     mov $SSE_AND_AVX, %eax

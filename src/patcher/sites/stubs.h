@@ -1,8 +1,8 @@
 /* The generated code that a site jumps to. Needs patcher_locked. */
-#ifndef PATCHER_STUBS_H
-#define PATCHER_STUBS_H
+#ifndef PATCHER_SITES_STUBS_H
+#define PATCHER_SITES_STUBS_H
 
-#include "patcher/sites.h"
+#include "patcher/sites/site.h"
 
 /* A page that is being filled with stubs. Zeroed, there is none. */
 struct stub_page {
@@ -10,14 +10,16 @@ struct stub_page {
     size_t count;
 };
 
-/* Writes a stub within reach of `address` in `object`, and returns it. NULL if there is no room. */
-void *stub_page_add(struct stub_page *page, const struct object *object, const uint8_t *address,
-                    struct site *site);
+/* Writes a stub within reach of the site's object, and returns it. NULL if there is no room. */
+void *stub_page_add(struct stub_page *page, const struct object *object, struct site *site);
 
 /* Makes the page executable, or frees it and returns the negative errno of the denial. */
 int stub_page_seal(struct stub_page *page);
 
 /* The site, ours or another copy's, whose stub `target` is. NULL if it is something else. */
 struct site *stub_site(const void *target);
+
+/* The site, ours or another copy's, that the code at `address` jumps to now, or NULL. */
+struct site *site_on_top(const uint8_t *address);
 
 #endif

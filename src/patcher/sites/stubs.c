@@ -1,9 +1,12 @@
-#include "patcher/stubs.h"
+#include "patcher/sites/stubs.h"
 
 #include <sys/mman.h>
 
 /* Copies of reltap know each other's stubs by this, so neither it nor the layout may change. */
 #define STUB_MAGIC 0x8d3c5e17a94b62f1ULL
+
+/* Room for 256 stubs or more, where glibc needs about 20. */
+#define STUB_AREA page_up(16384)
 
 struct site_stub {
     uint8_t code[SITE_STUB_CODE];
@@ -14,18 +17,18 @@ struct site_stub {
 static bool within_reach(uintptr_t page, const struct extent *code)
 {
     return page < code->start ? code->end - page < SITE_REACH
-                              : page + page_size() - code->start < SITE_REACH;
+                              : page + STUB_AREA - code->start < SITE_REACH;
 }
 
 static void *map_at(uintptr_t hint, const struct extent *code)
 {
-    long page = sys6(SYS_mmap, (long)hint, (long)page_size(), PROT_READ | PROT_WRITE,
+    long page = sys6(SYS_mmap, (long)hint, (long)STUB_AREA, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (sys_failed(page))
         return NULL;
     if (within_reach((uintptr_t)page, code))
         return (void *)page;
-    sys2(SYS_munmap, page, (long)page_size());
+    sys2(SYS_munmap, page, (long)STUB_AREA);
     return NULL;
 }
 
@@ -35,23 +38,22 @@ static void *map_near(const struct extent *code)
     const uintptr_t stride = page_up(SITE_REACH / 512);
     void *page = map_at(0, code);
     for (uintptr_t distance = 0; !page && distance < SITE_REACH; distance += stride) {
-        if (code->start > distance + 2 * page_size())
-            page = map_at(code->start - distance - page_size(), code);
+        if (code->start > distance + 2 * STUB_AREA)
+            page = map_at(code->start - distance - STUB_AREA, code);
         if (!page)
             page = map_at(code->end + distance, code);
     }
     return page;
 }
 
-void *stub_page_add(struct stub_page *page, const struct object *object, const uint8_t *address,
-                    struct site *site)
+void *stub_page_add(struct stub_page *page, const struct object *object, struct site *site)
 {
     if (!page->stubs)
         page->stubs = map_near(&object->extent);
-    if (!page->stubs || page->count == page_size() / sizeof *page->stubs)
+    if (!page->stubs || page->count == STUB_AREA / sizeof *page->stubs)
         return NULL;
     struct site_stub *stub = &page->stubs[page->count++];
-    arch_write_site_stub(stub->code, address, site);
+    arch_write_site_stub(stub->code, site);
     stub->magic = STUB_MAGIC;
     stub->site = site;
     return stub;
@@ -62,10 +64,9 @@ int stub_page_seal(struct stub_page *page)
     if (!page->stubs)
         return 0;
     __builtin___clear_cache((char *)page->stubs, (char *)(page->stubs + page->count));
-    int result =
-        (int)sys3(SYS_mprotect, (long)page->stubs, (long)page_size(), PROT_READ | PROT_EXEC);
+    int result = (int)sys3(SYS_mprotect, (long)page->stubs, (long)STUB_AREA, PROT_READ | PROT_EXEC);
     if (result)
-        sys2(SYS_munmap, (long)page->stubs, (long)page_size());
+        sys2(SYS_munmap, (long)page->stubs, (long)STUB_AREA);
     return result;
 }
 
@@ -76,4 +77,10 @@ struct site *stub_site(const void *target)
         return NULL;
     /* Bytes that only look like a jump lead anywhere. */
     return sys_readable(stub) && stub->magic == STUB_MAGIC ? stub->site : NULL;
+}
+
+struct site *site_on_top(const uint8_t *address)
+{
+    struct site *site = stub_site(arch_decode_jump(address, SITE_BYTES));
+    return site && site->shown.address == address ? site : NULL;
 }

@@ -1,0 +1,24 @@
+#include "base/memory_calls.h"
+
+const struct memory_call memory_calls[] = {
+    {SYS_munmap, "munmap", NULL, CALL_IN_MALLOC | CALL_RIVALS},
+    {SYS_madvise, "madvise", NULL, CALL_IN_MALLOC | CALL_RIVALS},
+    {SYS_mmap, "mmap", "mmap64", CALL_IN_MALLOC | CALL_RIVALS},
+    {SYS_mremap, "mremap", NULL, CALL_IN_MALLOC | CALL_RIVALS},
+    {SYS_brk, "brk", NULL, CALL_IN_MALLOC | CALL_RIVALS},
+    {SYS_shmat, "shmat", NULL, CALL_RIVALS},
+    {SYS_shmdt, "shmdt", NULL, CALL_RIVALS},
+    {CALL_PROCESS_MADVISE, "process_madvise", NULL, 0},
+    {SYS_remap_file_pages, "remap_file_pages", NULL, 0},
+    {SYS_truncate, "truncate", "truncate64", 0},
+    {SYS_ftruncate, "ftruncate", "ftruncate64", 0},
+    {SYS_fallocate, "fallocate", "fallocate64", CALL_CANCELS},
+};
+
+const char *memory_call_name(long number)
+{
+    for (size_t i = 0; i < MEMORY_CALLS; i++)
+        if (memory_calls[i].number == number)
+            return memory_calls[i].name;
+    return NULL;
+}

@@ -1,0 +1,37 @@
+/* The record of one system call instruction that is or was redirected. */
+#ifndef PATCHER_SITES_SITE_H
+#define PATCHER_SITES_SITE_H
+
+#include "patcher/arch/site.h"
+
+#include <reltap/debug.h>
+
+/* Never freed: a hooker that saved our bytes may put them back at any time, and then an inactive
+ * site just makes its call.
+ *
+ * Another copy of reltap that finds our jump puts its own on top and calls down through `enter`.
+ * So the fields up to `bypassable` are shared between releases, and must not move. ABI 1.0 has
+ * them up to `original`, and makes no site with a hop. */
+struct site {
+    long (*enter)(const struct site *site, const long *arguments);
+    struct site *below;      /* another copy's, which our jump replaced */
+    reltap_debug_site shown; /* the jump to the stub */
+    uint8_t original[8];     /* the bytes that the jump replaces */
+
+    /* While this is `function`, and that starts with `head`, calling it would only lead here. So
+     * a hook may do the site's work and make the system call itself. */
+    const void *bypassable;
+    uint64_t head;
+
+    struct site *next;
+    const uint8_t *function; /* that the call lies in */
+    uint8_t *call;
+    reltap_debug_site hop; /* its `length` is 0 if there is none */
+    uint8_t original_call[CALL_BYTES];
+    bool reached;   /* the function leads to our jump */
+    bool loaded;    /* the object that it was found in is known to be there still */
+    bool from_file; /* no other hooker can have hidden a call from the search that found it */
+    bool in_loader;
+};
+
+#endif
