@@ -1,7 +1,7 @@
 target_sources(reltap PRIVATE session/session.c)
 target_sources(reltap PRIVATE events/dispatch.c events/queries.c events/watch.c)
 
-target_sources(reltap PRIVATE alloc/allocator.c alloc/events.c)
+target_sources(reltap PRIVATE alloc/allocator.c alloc/aligner.c alloc/extras.c alloc/events.c)
 
 target_sources(reltap PRIVATE
   sources/calls.c sources/direct.c sources/files.c sources/forward.c sources/freed.c
@@ -9,7 +9,9 @@ target_sources(reltap PRIVATE
 target_sources(reltap PRIVATE
   control/coverage.c control/fork.c control/selftest.c control/subscribe.c control/update.c)
 
-target_sources(reltap PRIVATE hooks/align.c hooks/hook.c hooks/signature.c hooks/signature_hook.c)
+target_sources(reltap PRIVATE
+  hooks/aliases.c hooks/align.c hooks/hook.c hooks/loader_bypass.c hooks/signature.c
+  hooks/signature_hook.c hooks/unused.c)
 
 target_sources(reltap PRIVATE open.c)
 

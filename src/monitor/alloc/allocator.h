@@ -3,6 +3,7 @@
 #define MONITOR_ALLOC_ALLOCATOR_H
 
 #include "patcher/chains/hooks.h"
+#include "patcher/objects/objects.h"
 
 /* By parameters. Those of new and delete stand for variants that have up to three. */
 enum allocator_kind {
@@ -23,7 +24,7 @@ enum allocator_kind {
 };
 
 /* Every hook takes three words, as many as any of these functions has, then link and caller. */
-enum { ALLOCATOR_WORDS = 3, ALLOCATOR_FUNCTIONS = 32 };
+enum { ALLOCATOR_WORDS = 3, ALLOCATOR_FUNCTIONS = 82 };
 
 static inline void *allocator_next(const reltap_link *link, uintptr_t a, uintptr_t b, uintptr_t c)
 {
@@ -35,27 +36,36 @@ struct allocator_hooks {
     reltap_function by_kind[KINDS]; /* NULL for a kind that is left alone */
     int64_t priority;
     bool bound; /* link->data is the struct allocator behind the call, or NULL */
+    void *(*bind)(const struct hook *hook, void *original); /* or else what this gives */
+    bool standard_only; /* leave alone the names that only some allocators have */
     struct hook hooks[ALLOCATOR_FUNCTIONS];
 };
 
 /* Takes effect at the next patcher_commit. */
 int allocator_hooks_set(struct allocator_hooks *set, bool wanted);
 
-/* Any of these may be NULL. An operator new or delete that only forwards to malloc or free has no
- * allocator behind it. */
+/* One hook of ours on an allocator's function. */
+struct hook allocator_hook(const char *symbol, reltap_function function, int64_t priority);
+
+/* An operator new or delete that only forwards to malloc or free has no allocator behind it. */
 struct allocator {
-    size_t (*usable_size)(void *block);
-    int (*posix_memalign)(void **block, size_t alignment, size_t size);
-    void (*free)(void *block);
-    bool checks_pairs; /* it objects to deleting what new did not make */
+    size_t (*usable_size)(void *block); /* may be NULL */
     struct allocator *next;
 };
 
+/* The object whose `free` the program calls, or NULL. */
+const struct object *allocator_of_process(void);
+
+/* The object whose own function of that name `original` is. NULL if it is another hooker's. */
+const struct object *allocator_definer(const char *symbol, const void *original);
+
+/* For these `object` may be NULL. */
+bool allocator_defines(const struct object *object, const char *symbol);
+bool allocator_is_sanitizer(const struct object *object);
+bool allocator_frees_by_size(const struct object *object);
+
 /* Whether the process's malloc makes system calls of its own, which no hook sees. */
 bool allocator_is_opaque(void);
-
-/* Whether it has a sized delete or free of its own, which must be told the size class. */
-bool allocator_trusts_sizes(void);
 
 /* Whether the extent of its blocks can be learned. */
 bool allocator_tells_sizes(void);

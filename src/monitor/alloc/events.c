@@ -6,9 +6,11 @@
 #include "monitor/alloc/events.h"
 
 #include "monitor/alloc/allocator.h"
+#include "monitor/alloc/extras.h"
 #include "monitor/events/dispatch.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* deliver_to without its fence, which the unsubscriber supplies. */
 static inline void call_back(reltap_subscription *to, struct thread *self, uint32_t type,
@@ -68,17 +70,18 @@ __attribute__((noinline)) static void *allocated(struct thread *self, uint16_t c
     if (block)
         report(self, RELTAP_EVENT_ALLOCATE, cause, 0, block, size, caller);
     new->reported = block;
-    self->allocating = false;
+    self->allocating = 0;
     return block;
 }
 
-/* Returns NULL if this call is nested in another, or in a callback. */
+/* Returns NULL if this call is nested in another or in a callback, if it is made for reltap, or if
+ * there is no memory for the thread's record. */
 static inline struct thread *enter(void)
 {
     struct thread *self = thread_self();
-    if (unlikely(self->allocating))
+    if (unlikely(!self || self->allocating))
         return NULL;
-    self->allocating = true;
+    self->allocating = IN_ALLOCATOR;
     return self;
 }
 
@@ -95,12 +98,12 @@ static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link,
     struct thread *self = this_thread;
     if (unlikely(!self || self->allocating || self->new.caller))
         return allocate(RELTAP_CAUSE_MALLOC, size, size, 0, link, caller);
-    self->allocating = true;
+    self->allocating = IN_ALLOCATOR;
     void *block = ((void *(*)(size_t))link->next)(size);
     if (likely(block))
         report(self, RELTAP_EVENT_ALLOCATE, RELTAP_CAUSE_MALLOC, 0, block, size, caller);
     self->new.reported = block;
-    self->allocating = false;
+    self->allocating = 0;
     return block;
 }
 
@@ -129,59 +132,80 @@ static int on_posix_memalign(void **block, size_t unit, size_t size, const relta
     return error;
 }
 
+/* Returns false if the block's free is not ours to report, or has been reported. */
+static inline bool freeing(struct thread *self, uint16_t cause, void *block, void *caller)
+{
+    if (unlikely(!block || !self || self->allocating || block == self->deleting))
+        return false;
+    self->allocating = IN_ALLOCATOR;
+    report(self, RELTAP_EVENT_FREE, cause, 0, block, 0, caller);
+    self->allocating = 0;
+    return true;
+}
+
+/* Ends a realloc whose FREE was reported if `old` is set. With a size of 0, NULL means that the
+ * block was freed. */
+static void *reallocated(struct thread *self, void *old, void *block, size_t size, void *caller)
+{
+    if (old && !block && size)
+        report(self, RELTAP_EVENT_ALLOCATE, RELTAP_CAUSE_REALLOC, RELTAP_FLAG_RESTORED, old, 0,
+               caller);
+    return allocated(self, RELTAP_CAUSE_REALLOC, block, size, caller);
+}
+
 static void *reallocate(void *old, size_t size, size_t b, size_t c, const reltap_link *link,
                         void *caller)
 {
+    bool freed = freeing(thread_self(), RELTAP_CAUSE_REALLOC, old, caller);
     struct thread *self = enter();
-    if (self && old)
-        report(self, RELTAP_EVENT_FREE, RELTAP_CAUSE_REALLOC, 0, old, 0, caller);
     void *block = allocator_next(link, (uintptr_t)old, b, c);
-    if (self && old && !block && size) /* with a size of 0, NULL means that it was freed */
-        report(self, RELTAP_EVENT_ALLOCATE, RELTAP_CAUSE_REALLOC, RELTAP_FLAG_RESTORED, old, 0,
-               caller);
-    return self ? allocated(self, RELTAP_CAUSE_REALLOC, block, size, caller) : block;
+    return self ? reallocated(self, freed ? old : NULL, block, size, caller) : block;
 }
 
 static void *on_realloc(void *old, size_t size, size_t c, const reltap_link *link, void *caller)
 {
-    return reallocate(old, size, size, 0, link, caller);
+    return reallocate(old, size, size, c, link, caller);
+}
+
+static size_t product(size_t count, size_t size)
+{
+    return __builtin_mul_overflow(count, size, &size) ? SIZE_MAX : size;
 }
 
 static void *on_reallocarray(void *old, size_t count, size_t size, const reltap_link *link,
                              void *caller)
 {
-    size_t total;
-    return reallocate(old, __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total, count,
-                      size, link, caller);
+    return reallocate(old, product(count, size), count, size, link, caller);
 }
 
-/* Returns false if the block's free is not ours to report, or has been reported. */
-static inline bool freeing(struct thread *self, uint16_t cause, void *block, void *caller)
-{
-    if (unlikely(!block || self->allocating || block == self->deleting))
-        return false;
-    self->allocating = true;
-    report(self, RELTAP_EVENT_FREE, cause, 0, block, 0, caller);
-    self->allocating = false;
-    return true;
-}
-
-static void on_free(void *block, size_t b, size_t c, const reltap_link *link, void *caller)
-{
-    freeing(thread_self(), RELTAP_CAUSE_FREE, block, caller);
-    ((void (*)(void *))link->next)(block);
-}
-
-/* For the functions that may go on to call free. */
+/* For the functions that may go on to call another of them. */
 static void free_once(uint16_t cause, void *block, size_t b, size_t c, const reltap_link *link,
                       void *caller)
 {
     struct thread *self = thread_self();
+    if (!freeing(self, cause, block, caller)) {
+        allocator_next(link, (uintptr_t)block, b, c);
+        return;
+    }
     const void *outer = self->deleting;
-    if (freeing(self, cause, block, caller))
-        self->deleting = block;
+    self->deleting = block;
     allocator_next(link, (uintptr_t)block, b, c);
     self->deleting = outer;
+}
+
+/* link->data is NULL if the call ends in libc, whose free calls no other. */
+static void on_free(void *block, size_t b, size_t c, const reltap_link *link, void *caller)
+{
+    if (link->data)
+        return free_once(RELTAP_CAUSE_FREE, block, b, c, link, caller);
+    freeing(thread_self(), RELTAP_CAUSE_FREE, block, caller);
+    ((void (*)(void *))link->next)(block);
+}
+
+static void *bind_unless_libc(const struct hook *hook, void *original)
+{
+    const struct object *object = objects_at(original);
+    return object && object->is_libc ? NULL : original;
 }
 
 static void on_free_sized(void *block, size_t b, size_t c, const reltap_link *link, void *caller)
@@ -195,32 +219,102 @@ static void on_delete(void *block, size_t b, size_t c, const reltap_link *link, 
 }
 
 /* `slack` is how much more than `size` the operator may ask of malloc. */
-static void *make(size_t size, size_t b, size_t c, size_t slack, const reltap_link *link,
+static void *make(size_t size, size_t slack, size_t a, size_t b, size_t c, const reltap_link *link,
                   void *caller)
 {
     struct thread *self = thread_self();
-    if (self->allocating)
-        return allocator_next(link, size, b, c);
+    if (!self || self->allocating)
+        return allocator_next(link, a, b, c);
     if (!self->new.caller || self->new.size != size) /* new[] calls new */
         self->new = (struct pending_new){.caller = caller, .size = size, .slack = slack};
     caller = (void *)self->new.caller;
-    void *block = allocator_next(link, size, b, c);
+    void *block = allocator_next(link, a, b, c);
     self->new.caller = NULL;
     if (block == self->new.reported)
         return block;
-    self->allocating = true;
+    self->allocating = IN_ALLOCATOR;
     return allocated(self, RELTAP_CAUSE_NEW, block, size, caller);
 }
 
 static void *on_new(size_t size, size_t b, size_t c, const reltap_link *link, void *caller)
 {
-    return make(size, b, c, !size, link, caller);
+    return make(size, !size, size, b, c, link, caller);
 }
 
 static void *on_new_aligned(size_t size, size_t unit, size_t c, const reltap_link *link,
                             void *caller)
 {
-    return make(size, unit, c, unit, link, caller);
+    return make(size, unit, size, unit, c, link, caller);
+}
+
+/* The argument for a letter of an extra's parameters. */
+static long argument(const struct extra *extra, const long *arguments, char letter, long otherwise)
+{
+    const char *at = strchr(extra->parameters, letter);
+    return at ? arguments[at - extra->parameters] : otherwise;
+}
+
+static uint16_t cause_of(const struct extra *extra)
+{
+    return strchr(extra->parameters, 'a')   ? RELTAP_CAUSE_MEMALIGN
+           : strchr(extra->parameters, 'n') ? RELTAP_CAUSE_CALLOC
+                                            : RELTAP_CAUSE_MALLOC;
+}
+
+/* If it throws, the old block's FREE has been reported and stays noted, so it is not repeated. */
+static void *remake(void *old, size_t size, const long *a, const reltap_link *link, void *caller)
+{
+    struct thread *self = thread_self();
+    bool freed = freeing(self, RELTAP_CAUSE_REALLOC, old, caller);
+    if (freed)
+        self->deleting = old;
+    void *block = make(size, 0, (size_t)a[0], (size_t)a[1], (size_t)a[2], link, caller);
+    if (freed)
+        self->deleting = NULL;
+    return block;
+}
+
+static bool on_extra(long a[7], const reltap_link *link, void *caller)
+{
+    const struct extra *extra = link->data;
+    size_t size = product((size_t)argument(extra, a, 'n', 1), (size_t)argument(extra, a, 's', 0));
+    void *old = (void *)argument(extra, a, 'b', 0), **place = old;
+    bool in_place = extra->manner == EXTRA_IN_PLACE || extra->manner == EXTRA_GIVES_SIZE;
+    if (extra->manner == EXTRA_THROWS) {
+        a[0] = (long)remake(old, size, a, link, caller);
+        return true;
+    }
+    if (extra->manner == EXTRA_BY_POINTER)
+        old = place ? *place : NULL;
+    bool freed = !in_place && freeing(thread_self(), RELTAP_CAUSE_REALLOC, old, caller);
+    struct thread *self = argument(extra, a, 'r', 0) ? NULL : enter();
+    if (!self)
+        return false;
+    a[0] = ((long (*)(long, long, long, long, long, long))link->next)(a[0], a[1], a[2], a[3], a[4],
+                                                                      a[5]);
+    void *block = (void *)a[0];
+    if (extra->manner == EXTRA_GIVES_SIZE)
+        block = (size_t)a[0] >= size ? old : NULL;
+    else if (extra->manner == EXTRA_BY_POINTER)
+        block = (int)a[0] || !place ? NULL : *place;
+    else if (extra->manner == EXTRA_STRING && block)
+        size = strlen(block) + 1;
+    if (in_place && block)
+        report(self, RELTAP_EVENT_FREE, RELTAP_CAUSE_REALLOC, 0, old, 0, caller);
+    if (strchr(extra->parameters, 'b'))
+        reallocated(self, freed && extra->manner != EXTRA_OR_FREES ? old : NULL, block, size,
+                    caller);
+    else
+        allocated(self, cause_of(extra), block, size, caller);
+    return true;
+}
+
+const char *allocation_events_shortfall(void)
+{
+    return objects_first() && allocator_of_process() == objects_first()
+               ? "the allocator is linked into the program, so the program's own calls of it "
+                 "raise no allocation events"
+               : NULL;
 }
 
 int allocation_events_set(void)
@@ -240,8 +334,10 @@ int allocation_events_set(void)
                     [KIND_DELETE] = (reltap_function)on_delete,
                     [KIND_DELETE_SIZED] = (reltap_function)on_delete},
         .priority = PRIORITY_FIRST,
+        .bind = bind_unless_libc,
     };
     uint64_t set = listeners_to(RELTAP_EVENT_ALLOCATE) | listeners_to(RELTAP_EVENT_FREE);
     STORE(only, set && !(set & (set - 1)) ? first_of(set) : NULL, RELEASE);
-    return allocator_hooks_set(&hooks, set);
+    int result = allocator_hooks_set(&hooks, set);
+    return result ? result : extras_hook(on_extra, set);
 }

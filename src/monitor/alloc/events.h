@@ -6,4 +6,7 @@
  * at the next patcher_commit. */
 int allocation_events_set(void);
 
+/* Which allocations raise no events, and why, or NULL if all do. Needs patcher_run. */
+const char *allocation_events_shortfall(void);
+
 #endif

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "base/sys.h"
-#include "monitor/alloc/allocator.h"
+#include "monitor/alloc/aligner.h"
 #include "monitor/control/update.h"
 #include "patcher/patcher.h"
 
@@ -21,6 +21,7 @@ struct reltap_alignment {
     reltap_alignment *next;
     uint64_t bytes, from; /* `bytes` is 0 if the user's setting overrules it */
     unsigned sources;
+    char refusal[sizeof aligner_refusal];
 };
 
 static reltap_alignment *requests;
@@ -29,12 +30,15 @@ static reltap_alignment *requests;
  * change gets the old rule or the new for each. */
 static size_t threshold[LARGEST_SHIFT + 1], lowest_threshold = SIZE_MAX;
 
-/* The least size that has ever been aligned, under an allocator that trusts sizes. */
+/* The least size whose sized frees are hooked, and so the least that may be aligned under an
+ * allocator that trusts sizes. Blocks outlive requests, so it never rises. */
 static size_t lowest_ever = SIZE_MAX;
 
-static size_t alignment_for(size_t size)
+/* 0 if no alignment applies. `aligner` may be NULL. */
+static size_t alignment_for(size_t size, const struct aligner *aligner)
 {
-    if (likely(size < LOAD(lowest_threshold, RELAXED)))
+    if (likely(size < LOAD(lowest_threshold, RELAXED)) || !aligner ||
+        (aligner->trusts_sizes && size < LOAD(lowest_ever, ACQUIRE)))
         return 0;
     for (int shift = LARGEST_SHIFT; shift > MALLOC_SHIFT; shift--)
         if (LOAD(threshold[shift], RELAXED) - 1 < size)
@@ -43,17 +47,18 @@ static size_t alignment_for(size_t size)
 }
 
 /* NULL if no alignment applies or it cannot be had. The ordinary call then says how it fails. */
-static void *allocate_aligned(size_t size, const struct allocator *allocator)
+static void *allocate_aligned(size_t size, const struct aligner *aligner)
 {
-    size_t alignment = alignment_for(size);
-    if (!alignment || !allocator || !allocator->posix_memalign)
+    size_t alignment = alignment_for(size, aligner);
+    if (!alignment || !aligner->posix_memalign)
         return NULL;
     void *block;
-    int saved_errno = errno, error = allocator->posix_memalign(&block, alignment, size);
+    int saved_errno = errno, error = aligner->posix_memalign(&block, alignment, size);
     errno = saved_errno;
     return error ? NULL : block;
 }
 
+/* For new too. */
 static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link)
 {
     void *block = allocate_aligned(size, link->data);
@@ -84,15 +89,15 @@ static void *on_calloc(size_t count, size_t size, size_t c, const reltap_link *l
 }
 
 /* Resizing first keeps growth in place cheap, and needs no knowledge of the old size. */
-static void *realign(void *block, size_t size, const struct allocator *allocator)
+static void *realign(void *block, size_t size, const struct aligner *aligner)
 {
-    size_t alignment = block ? alignment_for(size) : 0;
+    size_t alignment = block ? alignment_for(size, aligner) : 0;
     void *aligned =
-        alignment && (uintptr_t)block % alignment ? allocate_aligned(size, allocator) : NULL;
+        alignment && (uintptr_t)block % alignment ? allocate_aligned(size, aligner) : NULL;
     if (!aligned)
         return block;
     memcpy(aligned, block, size);
-    allocator->free(block);
+    aligner->free(block);
     return aligned;
 }
 
@@ -106,47 +111,51 @@ static void *on_reallocarray(uintptr_t old, size_t count, size_t size, const rel
     return realign(allocator_next(link, old, count, size), count * size, link->data);
 }
 
-/* Only for an allocator's own new. One that forwards to malloc is served there. */
-static void *on_new(size_t size, size_t b, size_t c, const reltap_link *link)
-{
-    const struct allocator *allocator = link->data;
-    void *block = allocator && !allocator->checks_pairs ? allocate_aligned(size, allocator) : NULL;
-    return block ? block : allocator_next(link, size, b, c);
-}
-
 static void *on_new_aligned(size_t size, size_t own, size_t c, const reltap_link *link)
 {
-    const struct allocator *allocator = link->data;
-    size_t wanted = allocator && allocator->checks_pairs ? 0 : alignment_for(size);
+    size_t wanted = alignment_for(size, link->data);
     return allocator_next(link, size, wanted > own ? wanted : own, c);
 }
 
-/* An aligned block may belong to a larger size class than its size suggests, and an allocator
- * trusts the size that it is told. Blocks outlive requests, so this hook has to stay. */
 static void on_free_sized(void *block, size_t size, size_t c, const reltap_link *link)
 {
-    const struct allocator *allocator = link->data;
-    if (allocator && !allocator->checks_pairs && size >= LOAD(lowest_ever, RELAXED))
-        allocator->free(block);
+    void (*free_unsized)(void *, size_t) = link->data;
+    if (free_unsized && size >= LOAD(lowest_ever, RELAXED))
+        free_unsized(block, c);
     else
         allocator_next(link, (uintptr_t)block, size, c);
 }
 
+/* These hooks stay for the life of the process, as aligned blocks may. */
 static int keep_sized_frees_safe(size_t from)
 {
     static struct allocator_hooks hooks = {
         .by_kind = {[KIND_DELETE_SIZED] = (reltap_function)on_free_sized,
                     [KIND_FREE_SIZED] = (reltap_function)on_free_sized},
         .priority = PRIORITY_LAST,
-        .bound = true,
+        .bind = aligner_bind_unsized,
     };
-    if (from >= lowest_ever || !allocator_trusts_sizes())
+    if (from >= lowest_ever || !aligner_is_size_trusting())
         return 0;
+    int result = allocator_hooks_set(&hooks, true);
+    if (!result)
+        result = monitor_update();
+    const struct object *refuser = objects_first();
+    while (refuser && !refuser->refused)
+        refuser = refuser->next;
+    if (!result && refuser)
+        snprintf(aligner_refusal, sizeof aligner_refusal,
+                 "blocks are not aligned: the sized frees of %.200s cannot be hooked",
+                 refuser->shown.path);
+    if (result || refuser) {
+        allocator_hooks_set(&hooks, lowest_ever != SIZE_MAX);
+        monitor_update();
+        return result;
+    }
     if (lowest_ever == SIZE_MAX)
         monitor_count_hook(RELTAP_SOURCE_RELOC, 1);
-    STORE(lowest_ever, from, RELAXED);
-    int result = allocator_hooks_set(&hooks, true);
-    return result ? result : monitor_update();
+    STORE(lowest_ever, from, RELEASE);
+    return 0;
 }
 
 static int apply_requests(void)
@@ -156,10 +165,11 @@ static int apply_requests(void)
                     [KIND_CALLOC] = (reltap_function)on_calloc,
                     [KIND_REALLOC] = (reltap_function)on_realloc,
                     [KIND_REALLOCARRAY] = (reltap_function)on_reallocarray,
-                    [KIND_NEW] = (reltap_function)on_new,
+                    [KIND_NEW] = (reltap_function)on_malloc,
                     [KIND_NEW_ALIGNED] = (reltap_function)on_new_aligned},
         .priority = PRIORITY_LAST,
-        .bound = true,
+        .bind = aligner_bind,
+        .standard_only = true,
     };
     size_t wanted[COUNT(threshold)] = {0}, lowest = SIZE_MAX;
     for (const reltap_alignment *request = requests; request; request = request->next) {
@@ -168,6 +178,8 @@ static int apply_requests(void)
         *least = *least && *least < from ? *least : from;
         lowest = from < lowest ? from : lowest;
     }
+    if (!requests)
+        aligner_refusal[0] = '\0';
     int result = allocator_hooks_set(&hooks, requests), updated = monitor_update();
     if (!result && !(result = updated) && requests)
         result = keep_sized_frees_safe(lowest);
@@ -196,6 +208,7 @@ static int grant(void *argument)
     int result = apply_requests();
     if (result)
         withdraw(request);
+    memcpy(request->refusal, aligner_refusal, sizeof aligner_refusal);
     return result;
 }
 
@@ -220,6 +233,8 @@ static int add_request(reltap_session *session, uint64_t bytes, uint64_t from,
         free(request);
         return result;
     }
+    if (request->refusal[0])
+        session_log(session, RELTAP_LOG_WARNING, "%s", request->refusal);
     session_own(session, &request->owned, end_request);
     if (out)
         *out = request;

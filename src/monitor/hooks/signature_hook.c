@@ -1,5 +1,6 @@
-/* Hooks whose signature is given at run time. Each is a typed hook whose function is a libffi
- * closure. */
+/* Hooks whose signature is given at run time. A call arrives as a frame, and libffi makes it anew.
+ * There are no closures: where code may not be written, libffi keeps those in memory that a forked
+ * child would share. */
 #include "base/error.h"
 #include "base/thread.h"
 #include "monitor/hooks/signature.h"
@@ -10,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A thread may sleep inside the closure for ever, so one is never freed, only reused for the same
+/* A thread may sleep inside the hook for ever, so one is never freed, only reused for the same
  * signature.
  *
  * `use` counts the times that it has been put in or taken out, and is odd while it is in. A thread
@@ -19,19 +20,17 @@
  * for. `options` changes only while `use` is even and no callback runs. */
 struct signature_hook {
     reltap_hook common;
-    struct signature_hook *next;
-    bool taken;
+    struct signature_hook *next_idle;
     uint64_t use;
     reltap_signature_options options;
 
     struct signature signature;
-    void *code;
-    ffi_type *types[MAX_ARGUMENTS + 2];
-    ffi_cif incoming; /* with the link and the caller */
-    ffi_cif outgoing;
+    ffi_type *types[MAX_ARGUMENTS];
+    ffi_cif cif;
 };
 
-static struct signature_hook *all_hooks;
+/* Those that are out, by the hash of their name. Needs patcher_lock. */
+static struct signature_hook *idle_hooks[1024];
 
 static ffi_type *ffi_type_of(uint8_t kind, uint8_t bytes)
 {
@@ -50,119 +49,113 @@ static ffi_type *ffi_type_of(uint8_t kind, uint8_t bytes)
 static reltap_value widen(const void *native, uint8_t kind, uint8_t bytes)
 {
     reltap_value value = {0};
+    float single;
     memcpy(&value, native, bytes);
-    if (kind == RELTAP_TYPE_REAL && bytes == sizeof(float))
-        value.d = *(const float *)native;
+    memcpy(&single, &value, sizeof single);
+    if (kind == RELTAP_TYPE_REAL && bytes == sizeof single)
+        value.d = single;
     else if (kind == RELTAP_TYPE_SIGNED && bytes < sizeof value && value.u >> (8 * bytes - 1))
         value.u |= UINT64_MAX << 8 * bytes;
     return value;
 }
 
-/* A whole word, as libffi wants a result. */
-static reltap_value narrow(reltap_value value, uint8_t kind, uint8_t bytes)
+/* Fills a whole word. */
+static void narrow(void *native, reltap_value value, uint8_t kind, uint8_t bytes)
 {
-    if (kind != RELTAP_TYPE_REAL || bytes != sizeof(float))
-        return widen(&value, kind, bytes);
-    float single = (float)value.d;
-    memcpy(&value, &single, sizeof single);
-    return value;
+    if (kind == RELTAP_TYPE_REAL && bytes == sizeof(float))
+        memcpy(&value, &(float){(float)value.d}, sizeof(float));
+    else
+        value = widen(&value, kind, bytes);
+    memcpy(native, &value, sizeof value);
 }
 
 static void call_back(struct signature_hook *hook, uint64_t use, bool after, reltap_call *call)
 {
-    struct thread *self = thread_self();
-    if (self->signature)
+    struct thread *own = thread_self(), *self = own ? own : thread_borrow();
+    if (self->signature || self->allocating & IN_OWN_CALLS)
         return;
     STORE(self->signature, hook, SEQ_CST);
-    if (LOAD(hook->use, SEQ_CST) == (use | 1)) {
+    if (LOAD(hook->use, SEQ_CST) == use) {
         reltap_call_fn callback = after ? hook->options.after : hook->options.before;
         if (callback)
             callback(call, hook->options.data);
     }
     STORE(self->signature, NULL, RELEASE);
+    if (!own)
+        thread_give_back();
 }
 
-static void on_call(ffi_cif *cif, void *result, void **native, void *data)
+/* Later hooks are run from here, so that they are told of the real caller and not of libffi. */
+static void pass_on(struct signature_hook *hook, struct frame *frame, void **places,
+                    const reltap_link *link)
 {
-    struct signature_hook *hook = data;
+    reltap_function function = frame_run_hooks(frame, LOAD(link->next, ACQUIRE));
+    if (function)
+        ffi_call(&hook->cif, function, &frame->result, places);
+}
+
+static void on_call(struct frame *frame, const reltap_link *link)
+{
+    struct signature_hook *hook = LOAD(link->data, ACQUIRE);
     const struct signature *s = &hook->signature;
-    const reltap_link *link = *(const reltap_link **)native[s->count];
-    reltap_value values[MAX_ARGUMENTS], passed[MAX_ARGUMENTS];
+    reltap_value values[MAX_ARGUMENTS];
+    void *places[MAX_ARGUMENTS];
     reltap_call call = {.size = sizeof call,
                         .count = s->count,
                         .symbol = s->name,
-                        .caller = *(void **)native[s->count + 1],
+                        .caller = frame->caller,
                         .types = s->types,
                         .arguments = values,
                         .result_type = s->result_type,
                         .error = errno};
-    for (size_t i = 0; i < s->count; i++)
-        values[i] = widen(native[i], s->types[i], s->bytes[i]);
+    frame_load(frame, s->words);
+    frame->returns_real = s->result_type == RELTAP_TYPE_REAL;
+    for (size_t i = 0, words = 0; i < s->count; i++) {
+        places[i] = s->types[i] == RELTAP_TYPE_REAL ? (void *)&frame->reals[i - words]
+                                                    : (void *)&frame->words[words++];
+        values[i] = widen(places[i], s->types[i], s->bytes[i]);
+    }
     /* A call that begins while the hook is out gets neither callback. */
     uint64_t use = LOAD(hook->use, ACQUIRE);
     if (use & 1)
         call_back(hook, use, false, &call);
     if (!call.skip) {
-        void *pointers[MAX_ARGUMENTS];
-        for (size_t i = 0; i < s->count; i++) {
-            passed[i] = narrow(values[i], s->types[i], s->bytes[i]);
-            pointers[i] = &passed[i];
-        }
-        reltap_value returned = {0};
+        for (size_t i = 0; i < s->count; i++)
+            narrow(places[i], values[i], s->types[i], s->bytes[i]);
         errno = call.error;
-        /* Acquire: the link came by way of assembly, which orders nothing in C. */
-        ffi_call(&hook->outgoing, LOAD(link->next, ACQUIRE), &returned, pointers);
+        pass_on(hook, frame, places, link);
         call.error = errno;
-        call.result = widen(&returned, s->result_type, s->result_bytes);
+        call.result = widen(&frame->result, s->result_type, s->result_bytes);
     }
     if (use & 1)
         call_back(hook, use, true, &call);
-    reltap_value returned = narrow(call.result, s->result_type, s->result_bytes);
-    memcpy(result, &returned,
-           s->result_type == RELTAP_TYPE_REAL ? s->result_bytes
-           : s->result_bytes                  ? sizeof returned
-                                              : 0);
+    narrow(&frame->result, call.result, s->result_type, s->result_bytes);
     errno = call.error;
 }
 
-static bool make_closure(struct signature_hook *hook)
+static struct signature_hook **idle_list(const struct signature *signature)
 {
-    const struct signature *s = &hook->signature;
-    for (size_t i = 0; i < s->count; i++)
-        hook->types[i] = ffi_type_of(s->types[i], s->bytes[i]);
-    hook->types[s->count] = hook->types[s->count + 1] = &ffi_type_pointer;
-    ffi_type *result = ffi_type_of(s->result_type, s->result_bytes);
-    ffi_closure *closure = ffi_closure_alloc(sizeof *closure, &hook->code);
-    if (closure && !ffi_prep_cif(&hook->outgoing, FFI_DEFAULT_ABI, s->count, result, hook->types) &&
-        !ffi_prep_cif(&hook->incoming, FFI_DEFAULT_ABI, s->count + 2U, result, hook->types) &&
-        !ffi_prep_closure_loc(closure, &hook->incoming, on_call, hook, hook->code))
-        return true;
-    if (closure)
-        ffi_closure_free(closure);
-    return false;
+    return &idle_hooks[name_hash(signature->name) % COUNT(idle_hooks)];
 }
 
-static struct signature_hook *take_hook(const struct signature *signature)
+static struct signature_hook *take_hook(const struct signature *s)
 {
     patcher_lock();
-    struct signature_hook *hook = all_hooks;
-    while (hook && (hook->taken || memcmp(&hook->signature, signature, sizeof *signature) != 0))
-        hook = hook->next;
+    struct signature_hook **place = idle_list(s);
+    while (*place && memcmp(&(*place)->signature, s, sizeof *s) != 0)
+        place = &(*place)->next_idle;
+    struct signature_hook *hook = *place;
     if (hook)
-        hook->taken = true;
+        *place = hook->next_idle;
     patcher_unlock();
     if (hook || !(hook = calloc(1, sizeof *hook)))
         return hook;
-    hook->signature = *signature;
-    hook->taken = true;
-    if (!make_closure(hook)) {
-        free(hook);
-        return NULL;
-    }
-    patcher_lock();
-    hook->next = all_hooks;
-    all_hooks = hook;
-    patcher_unlock();
+    hook->signature = *s;
+    for (size_t i = 0; i < s->count; i++)
+        hook->types[i] = ffi_type_of(s->types[i], s->bytes[i]);
+    /* It refuses only an unknown ABI or a malformed struct. */
+    (void)ffi_prep_cif(&hook->cif, FFI_DEFAULT_ABI, s->count,
+                       ffi_type_of(s->result_type, s->result_bytes), hook->types);
     return hook;
 }
 
@@ -173,7 +166,9 @@ static void give_back(struct signature_hook *hook)
         for (unsigned steps = 0; LOAD(thread->signature, SEQ_CST) == hook;)
             sys_pause(&steps);
     patcher_lock();
-    hook->taken = false;
+    struct signature_hook **list = idle_list(&hook->signature);
+    hook->next_idle = *list;
+    STORE(*list, hook, RELEASE);
     patcher_unlock();
 }
 
@@ -214,18 +209,19 @@ int reltap_add_signature_hook(reltap_session *session, const reltap_signature_op
         return result;
     struct signature_hook *hook = take_hook(&signature);
     if (!hook)
-        return fail(ENOMEM, "cannot hook %s: libffi could not make a closure", signature.name);
+        return fail(ENOMEM, "no memory to hook %s", signature.name);
     hook->options = options;
     hook->common.hook = (struct hook){
         .symbol = signature.name,
-        .function = (reltap_function)hook->code,
-        .words = signature.words,
+        .function = (reltap_function)on_call,
+        .words = HOOK_FRAME,
+        .data = hook,
         .priority = options.priority,
         .callers = options.callers,
         .accept = options.accept || libffi_calls(signature.name) ? choose_caller : NULL,
         .accept_data = hook};
     ADD(hook->use, 1, RELEASE);
-    if ((result = hook_install(session, &hook->common, end_signature_hook)))
+    if ((result = hook_install(session, &hook->common, options.flags, end_signature_hook)))
         give_back(hook);
     else if (out)
         *out = &hook->common;

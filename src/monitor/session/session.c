@@ -79,19 +79,32 @@ void session_own(reltap_session *session, struct owned *owned, void (*end)(struc
 {
     patcher_lock();
     *owned = (struct owned){.next = session->owned, .session = session, .end = end};
-    session->owned = owned;
+    STORE(session->owned, owned, RELEASE);
+    if (owned->next)
+        STORE(owned->next->place, &owned->next, RELEASE);
     patcher_unlock();
+}
+
+static void unlink_at(struct owned **place)
+{
+    struct owned *owned = *place;
+    if (owned->next)
+        owned->next->place = place;
+    STORE(*place, owned->next, RELEASE);
+    owned->place = NULL;
 }
 
 static bool unlink_owned(struct owned *owned)
 {
     patcher_lock();
     struct owned **place = owned->session ? &owned->session->owned : &(struct owned *){NULL};
+    if (owned->place && *owned->place == owned)
+        place = owned->place;
     while (*place && *place != owned)
         place = &(*place)->next;
     bool found = *place;
     if (found)
-        *place = owned->next;
+        unlink_at(place);
     patcher_unlock();
     return found;
 }
@@ -115,7 +128,7 @@ int reltap_close(reltap_session *session)
         patcher_lock();
         struct owned *owned = session->owned;
         if (owned)
-            session->owned = owned->next;
+            unlink_at(&session->owned);
         patcher_unlock();
         if (!owned) {
             free(session);

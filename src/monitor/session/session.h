@@ -10,6 +10,7 @@ enum { SOURCES_AUTO = 1 << 8 };
 /* Part of anything that must end with its session. */
 struct owned {
     struct owned *next;
+    struct owned **place; /* the pointer that most likely leads here, which saves a search */
     reltap_session *session;
     void (*end)(struct owned *); /* called with no lock held, already disowned */
 };
