@@ -38,7 +38,11 @@ typedef void (*reltap_deregister_fn)(const reltap_region *region, void *data);
 
 enum reltap_cache_flag {
     /* Keep nothing: each get registers, and each put deregisters. */
-    RELTAP_CACHE_OFF = 1 << 0
+    RELTAP_CACHE_OFF = 1 << 0,
+    /* Start a thread that calls reltap_cache_drain whenever there is need, and so also runs the
+     * deregister function. It takes a second subscription. The child of a fork has no such thread.
+     * Since ABI 1.1. */
+    RELTAP_CACHE_DRAIN_THREAD = 1 << 1
 };
 
 /* The limits are met by evicting the least recently used. Held regions are never evicted, and may
@@ -51,6 +55,10 @@ typedef struct reltap_cache_options {
     void *data;
     uint64_t max_regions; /* default: no limit */
     uint64_t max_bytes;   /* default: no limit */
+    /* Regions start and end on multiples of this power of two, for a device with larger pages. The
+     * memory around a get's range is registered with it. Default and least: the page size. Since
+     * ABI 1.1. */
+    uint64_t alignment;
 } reltap_cache_options;
 
 /* Too little coverage is no failure: the cache then keeps nothing, and says why in the session's
@@ -62,24 +70,39 @@ RELTAP_API int reltap_cache_open(reltap_session *session, const reltap_cache_opt
  * NULL is accepted. */
 RELTAP_API int reltap_cache_close(reltap_cache *cache);
 
-/* Holds a region that covers the range with at least `access`. It may be wider and grant more, as
- * overlapping regions merge. A hit takes no lock. If registering fails, this returns that error.
+/* Holds a region that covers the range with at least `access`. It may be wider and grant more, but
+ * has no right on any page for which no get asked it. Its address has the tag that `address` has.
+ * A hit takes no lock. If registering fails, this returns that error.
  * The first get after coverage is lost, or in the child of a fork, takes the loader's lock.
  *
  * The region stays registered and unchanged until it is put, even if its memory is released. */
 RELTAP_API int reltap_cache_get(reltap_cache *cache, const void *address, uint64_t length,
                                 uint32_t access, const reltap_region **region);
 
-/* Ends one get, from any thread. */
+/* A get that never registers: where that would miss, this gives -ENOENT and counts nothing. Since
+ * ABI 1.1. */
+RELTAP_API int reltap_cache_lookup(reltap_cache *cache, const void *address, uint64_t length,
+                                   uint32_t access, const reltap_region **region);
+
+/* Ends one get or lookup, from any thread. */
 RELTAP_API int reltap_cache_put(reltap_cache *cache, const reltap_region *region);
 
 /* Forgets the regions that overlap the range. Those that nobody holds are deregistered now, the
  * others by their last put. */
 RELTAP_API int reltap_cache_invalidate(reltap_cache *cache, const void *address, uint64_t length);
 
-/* The same for every region. A cache that lacks coverage also asks for it again, which takes the
- * loader's lock. */
+/* Forgets every region, as reltap_cache_invalidate does. A cache that lacks coverage also asks for
+ * it again, which takes the loader's lock. */
 RELTAP_API int reltap_cache_flush(reltap_cache *cache);
+
+/* Deregisters the regions whose memory has been released and that nobody holds. Every other call
+ * does so too, so this is for a cache that may lie idle. Since ABI 1.1. */
+RELTAP_API int reltap_cache_drain(reltap_cache *cache);
+
+/* Returns a descriptor that polls as readable while reltap_cache_drain has work, and now and then
+ * when it has none. Do not read or close it. The child of a fork must ask again, and gets its own.
+ * Since ABI 1.1. */
+RELTAP_API int reltap_cache_descriptor(reltap_cache *cache);
 
 typedef struct reltap_cache_statistics {
     uint32_t size;
@@ -92,7 +115,7 @@ typedef struct reltap_cache_statistics {
     uint64_t registrations;
     uint64_t deregistrations;
     uint64_t failures;      /* calls of the register function that failed */
-    uint64_t merges;        /* regions replaced by a wider one */
+    uint64_t merges;        /* regions replaced by one with more pages or rights */
     uint64_t evictions;     /* regions given up for a limit or a failure */
     uint64_t invalidations; /* regions forgotten for a release, fork, flush or invalidate */
     uint64_t overflows;     /* times that too many releases were pending, so all was forgotten */

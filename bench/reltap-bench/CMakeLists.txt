@@ -21,7 +21,8 @@ set_source_files_properties(main.c PROPERTIES COMPILE_DEFINITIONS
 bench_group(hooks SOURCES groups/hooks.c groups/hooks_loading.c LIBRARIES adapter_load)
 bench_group(alloc SOURCES groups/alloc.c LIBRARIES adapter_load reltap)
 
-bench_group(cache SOURCES groups/cache.c LIBRARIES reltap)
+bench_group(cache SOURCES groups/cache.c groups/cache_misses.c groups/cache_peers.c
+            LIBRARIES reltap)
 # Later versions of UCX have another ucs_rcache_get.
 reltap_optional(BENCH_RCACHE "ucs_rcache as a peer" ucx-ucs>=1.12 ucx-ucs<1.16)
 if(BENCH_RCACHE_FOUND)

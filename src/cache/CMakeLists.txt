@@ -1,3 +1,4 @@
-target_sources(reltap PRIVATE arena.c cache.c get.c index.c ledger.c lru.c miss.c pending.c trust.c)
+target_sources(reltap PRIVATE
+  cache.c drain_thread.c events.c get.c index.c lru.c miss.c pool.c regions.c)
 
 reltap_subdirectories()

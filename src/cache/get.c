@@ -1,17 +1,20 @@
 /* The hit path. It takes no lock, and writes only its region and a counter of its thread's. */
 #include "base/error.h"
 #include "base/thread.h"
+#include "cache/events.h"
 #include "cache/miss.h"
+#include "cache/regions.h"
 
 #include <errno.h>
 
-static _Thread_local uint64_t ticks __attribute__((tls_model("initial-exec")));
+static _Thread_local uint32_t ticks __attribute__((tls_model("initial-exec")));
 
 static __attribute__((noinline)) int review(struct region *region)
 {
-    struct visit visit = ledger_enter(region->cache);
-    ledger_review(&visit, region);
-    ledger_leave(&visit);
+    reltap_cache *cache = region->cache;
+    regions_lock(cache);
+    regions_review(cache, region);
+    regions_unlock(cache);
     return 0;
 }
 
@@ -27,31 +30,54 @@ static inline int drop(struct region *region, uint64_t amount)
     return unlikely(before & STATE_NOTIFY) && holds_in(before) == 1 ? review(region) : 0;
 }
 
-/* Whether the call may go ahead with no check or chore. It calls nothing, so needs no frame. */
+/* Whether a call may go ahead with no check and no drain. It calls nothing, so needs no frame. */
 static inline bool is_routine(const reltap_cache *cache)
 {
     const struct thread *self = this_thread;
-    return likely(self && cache && !thread_in_callback(self) && !pending_count(&cache->pending));
+    return likely(self && cache && !thread_in_callback(self) && !cache->pending);
 }
 
-static __attribute__((noinline)) int get_instead(reltap_cache *cache, const void *address,
-                                                 uint64_t length, uint32_t access,
-                                                 const reltap_region **found, struct region *unfit)
+/* Adds a hold to a region that serves the get. The region may be reused at any moment until it is
+ * held, so it is judged again afterwards. */
+static bool hold_if_fit(struct region *region, const void *address, uint64_t length,
+                        uint32_t access)
 {
-    drop(unfit, STATE_HOLD + STATE_HIT);
-    return miss_get(cache, address, length, access, found);
+    if (!region || !region_covers(region, address, length, access) || !region_hold(region))
+        return false;
+    if (region_covers(region, address, length, access))
+        return true;
+    drop(region, STATE_HOLD + STATE_HIT);
+    return false;
 }
 
-static inline int look_up(reltap_cache *cache, const void *address, uint64_t length,
-                          uint32_t access, const reltap_region **found)
+/* Searches every layer, if the index can be believed as it stands. */
+static bool search(reltap_cache *cache, const void *address, uint64_t length, uint32_t access,
+                   const reltap_region **found)
 {
-    struct region *region = index_find(&cache->index, (uintptr_t)address);
-    if (unlikely(!region || !region_hold(region)))
-        return miss_get(cache, address, length, access, found);
-    if (unlikely(!region_covers(region, (uintptr_t)address, length, access)))
-        return get_instead(cache, address, length, access, found, region);
-    *found = &region->visible;
-    return 0;
+    if (cache->pending || !trust_holds(&cache->trust))
+        return false;
+    for (const struct layer *layer = LOAD(cache->index.layers, ACQUIRE); layer;
+         layer = layer->next) {
+        struct region *region = index_find(layer, untagged((uintptr_t)address));
+        if (hold_if_fit(region, address, length, access)) {
+            *found = &region->visible;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `unfit` is a region that was held in vain, or NULL. */
+static __attribute__((noinline)) int search_or_register(reltap_cache *cache, const void *address,
+                                                        uint64_t length, uint32_t access,
+                                                        const reltap_region **found,
+                                                        struct region *unfit)
+{
+    if (unfit)
+        drop(unfit, STATE_HOLD + STATE_HIT);
+    return search(cache, address, length, access, found)
+               ? 0
+               : miss_get(cache, address, length, access, found);
 }
 
 static __attribute__((noinline)) int get_with_care(reltap_cache *cache, const void *address,
@@ -63,28 +89,49 @@ static __attribute__((noinline)) int get_with_care(reltap_cache *cache, const vo
         return result;
     if (!region)
         return fail_with(EINVAL, "reltap_cache_get: `region` is NULL");
-    if (cache->late && (result = reltap_sync(cache->session)) < 0)
-        return result;
-    if (pending_count(&cache->pending))
-        ledger_settle(cache);
-    return look_up(cache, address, length, access, region);
+    events_ask_coverage(cache);
+    result = events_sync(cache);
+    return result < 0 ? result : search_or_register(cache, address, length, access, region, NULL);
 }
 
+/* It tries only the first layer that has the rights, which as a rule is the only one. */
 int reltap_cache_get(reltap_cache *cache, const void *address, uint64_t length, uint32_t access,
-                     const reltap_region **region)
+                     const reltap_region **found)
 {
-    if (likely(is_routine(cache) && region && !cache->late))
-        return look_up(cache, address, length, access, region);
-    return get_with_care(cache, address, length, access, region);
+    if (unlikely(!is_routine(cache) || !found ||
+                 (cache->trust.word & TRUST_FLAGS) != (TRUST_ANSWERED | TRUST_CACHEABLE)))
+        return get_with_care(cache, address, length, access, found);
+    const struct layer *layer = LOAD(cache->index.layers, ACQUIRE);
+    while (likely(layer) && unlikely(access & ~LOAD(layer->access, RELAXED)))
+        layer = layer->next;
+    struct region *region = likely(layer) ? index_find(layer, untagged((uintptr_t)address)) : NULL;
+    if (unlikely(!region || !region_hold(region)))
+        return search_or_register(cache, address, length, access, found, NULL);
+    if (unlikely(!region_covers(region, address, length, access)))
+        return search_or_register(cache, address, length, access, found, region);
+    *found = &region->visible;
+    return 0;
+}
+
+int reltap_cache_lookup(reltap_cache *cache, const void *address, uint64_t length, uint32_t access,
+                        const reltap_region **region)
+{
+    int result = check_call(cache, __func__);
+    if (result < 0 || (result = events_sync(cache)) < 0)
+        return result;
+    if (!region)
+        return fail_with(EINVAL, "reltap_cache_lookup: `region` is NULL");
+    return search(cache, address, length, access, region)
+               ? 0
+               : miss_lookup(cache, address, length, access, region);
 }
 
 static inline int stamp_and_drop(reltap_cache *cache, struct region *region)
 {
     if (unlikely(!region || region->cache != cache))
         return fail_with(EINVAL, "reltap_cache_put: the region is not one of this cache's");
-    uint64_t epoch = atomic_load_explicit(&cache->epoch, memory_order_relaxed);
-    atomic_store_explicit(&region->used_epoch, epoch, memory_order_relaxed);
-    atomic_store_explicit(&region->used_tick, ++ticks, memory_order_relaxed);
+    uint32_t epoch = atomic_load_explicit(&cache->epoch, memory_order_relaxed);
+    STORE(region->used, stamp_of(epoch, ++ticks), RELAXED);
     return drop(region, STATE_HOLD);
 }
 
@@ -93,7 +140,7 @@ static __attribute__((noinline)) int put_with_care(reltap_cache *cache, struct r
     int result = check_call(cache, "reltap_cache_put");
     if (result < 0)
         return result;
-    ledger_settle(cache);
+    regions_settle(cache);
     return stamp_and_drop(cache, region);
 }
 

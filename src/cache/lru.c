@@ -1,78 +1,90 @@
 #include "cache/lru.h"
 
-static bool earlier(struct stamp a, struct stamp b)
+static bool earlier(uint64_t stamp, uint64_t other)
 {
-    return a.epoch != b.epoch ? a.epoch < b.epoch : a.tick < b.tick;
+    return (int64_t)(stamp - other) < 0;
 }
 
-static struct stamp last_use(const struct region *region)
+static uint64_t last_use(const struct region *region)
 {
-    return (struct stamp){atomic_load_explicit(&region->used_epoch, memory_order_relaxed),
-                          atomic_load_explicit(&region->used_tick, memory_order_relaxed)};
+    return LOAD(region->used, RELAXED);
 }
 
-static void seat(struct lru *lru, struct region *region, size_t place)
+static void adopt(struct region *parent, struct region *child)
 {
-    lru->heap[place] = region;
-    region->place = place;
+    child->previous = parent;
+    child->next = parent->child;
+    if (child->next)
+        child->next->previous = child;
+    parent->child = child;
 }
 
-/* Puts a region where its rank belongs, starting from the vacant `place`. */
-static void sift(struct lru *lru, struct region *region, size_t place)
+/* Joins two heaps, of which the second may be NULL. The new root's sibling links are left over. */
+static struct region *meld(struct region *a, struct region *b)
 {
-    for (; place > 1 && earlier(region->rank, lru->heap[place / 2]->rank); place /= 2)
-        seat(lru, lru->heap[place / 2], place);
-    for (size_t child; (child = 2 * place) <= lru->count; place = child) {
-        if (child < lru->count && earlier(lru->heap[child + 1]->rank, lru->heap[child]->rank))
-            child++;
-        if (!earlier(lru->heap[child]->rank, region->rank))
-            break;
-        seat(lru, lru->heap[child], place);
+    if (!b)
+        return a;
+    struct region *root = earlier(b->rank, a->rank) ? b : a;
+    adopt(root, root == a ? b : a);
+    return root;
+}
+
+/* Joins a list of siblings into one heap: in pairs, and then the pairs from last to first. */
+static struct region *meld_siblings(struct region *first)
+{
+    struct region *pairs = NULL, *root = NULL;
+    while (first) {
+        struct region *rest = first->next ? first->next->next : NULL;
+        struct region *pair = meld(first, first->next);
+        pair->next = pairs;
+        pairs = pair;
+        first = rest;
     }
-    seat(lru, region, place);
-}
-
-bool lru_reserve(struct lru *lru, struct arena *arena, size_t regions)
-{
-    if (regions <= lru->capacity)
-        return true;
-    struct region **heap = arena_allocate(arena, (2 * regions + 1) * sizeof *heap);
-    if (!heap)
-        return false;
-    for (size_t place = 1; place <= lru->count; place++)
-        heap[place] = lru->heap[place];
-    lru->heap = heap;
-    lru->capacity = 2 * regions;
-    return true;
+    for (struct region *rest; pairs; pairs = rest) {
+        rest = pairs->next;
+        root = meld(pairs, root);
+    }
+    return root;
 }
 
 void lru_add(struct lru *lru, struct region *region)
 {
-    if (region->place)
-        return;
     region->rank = last_use(region);
-    sift(lru, region, ++lru->count);
+    region->child = NULL;
+    bool last = !lru->newest || !earlier(region->rank, lru->newest->rank);
+    if (last && lru->newest)
+        adopt(lru->newest, region);
+    else
+        lru->root = meld(region, lru->root);
+    if (last)
+        lru->newest = region;
 }
 
 void lru_remove(struct lru *lru, struct region *region)
 {
-    if (!region->place)
+    struct region *heir = meld_siblings(region->child);
+    if (lru->newest == region)
+        lru->newest = NULL;
+    if (lru->root == region) {
+        lru->root = heir;
         return;
-    struct region *last = lru->heap[lru->count--];
-    if (last != region)
-        sift(lru, last, region->place);
-    region->place = 0;
+    }
+    struct region *previous = region->previous, *next = region->next;
+    if (heir) {
+        heir->previous = previous;
+        heir->next = next;
+    }
+    if (next)
+        next->previous = heir ? heir : previous;
+    *(previous->child == region ? &previous->child : &previous->next) = heir ? heir : next;
 }
 
-struct region *lru_oldest(struct lru *lru, uint64_t now)
+struct region *lru_oldest(struct lru *lru, uint32_t now)
 {
-    while (lru->count) {
-        struct region *top = lru->heap[1];
-        struct stamp used = last_use(top);
-        if (top->rank.epoch == now || !earlier(top->rank, used))
-            return top;
-        top->rank = used;
-        sift(lru, top, 1);
+    struct region *top;
+    while ((top = lru->root) && top->rank >> 32 != now && earlier(top->rank, last_use(top))) {
+        lru_remove(lru, top);
+        lru_add(lru, top);
     }
-    return NULL;
+    return top;
 }

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/thread.h"
-#include "cache/trust.h"
+#include "cache/regions.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,8 +13,13 @@
  * lock that our caller holds. Neither may keep a get from returning. */
 enum { MAX_RETRIES = 200, RETRY_PAUSE_NS = 1000000 };
 
+/* A merged region is at most this many times as long as its request. That bounds the bytes that
+ * are ever pinned by the same multiple of the bytes that missed, whatever the order of the gets. */
+enum { MAX_GROWTH = 2 };
+
 struct request {
-    struct span span;
+    struct span span; /* aligned as the cache's regions are */
+    uintptr_t tag;
     uint32_t access;
 };
 
@@ -23,45 +28,128 @@ static uint64_t length_of(struct span span)
     return span.end - span.start;
 }
 
-static struct region *hit_after_all(reltap_cache *cache, struct request request)
+static bool encloses(struct span outer, struct span inner)
 {
-    struct span span = request.span;
-    struct region *region = index_find(&cache->index, span.start);
-    if (!region || !region_covers(region, span.start, length_of(span), request.access))
+    return outer.start <= inner.start && inner.end <= outer.end;
+}
+
+static int read_request(const reltap_cache *cache, const void *address, uint64_t length,
+                        uint32_t access, const char *function, struct request *request)
+{
+    uintptr_t start = untagged((uintptr_t)address), mask = cache->options.alignment - 1, end = 0;
+    bool wraps =
+        __builtin_add_overflow(start, length, &end) || __builtin_add_overflow(end, mask, &end);
+    *request = (struct request){{start & ~mask, end & ~mask}, tag_of(address), access};
+    if (!length)
+        return fail(EINVAL, "%s: the length is 0", function);
+    if (wraps)
+        return fail(EINVAL, "%s: %" PRIu64 " bytes at %p pass the end of memory", function, length,
+                    address);
+    return 0;
+}
+
+/* What the index has to offer a request. */
+struct survey {
+    struct region *hit; /* held */
+    bool overlaps;
+    bool awaited;       /* another thread is registering a region that covers it */
+    uint32_t inherited; /* the rights of regions of just the same pages */
+};
+
+static struct survey survey(reltap_cache *cache, const struct request *request)
+{
+    struct survey found = {0};
+    struct overlaps walk = index_overlaps(&cache->index, request->span);
+    for (struct region *region; (region = index_next(&walk));) {
+        found.overlaps = true;
+        if (tag_of(region->visible.address) != request->tag ||
+            !encloses(region_span(region), request->span))
+            continue;
+        if (request->access & ~region->visible.access) {
+            if (region->visible.length == length_of(request->span))
+                found.inherited |= region->visible.access;
+        } else if (region->state & STATE_REGISTERING) {
+            found.awaited = true;
+        } else if (region_hold(region)) {
+            found.hit = region;
+            break;
+        } else {
+            regions_forget(cache, region); /* its counts are full */
+        }
+    }
+    return found;
+}
+
+/* Widens a request over the regions that it overlaps. Only those with the very same rights are
+ * taken in, so that no page gains a right, and none loses one that it had. */
+static struct span merged_span(const reltap_cache *cache, const struct request *request)
+{
+    struct span merged = request->span;
+    struct overlaps walk = index_overlaps(&cache->index, merged);
+    for (const struct region *region; (region = index_next(&walk));) {
+        struct span wider = span_union(merged, region_span(region));
+        if (region->visible.access == request->access &&
+            tag_of(region->visible.address) == request->tag &&
+            length_of(wider) / MAX_GROWTH <= length_of(request->span) &&
+            length_of(wider) <= cache->options.max_bytes)
+            merged = wider;
+    }
+    return merged;
+}
+
+/* Forgets the regions that serve no get which a region for `request` would not. */
+static void supersede(reltap_cache *cache, const struct request *request)
+{
+    struct overlaps walk = index_overlaps(&cache->index, request->span);
+    for (struct region *region; (region = index_next(&walk));) {
+        if (tag_of(region->visible.address) == request->tag &&
+            encloses(request->span, region_span(region)) &&
+            !(region->visible.access & ~request->access)) {
+            cache->statistics.merges++;
+            regions_forget(cache, region);
+        }
+    }
+}
+
+static struct region *new_region(reltap_cache *cache, const struct request *request)
+{
+    return regions_new(cache, request->span, request->tag, request->access);
+}
+
+/* An unregistered region for the request that is watched and in the index, or NULL. */
+static struct region *new_kept_region(reltap_cache *cache, const struct request *request,
+                                      bool overlaps)
+{
+    void *start = (void *)request->span.start;
+    if (!trust_holds(&cache->trust) || cache->forks || request->span.end > INDEX_LIMIT ||
+        reltap_watch(cache->subscription, start, length_of(request->span)) < 0)
         return NULL;
-    return region_hold(region) ? region : NULL;
+    if (overlaps)
+        supersede(cache, request);
+    struct region *region = new_region(cache, request);
+    if (region && regions_keep(cache, region))
+        return region;
+    if (region)
+        regions_abandon(cache, region);
+    reltap_unwatch(cache->subscription, start, length_of(request->span));
+    return NULL;
 }
 
-/* Widens a request over the regions that it overlaps. Fails if one is still being registered:
- * threads that replaced each other's unfinished regions might never cache anything. */
-static bool widen(const reltap_cache *cache, struct request *request)
+/* An unregistered region for the request, in the index if it may be kept, or NULL. */
+static struct region *admit(reltap_cache *cache, const struct request *request,
+                            const struct survey *found, bool merge)
 {
-    struct span rest = request->span;
-    for (const struct region *region; (region = index_next(&cache->index, &rest));) {
-        if (!region->registered)
-            return false;
-        struct span span = region_span(region);
-        request->span.start = span.start < request->span.start ? span.start : request->span.start;
-        request->span.end = span.end > request->span.end ? span.end : request->span.end;
-        request->access |= region->visible.access;
+    struct request wide = *request;
+    if (merge && found->overlaps) {
+        wide.access |= found->inherited;
+        wide.span = merged_span(cache, &wide);
     }
-    return true;
-}
-
-/* Makes an unregistered region for the request, in the index if it may be kept. */
-static struct region *admit(struct visit *visit, struct request request, bool merge)
-{
-    reltap_cache *cache = visit->cache;
-    struct request wide = request;
-    if (trust_holds(cache) && widen(cache, &wide)) {
-        if (!merge || length_of(wide.span) > cache->options.max_bytes)
-            wide = request;
-        struct region *region = ledger_new_region(visit, wide.span, wide.access);
-        if (!region || ledger_index(visit, region))
-            return region;
-        ledger_abandon(visit, region);
-    }
-    return ledger_new_region(visit, request.span, request.access);
+    /* Threads that replaced each other's unfinished regions might never cache anything. */
+    struct region *region = found->awaited ? NULL : new_kept_region(cache, &wide, found->overlaps);
+    if (!region)
+        region = new_region(cache, request);
+    regions_trim(cache);
+    return region;
 }
 
 static bool is_shortage(int error)
@@ -75,58 +163,57 @@ static bool is_shortage(int error)
  * Returns whether asking again could help. */
 static bool make_room(reltap_cache *cache, unsigned retries, uint64_t *seen)
 {
-    struct visit visit = ledger_enter(cache);
+    regions_lock(cache);
     uint64_t batch = retries < 63 ? UINT64_C(1) << retries : UINT64_MAX;
-    while (batch-- && ledger_evict(&visit))
+    while (batch-- && regions_evict(cache))
         continue;
-    bool freed = visit.doomed || cache->statistics.deregistrations != *seen;
+    bool freed = cache->doomed || cache->statistics.deregistrations != *seen;
     bool freeing = cache->dying != 0;
     *seen = cache->statistics.deregistrations;
-    ledger_leave(&visit);
+    regions_unlock(cache);
     if (!freed && freeing)
         nanosleep(&(struct timespec){.tv_nsec = RETRY_PAUSE_NS}, NULL);
     return freed || freeing;
 }
 
-/* Lists a region that was registered, unless a release has overtaken it, and drops any other. */
+/* Lets a region that has been registered be hit, unless it has left the index meanwhile. */
+static bool list(struct region *region)
+{
+    uint64_t state = region->state;
+    while (state & STATE_REGISTERING)
+        if (atomic_compare_exchange_weak(&region->state, &state,
+                                         state ^ (STATE_REGISTERING | STATE_LISTED)))
+            return true;
+    return false;
+}
+
+/* Lists or drops a region after its registration, which was counted beforehand as a success. The
+ * usual outcome needs no lock. */
 static void conclude(reltap_cache *cache, struct region *region, int result, unsigned retries)
 {
-    struct visit visit = ledger_enter(cache);
+    if (likely(result == 0 && !retries && !cache->pending && list(region)))
+        return;
+    regions_lock(cache);
     cache->statistics.failures += retries + (result < 0);
-    if (result < 0) {
-        ledger_abandon(&visit, region);
-    } else {
-        region->registered = true;
-        cache->statistics.registrations++;
-        if (region->indexed)
-            region->state |= STATE_LISTED;
-        else
-            cache->statistics.uncached++;
-    }
-    ledger_leave(&visit);
+    cache->statistics.registrations -= result < 0;
+    if (result < 0)
+        regions_abandon(cache, region);
+    else if (!list(region))
+        cache->statistics.uncached++;
+    regions_unlock(cache);
 }
 
 static int call_registrar(const reltap_cache *cache, reltap_region *region)
 {
+    char *message = this_thread->error;
     region->handle = NULL;
     region->key = 0;
-    fail_with(0, "");
+    *message = '\0';
     int result = cache->options.register_region(region, cache->options.data);
     if (result >= 0)
         return 0;
     fail(0, "reltap_cache_get: cannot register %" PRIu64 " bytes at %p: %s", region->length,
-         region->address, *reltap_error() ? reltap_error() : strerror(-result));
-    return result;
-}
-
-static int register_region(reltap_cache *cache, struct region *region, bool retry, uint64_t seen)
-{
-    unsigned retries = 0;
-    int result;
-    while (is_shortage(result = call_registrar(cache, &region->visible)) && retry &&
-           retries < MAX_RETRIES && make_room(cache, retries, &seen))
-        retries++;
-    conclude(cache, region, result, retries);
+         region->address, *message ? message : strerror(-result));
     return result;
 }
 
@@ -134,55 +221,76 @@ static int register_region(reltap_cache *cache, struct region *region, bool retr
  * pages or rights, so the request deserves a try of its own before anything is evicted. */
 enum { TOO_WIDE = 1 };
 
-static int try_request(reltap_cache *cache, struct request request, bool merge,
-                       const reltap_region **found)
+static int try_request(reltap_cache *cache, const struct request *request, bool merge,
+                       const reltap_region **result)
 {
-    struct visit visit = ledger_enter(cache);
-    struct region *region = merge ? hit_after_all(cache, request) : NULL;
-    if (region) {
-        ledger_leave(&visit);
-        *found = &region->visible;
+    regions_lock(cache);
+    struct survey found = survey(cache, request);
+    if (found.hit) {
+        cache->statistics.misses -= !merge; /* the first try counted this get as one */
+        regions_unlock(cache);
+        *result = &found.hit->visible;
         return 0;
     }
+    struct region *region = admit(cache, request, &found, merge);
     cache->statistics.misses += merge;
-    region = admit(&visit, request, merge);
-    ledger_trim(&visit);
+    cache->statistics.registrations += region != NULL;
     uint64_t seen = cache->statistics.deregistrations;
-    ledger_leave(&visit);
+    regions_unlock(cache);
     if (!region)
         return fail(ENOMEM, "reltap_cache_get: no memory for another region");
 
-    bool exact = region->visible.length == length_of(request.span) &&
-                 region->visible.access == request.access;
-    int result = register_region(cache, region, exact, seen);
-    if (result == 0)
-        *found = &region->visible;
-    return result == 0 || exact ? result : TOO_WIDE;
+    bool exact = region->visible.length == length_of(request->span) &&
+                 region->visible.access == request->access;
+    unsigned retries = 0;
+    int error;
+    while (is_shortage(error = call_registrar(cache, &region->visible)) && exact &&
+           retries < MAX_RETRIES && make_room(cache, retries, &seen))
+        retries++;
+    conclude(cache, region, error, retries);
+    if (error == 0)
+        *result = &region->visible;
+    return error == 0 || exact ? error : TOO_WIDE;
 }
 
 int miss_get(reltap_cache *cache, const void *address, uint64_t length, uint32_t access,
-             const reltap_region **region)
+             const reltap_region **found)
 {
-    uintptr_t start = (uintptr_t)address, end;
-    if (!length)
-        return fail(EINVAL, "reltap_cache_get: the length is 0");
-    if (__builtin_add_overflow(start, length, &end) || __builtin_add_overflow(end, page_mask, &end))
-        return fail(EINVAL, "reltap_cache_get: %" PRIu64 " bytes at %p pass the end of memory",
-                    length, address);
-    struct request request = {{page_down(start), page_down(end)}, access};
+    struct request request;
+    int result = read_request(cache, address, length, access, "reltap_cache_get", &request);
+    if (result < 0)
+        return result;
 
     /* A thread cancelled in the register function would leave its region unfinished for good. */
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     /* A get that succeeds in the end leaves the thread's last error message as it was. */
-    char message[sizeof this_thread->error];
-    memccpy(message, reltap_error(), '\0', sizeof message);
-    trust_renew(cache);
-    int result = try_request(cache, request, true, region);
+    char *message = this_thread->error, before[sizeof this_thread->error];
+    bool had_message = *message;
+    if (had_message)
+        memcpy(before, message, sizeof before);
+    result = try_request(cache, &request, true, found);
     if (result == TOO_WIDE)
-        result = try_request(cache, request, false, region);
-    if (result == 0)
-        fail_with(0, message);
+        result = try_request(cache, &request, false, found);
+    if (result == 0 && (had_message || *message))
+        fail_with(0, had_message ? before : "");
     pthread_setcancelstate(cancel_state, NULL);
     return result;
+}
+
+int miss_lookup(reltap_cache *cache, const void *address, uint64_t length, uint32_t access,
+                const reltap_region **found)
+{
+    struct request request;
+    int result = read_request(cache, address, length, access, "reltap_cache_lookup", &request);
+    if (result < 0)
+        return result;
+    regions_lock(cache);
+    struct region *region = survey(cache, &request).hit;
+    regions_unlock(cache);
+    if (!region)
+        return fail_with(ENOENT,
+                         "reltap_cache_lookup: no region covers the range with that access");
+    *found = &region->visible;
+    return 0;
 }

@@ -2,35 +2,47 @@
 #ifndef CACHE_REGION_H
 #define CACHE_REGION_H
 
-#include "cache/arena.h"
+#include "base/sys.h"
+#include "cache/pool.h"
 
 #include <reltap/cache.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
-/* The bytes from `start` up to `end`. */
+/* The bytes from `start` up to `end`. Neither has a tag. */
 struct span {
     uintptr_t start, end;
 };
 
-/* When a region was put. The cache's epoch orders uses by different threads as finely as can be
- * had without writing a shared line; a thread's own tick orders its uses exactly. */
-struct stamp {
-    uint64_t epoch, tick;
-};
+static inline struct span span_union(struct span a, struct span b)
+{
+    return (struct span){a.start < b.start ? a.start : b.start, a.end > b.end ? a.end : b.end};
+}
 
-/* `state` holds two flags, a count of hits and a count of holds.
+/* A stamp says when a region was put. Its upper half is the cache's epoch, which orders uses by
+ * different threads as finely as can be had without writing a shared line. Its lower half is the
+ * thread's own tick, which orders that thread's uses exactly. Both wrap, which at worst blurs the
+ * order of eviction. */
+static inline uint64_t stamp_of(uint32_t epoch, uint32_t tick)
+{
+    return (uint64_t)epoch << 32 | tick;
+}
+
+/* `state` holds four flags, a count of hits and a count of holds. A spare region's state is 0.
  *
- * Without the cache's lock only the counts change. A hold is added only while LISTED is set
- * (acquire), so a region that is neither LISTED nor held belongs to whoever has the lock. Whoever
- * drops the last hold (release) and finds NOTIFY set goes on to ledger_review.
+ * Without the cache's lock the counts change, and REGISTERING turns into LISTED (release). A hold
+ * is added only while LISTED is set (acquire), so a region that is neither LISTED nor held belongs
+ * to whoever has the lock. Whoever drops the last hold (release) and finds NOTIFY set goes on to
+ * regions_review.
  *
  * A region's memory is never anything but a region. A reader may thus reach one that has been
- * reused since it looked: it adds its hold first, and only then reads `visible`, which is written
- * before LISTED is set and not again until the last hold has gone. A spare region's state is 0. */
-#define STATE_LISTED UINT64_C(1) /* registered, and may be hit */
-#define STATE_NOTIFY UINT64_C(2) /* not in the LRU order: the last put has work to do */
-#define STATE_HIT UINT64_C(4)
+ * reused since it looked: it believes `visible` only after it has added its hold, for that is
+ * written before LISTED is set and not again until the last hold has gone. */
+#define STATE_LISTED UINT64_C(1)      /* in the index and registered, so it may be hit */
+#define STATE_REGISTERING UINT64_C(2) /* in the index, and its first holder is registering it */
+#define STATE_NOTIFY UINT64_C(4)      /* not in the LRU order: the last put has work to do */
+#define STATE_INHERITED UINT64_C(8)   /* made before a fork, by the parent of this process */
+#define STATE_HIT UINT64_C(16)
+#define STATE_INDEXED (STATE_LISTED | STATE_REGISTERING) /* either, and so it is watched */
 #define STATE_HOLD (UINT64_C(1) << 41)
 /* The top bit of each count. A get misses on such a region and replaces it, so none overflows. */
 #define STATE_FULL (STATE_HOLD / 2 | UINT64_C(1) << 63)
@@ -45,26 +57,30 @@ static inline uint64_t holds_in(uint64_t state)
     return state / STATE_HOLD;
 }
 
+/* A hit touches only the first 64 bytes. Packed end to end, no two regions have those in one line.
+ */
 struct region {
-    _Alignas(CACHE_LINE) reltap_region visible;
+    reltap_region visible; /* its address has the tag that the get's had */
     _Atomic uint64_t state;
-    _Atomic uint64_t used_epoch, used_tick; /* relaxed: a torn pair only blurs the order */
+    uint64_t used; /* a stamp; relaxed */
     reltap_cache *cache;
 
     /* The rest is under the cache's lock. */
-    struct region *next; /* among the spare or the doomed */
-    struct stamp rank;   /* the stamp as the LRU order last saw it */
-    uint32_t place;      /* in the LRU order, or 0 */
-    struct span watch;   /* empty, or its own while indexed; an old one only during a fork */
-    bool registered;
-    bool indexed;
-    bool inherited; /* registered by the parent of this process */
+    uint64_t rank;                   /* `used`, as the LRU order last saw it */
+    struct region *child, *previous; /* in the LRU order */
+    struct region *next;             /* in the LRU order, or among the spare or the doomed */
 };
+_Static_assert(sizeof(struct region) == 96, "or hits on two regions may share a cache line");
+
+static inline uintptr_t tag_of(const void *address)
+{
+    return (uintptr_t)address ^ untagged((uintptr_t)address);
+}
 
 static inline struct span region_span(const struct region *region)
 {
-    uintptr_t start = (uintptr_t)region->visible.address;
-    return (struct span){start, start + region->visible.length};
+    uintptr_t start = untagged((uintptr_t)LOAD(region->visible.address, RELAXED));
+    return (struct span){start, start + LOAD(region->visible.length, RELAXED)};
 }
 
 /* Adds a hold and counts a hit, if the region may be hit. */
@@ -79,12 +95,14 @@ static inline bool region_hold(struct region *region)
     return false;
 }
 
-static inline bool region_covers(const struct region *region, uintptr_t start, uint64_t length,
+/* Whether a region serves a get. It never serves one of length 0, or with another tag. */
+static inline bool region_covers(const struct region *region, const void *address, uint64_t length,
                                  uint32_t access)
 {
-    uint64_t offset = start - (uintptr_t)region->visible.address;
-    return offset < region->visible.length && length - 1 < region->visible.length - offset &&
-           !(access & ~region->visible.access);
+    uint64_t offset = (uintptr_t)address - (uintptr_t)LOAD(region->visible.address, RELAXED);
+    uint64_t own_length = LOAD(region->visible.length, RELAXED);
+    return offset < own_length && length - 1 < own_length - offset &&
+           !(access & ~LOAD(region->visible.access, RELAXED));
 }
 
 #endif

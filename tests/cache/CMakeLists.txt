@@ -1,10 +1,10 @@
 add_library(cache_rig STATIC rig.c)
 target_link_libraries(cache_rig PUBLIC test_process reltap)
 
-foreach(name IN ITEMS regions limits calls releases)
+foreach(name IN ITEMS regions merging limits calls releases draining)
   reltap_test(cache_${name} SOURCES ${name}.c LIBRARIES cache_rig LABELS cache sanitize)
 endforeach()
-foreach(name IN ITEMS fork sources)
+foreach(name IN ITEMS fork sources hardship)
   reltap_test(cache_${name} SOURCES ${name}.c LIBRARIES cache_rig LABELS cache)
 endforeach()
 reltap_fixture(cache_go go.c)

@@ -23,8 +23,11 @@ static void bad_options_are_refused_by_name(void **state)
     options.newer = 0;
     options.known.flags = 0x80;
     assert_refused(reltap_cache_open(rig.session, &options.known, &cache), EINVAL, "flags 0x80");
-    assert_null(cache);
     options.known.flags = 0;
+    options.known.alignment = 3 * page;
+    assert_refused(reltap_cache_open(rig.session, &options.known, &cache), EINVAL, "power of two");
+    assert_null(cache);
+    options.known.alignment = 1;
     assert_int_equal(reltap_cache_open(rig.session, &options.known, &cache), 0);
     assert_int_equal(reltap_cache_close(NULL), 0);
 }
@@ -42,6 +45,9 @@ static void bad_ranges_and_pointers_are_refused(void **state)
                    "end of memory");
     assert_refused(reltap_cache_get(rig.cache, memory, 1, READ, NULL), EINVAL, "`region`");
     assert_refused(reltap_cache_get(NULL, memory, 1, READ, &region), EINVAL, "reltap_cache_get");
+    assert_refused(reltap_cache_lookup(rig.cache, memory, 1, READ, NULL), EINVAL, "`region`");
+    assert_refused(reltap_cache_drain(NULL), EINVAL, "reltap_cache_drain");
+    assert_refused(reltap_cache_descriptor(NULL), EINVAL, "reltap_cache_descriptor");
     assert_refused(reltap_cache_flush(NULL), EINVAL, "reltap_cache_flush");
     assert_refused(reltap_cache_get_statistics(rig.cache, NULL), EINVAL, "`statistics`");
     assert_int_equal(statistics().hits, 0);

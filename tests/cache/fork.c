@@ -162,16 +162,54 @@ static void an_earlier_child_handler_deregisters_nothing_of_the_parents(void **s
     held_at_fork = NULL;
 }
 
+static bool handlers_use_the_cache;
+
+static void use_in_handler(void)
+{
+    if (!handlers_use_the_cache)
+        return;
+    use(memory, page);
+    map_again(memory, 1);
+    reltap_cache_drain(rig.cache);
+    use(memory, page);
+}
+
+static void miss_and_then_hit(void *unused)
+{
+    uint64_t newest = rig.registered;
+    assert_int_equal(use(memory + page, page), newest + 1);
+    assert_int_equal(use(memory + page, page), newest + 1);
+    reltap_statistics process = {.size = sizeof process};
+    assert_int_equal(reltap_get_statistics(rig.session, &process), 0);
+    assert_int_equal(process.watches, statistics().regions);
+}
+
+static void handlers_from_before_and_after_reltaps_may_use_the_cache(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    pthread_atfork(use_in_handler, use_in_handler, use_in_handler);
+    memory = map_pages(2);
+    use(memory + page, page);
+    handlers_use_the_cache = true;
+    for (int i = 0; i < 130; i++) { /* a stall of a second in each would pass the test's timeout */
+        in_child(miss_and_then_hit, NULL, PATIENCE_SECONDS);
+        miss_and_then_hit(NULL);
+    }
+    handlers_use_the_cache = false;
+}
+
 int main(void)
 {
     /* Registered before reltap's, so they run between it and the fork. */
     pthread_atfork(lock_runtime, unlock_runtime, unlock_runtime);
     pthread_atfork(stall_the_fork, NULL, tidy_up_in_child);
+    pthread_atfork(use_in_handler, use_in_handler, use_in_handler);
     const struct CMUnitTest tests[] = {
         rig_test(neither_side_hits_and_only_the_parent_deregisters),
         rig_test(children_of_a_busy_process_never_hang),
         rig_test(nothing_is_hit_or_kept_while_a_fork_is_under_way),
         rig_test(an_earlier_child_handler_deregisters_nothing_of_the_parents),
+        rig_test(handlers_from_before_and_after_reltaps_may_use_the_cache),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

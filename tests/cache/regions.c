@@ -1,13 +1,5 @@
-/* Hits, merging, access rights, and forgetting on request. */
+/* Hits, lookups, alignment, and forgetting on request. */
 #include "rig.h"
-
-static void assert_region(const reltap_region *region, const char *start, size_t pages,
-                          uint32_t access)
-{
-    assert_ptr_equal(region->address, start);
-    assert_int_equal(region->length, pages * page);
-    assert_int_equal(region->access, access);
-}
 
 static void any_part_of_a_region_is_a_hit(void **state)
 {
@@ -47,63 +39,42 @@ static void holds_are_counted_and_any_thread_may_put(void **state)
     assert_int_equal(live(), 0);
 }
 
-static void overlaps_merge_and_their_holders_keep_the_old_regions(void **state)
-{
-    rig_open((reltap_cache_options){0});
-    char *memory = map_pages(12);
-    const reltap_region *held = get(memory, 3 * page, READ);
-    use(memory + 4 * page, page);
-    use(memory + 6 * page, 3 * page);
-    use(memory + 9 * page, page);
-    const reltap_region *merged = get(memory + 2 * page, 5 * page, READ);
-    assert_region(merged, memory, 9, READ);
-    assert_region(held, memory, 3, READ);
-    assert_int_equal(live(), 3);
-    put(held);
-    put(merged);
-    assert_int_equal(live(), 2);
-    assert_int_equal(use(memory, 9 * page), 5);
-    assert_int_equal(use(memory + 9 * page, page), 4);
-    reltap_cache_statistics now = statistics();
-    assert_true(now.merges == 3 && now.hits == 2 && now.misses == 5 && now.bytes == 10 * page);
-}
-
-static void a_hit_needs_every_right_and_merging_keeps_them_all(void **state)
+static void a_lookup_hits_as_a_get_does_and_never_registers(void **state)
 {
     rig_open((reltap_cache_options){0});
     char *memory = map_pages(2);
-    put(get(memory, 2 * page, READ));
-    const reltap_region *region = get(memory, page, WRITE);
-    assert_region(region, memory, 2, READ | WRITE);
-    put(region);
-    for (uint32_t access = 0; access <= (READ | WRITE); access++)
-        put(get(memory + page, page, access));
-    assert_int_equal(rig.registered, 2);
-    put(get(memory, 1, 1U << 31));
-    assert_int_equal(rig.registered, 3);
-}
-
-static char *read_only;
-
-static int refuse_to_write_it(const reltap_region *region)
-{
-    return region->address == read_only && region->access & WRITE ? -EACCES : 0;
-}
-
-static void a_merge_that_is_refused_falls_back_to_the_request(void **state)
-{
-    rig_open((reltap_cache_options){0});
-    rig.on_register = refuse_to_write_it;
-    read_only = map_pages(4);
-    use(read_only, 2 * page);
-    use(read_only + 3 * page, page);
-    const reltap_region *region = get(read_only + page, 2 * page, WRITE);
-    assert_region(region, read_only + page, 2, WRITE);
-    put(region);
-    put(get(read_only + page, page, WRITE));
+    const reltap_region *region = NULL;
+    assert_int_equal(reltap_cache_lookup(rig.cache, memory, 1, READ, &region), -ENOENT);
+    use(memory, page);
+    assert_int_equal(reltap_cache_lookup(rig.cache, memory, 1, WRITE, &region), -ENOENT);
+    assert_int_equal(reltap_cache_lookup(rig.cache, memory, page + 1, READ, &region), -ENOENT);
+    assert_int_equal(reltap_cache_lookup(rig.cache, memory, 0, READ, &region), -EINVAL);
+    assert_null(region);
+    assert_int_equal(reltap_cache_lookup(rig.cache, memory + 9, 9, READ, &region), 0);
+    const reltap_region *held = region;
+    map_again(memory, 1);
+    assert_int_equal(reltap_cache_lookup(rig.cache, memory, 1, READ, &region), -ENOENT);
+    assert_int_equal(live(), 1);
+    put(held);
     reltap_cache_statistics now = statistics();
-    assert_true(now.failures == 1 && now.evictions == 0 && now.hits == 1 && now.misses == 3);
-    assert_int_equal(reltap_cache_get(rig.cache, read_only, 1, WRITE, &region), -EACCES);
+    assert_true(rig.calls == 1 && now.hits == 1 && now.misses == 1 && now.regions == 0);
+}
+
+static void regions_keep_to_the_alignment(void **state)
+{
+    enum { BLOCK = 8 };
+    rig_open((reltap_cache_options){.alignment = BLOCK * page});
+    char *memory = map_pages(4 * BLOCK);
+    memory += -(uintptr_t)memory % (BLOCK * page);
+    const reltap_region *region = get(memory + 3 * page + 1, 1, READ);
+    assert_region(region, memory, BLOCK, READ);
+    put(region);
+    assert_int_equal(use(memory, BLOCK * page), 1);
+    region = get(memory + BLOCK * page - 1, 2, READ);
+    assert_region(region, memory, 2 * BLOCK, READ);
+    put(region);
+    map_again(memory + (2 * BLOCK - 1) * page, 1);
+    assert_int_equal(use(memory, 1), 3);
 }
 
 static void invalidate_forgets_what_overlaps_and_flush_the_rest(void **state)
@@ -153,16 +124,40 @@ static void large_regions_are_found_from_every_part(void **state)
     assert_true(rig.registered >= 16);
 }
 
-static void a_tagged_pointer_is_never_cached(void **state)
+static char *with_tag(char *memory, uintptr_t tag)
+{
+    return (char *)((uintptr_t)memory | tag << 56);
+}
+
+#if defined(__aarch64__)
+static void a_tagged_pointer_is_never_stale(void **state)
 {
     rig_open((reltap_cache_options){0});
-    char *memory = map_pages(1), *tagged = (char *)((uintptr_t)memory | (uintptr_t)0x2a << 56);
+    char *memory = map_pages(1), *tagged = with_tag(memory, 0xa2);
+    assert_int_equal(use(memory, page), 1);
+    assert_int_equal(use(tagged, page), 2);
+    assert_int_equal(use(tagged + 1, 1), 2);
+    assert_int_equal(use(memory, page), 1);
+    map_again(memory, 1);
+    assert_int_equal(use(tagged, page), 3);
+    assert_int_equal(reltap_cache_invalidate(rig.cache, with_tag(memory, 7), 1), 0);
+    assert_int_equal(live(), 0);
+    assert_int_equal(use(tagged, page), 4);
+    assert_int_equal(reltap_report_release(rig.session, with_tag(memory, 9), page, 0), 0);
+    assert_int_equal(use(tagged, page), 5);
+}
+#elif defined(__x86_64__)
+static void a_tagged_pointer_is_never_stale(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    char *memory = map_pages(1), *tagged = with_tag(memory, 0x2a);
     assert_int_equal(use(memory, page), 1);
     assert_int_equal(use(tagged, page), 2);
     assert_int_equal(use(tagged, page), 3);
     assert_int_equal(use(memory, page), 1);
     assert_int_equal(statistics().uncached, 2);
 }
+#endif
 
 static void millions_of_holds_do_not_overflow_a_region(void **state)
 {
@@ -217,12 +212,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         rig_test(any_part_of_a_region_is_a_hit),
         rig_test(holds_are_counted_and_any_thread_may_put),
-        rig_test(overlaps_merge_and_their_holders_keep_the_old_regions),
-        rig_test(a_hit_needs_every_right_and_merging_keeps_them_all),
-        rig_test(a_merge_that_is_refused_falls_back_to_the_request),
+        rig_test(a_lookup_hits_as_a_get_does_and_never_registers),
+        rig_test(regions_keep_to_the_alignment),
         rig_test(invalidate_forgets_what_overlaps_and_flush_the_rest),
         rig_test(large_regions_are_found_from_every_part),
-        rig_test(a_tagged_pointer_is_never_cached),
+        rig_test(a_tagged_pointer_is_never_stale),
         rig_test(millions_of_holds_do_not_overflow_a_region),
         rig_test(a_slow_registration_blocks_nobody_and_is_kept_even_if_cancelled),
     };

@@ -122,20 +122,39 @@ static void a_holder_keeps_its_region_through_a_partial_release(void **state)
 
 static void too_many_pending_releases_flush_everything(void **state)
 {
-    enum { FEW = 100, MANY = 5000 };
+    enum { FEW = 500, MANY = 2000 };
     rig_open((reltap_cache_options){0});
-    char *memory = map_pages(MANY + 1), *bystander = memory + MANY * page;
+    char *memory = map_pages(2 * MANY + 1), *bystander = memory + 2 * page * MANY;
     for (size_t i = 0; i <= MANY; i++)
-        use(memory + i * page, page);
+        use(memory + 2 * i * page, page);
     for (size_t i = 0; i < FEW; i++)
-        discard(memory + i * page);
+        discard(memory + 2 * i * page);
     assert_int_equal(use(bystander, page), MANY + 1);
     for (size_t i = FEW; i < MANY; i++)
-        discard(memory + i * page);
+        discard(memory + 2 * i * page);
     assert_int_equal(use(bystander, page), MANY + 2);
     assert_int_equal(live(), 1);
     assert_int_equal(statistics().overflows, 1);
     assert_int_equal(use(bystander, page), MANY + 2);
+}
+
+static void any_number_of_releases_of_one_buffer_forget_one_region(void **state)
+{
+    enum { ROUNDS = 2000, PAGES = 2 * ROUNDS };
+    rig_open((reltap_cache_options){0});
+    char *memory = map_pages(PAGES + 1), *bystander = memory + PAGES * page;
+    use(bystander, page);
+    for (int pattern = 0; pattern < 3; pattern++) {
+        use(memory, PAGES * page);
+        for (size_t i = 0; i < ROUNDS; i++) {
+            /* The same page, a growing range, and pages that do not touch. */
+            char *start = pattern == 2 ? memory + 2 * i * page : memory;
+            assert_int_equal(madvise(start, pattern == 1 ? (i + 1) * page : page, MADV_DONTNEED),
+                             0);
+        }
+        assert_int_equal(use(bystander, page), 1);
+        assert_int_equal(live(), 1);
+    }
 }
 
 static char *victim;
@@ -270,6 +289,7 @@ int main(void)
         rig_test(a_release_neither_deregisters_nor_allocates),
         rig_test(a_holder_keeps_its_region_through_a_partial_release),
         rig_test(too_many_pending_releases_flush_everything),
+        rig_test(any_number_of_releases_of_one_buffer_forget_one_region),
         rig_test(a_release_during_a_registration_keeps_it_out_of_the_cache),
         rig_test(pages_that_are_about_to_go_are_not_cached_by_a_merge),
         rig_test(a_driver_may_free_and_unmap_under_its_own_lock),

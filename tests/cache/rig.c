@@ -109,6 +109,13 @@ uint64_t use(const void *address, size_t length)
     return key;
 }
 
+void assert_region(const reltap_region *region, const char *start, size_t pages, uint32_t access)
+{
+    assert_ptr_equal(region->address, start);
+    assert_int_equal(region->length, pages * page);
+    assert_int_equal(region->access, access);
+}
+
 reltap_cache_statistics statistics(void)
 {
     reltap_cache_statistics now = {.size = sizeof now};

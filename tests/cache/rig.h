@@ -43,6 +43,8 @@ void put(const reltap_region *region);
 /* Gets and puts, and returns the region's key: 1 for the rig's first registration, and so on. */
 uint64_t use(const void *address, size_t length);
 
+void assert_region(const reltap_region *region, const char *start, size_t pages, uint32_t access);
+
 reltap_cache_statistics statistics(void);
 
 /* Subscribes beside the cache, whose priority is 0. */

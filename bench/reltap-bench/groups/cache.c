@@ -1,25 +1,13 @@
-/* The cache group: a hit (get + put) beside UCX's registration cache. */
-#include "bench.h"
+/* The cache group, beside UCX's registration cache. This file measures a hit (get + put). */
+#include "cache.h"
 
-#include <reltap/reltap.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#ifdef HAVE_UCX
-#include <limits.h>
-#include <ucm/api/ucm.h>
-#include <ucs/memory/rcache.h>
-#endif
-
-enum { MANY = 10000, MESSAGE = 1024, BATCHES = 11, HITS = MANY, THREADS = 2 };
-
-struct contender {
-    bool (*open)(void);
-    void (*hit_all)(unsigned thread, unsigned count);
-};
+enum { MANY = 10000, MESSAGE = 1024, BATCHES = 11, HITS = MANY };
 
 struct setting {
     const struct contender *contender;
@@ -28,116 +16,18 @@ struct setting {
 };
 
 static char *buffers[THREADS][HITS];
-static atomic_uint registrations;
-static reltap_cache *caches[THREADS];
-
-static int count_ours(reltap_region *region, void *data)
-{
-    registrations++;
-    return 0;
-}
-
-static void drop_ours(const reltap_region *region, void *data)
-{
-}
-
-static reltap_cache *open_one(void)
-{
-    const reltap_cache_options options = {
-        .size = sizeof options, .register_region = count_ours, .deregister_region = drop_ours};
-    reltap_session *session;
-    reltap_cache *cache = NULL;
-    if (reltap_open(NULL, &session) || reltap_cache_open(session, &options, &cache))
-        bench_fail("%s", reltap_error());
-    return cache;
-}
-
-static bool open_ours(void)
-{
-    caches[0] = caches[1] = open_one();
-    return true;
-}
-
-/* The control: threads that share nothing show what the machine itself adds for a second one. */
-static bool open_one_each(void)
-{
-    for (unsigned thread = 0; thread < THREADS; thread++)
-        caches[thread] = open_one();
-    return true;
-}
-
-static void hit_ours(unsigned thread, unsigned count)
-{
-    reltap_cache *cache = caches[thread];
-    for (unsigned i = 0; i < count; i++) {
-        const reltap_region *region;
-        BENCH_REQUIRE(reltap_cache_get(cache, buffers[thread][i], MESSAGE, PROT_READ, &region) ==
-                      0);
-        reltap_cache_put(cache, region);
-    }
-}
-
-static const struct contender ours = {open_ours, hit_ours}, unshared = {open_one_each, hit_ours};
-
-#ifdef HAVE_UCX
-static ucs_rcache_t *rcache;
-
-static ucs_status_t count_theirs(void *context, ucs_rcache_t *owner, void *argument,
-                                 ucs_rcache_region_t *region, uint16_t flags)
-{
-    registrations++;
-    return UCS_OK;
-}
-
-static void drop_theirs(void *context, ucs_rcache_t *owner, ucs_rcache_region_t *region)
-{
-}
-
-static void describe_theirs(void *context, ucs_rcache_t *owner, ucs_rcache_region_t *region,
-                            char *text, size_t room)
-{
-    *text = '\0';
-}
-
-static bool open_theirs(void)
-{
-    static const ucs_rcache_ops_t ops = {
-        .mem_reg = count_theirs, .mem_dereg = drop_theirs, .dump_region = describe_theirs};
-    const ucs_rcache_params_t parameters = {.region_struct_size = sizeof(ucs_rcache_region_t),
-                                            .alignment = getpagesize(),
-                                            .max_alignment = getpagesize(),
-                                            .ucm_events = UCM_EVENT_VM_UNMAPPED,
-                                            .ops = &ops,
-                                            .max_regions = ULONG_MAX,
-                                            .max_size = SIZE_MAX,
-                                            .max_unreleased = SIZE_MAX};
-    return ucs_rcache_create(&parameters, "bench", NULL, &rcache) == UCS_OK;
-}
-
-static void hit_theirs(unsigned thread, unsigned count)
-{
-    for (unsigned i = 0; i < count; i++) {
-        ucs_rcache_region_t *region;
-        BENCH_REQUIRE(
-            ucs_rcache_get(rcache, buffers[thread][i], MESSAGE, PROT_READ, NULL, &region) == 0);
-        ucs_rcache_region_put(rcache, region);
-    }
-}
-
-static const struct contender theirs = {open_theirs, hit_theirs};
-#else
-static const struct contender theirs;
-#endif
-
 static const struct setting *setting;
+
+static void hit(unsigned thread, unsigned count)
+{
+    setting->contender->use_all(thread, buffers[thread], count, MESSAGE);
+}
 
 /* The regions lie a page apart, so that none merge, and are visited in a random order. */
 static void lay_out(char **order, unsigned regions)
 {
     size_t stride = 2 * (size_t)getpagesize();
-    char *memory = mmap(NULL, regions * stride, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    BENCH_REQUIRE(memory != MAP_FAILED);
+    char *memory = reserve(regions * stride);
     for (unsigned i = 0; i < HITS; i++) {
         unsigned other = random() % (i + 1);
         order[i] = order[other];
@@ -148,11 +38,11 @@ static void lay_out(char **order, unsigned regions)
 static bool prepare(const void *argument)
 {
     setting = argument;
-    if (!setting->contender->open || !setting->contender->open())
+    if (!setting->contender->open(ULONG_MAX))
         return false;
     for (unsigned thread = 0; thread < setting->threads; thread++) {
         lay_out(buffers[thread], setting->regions);
-        setting->contender->hit_all(thread, HITS);
+        hit(thread, HITS);
     }
     return true;
 }
@@ -174,7 +64,7 @@ static double time_hits(unsigned thread)
     for (int batch = 0; batch < BATCHES; batch++) {
         meet_other_threads();
         double start = bench_now();
-        setting->contender->hit_all(thread, HITS);
+        hit(thread, HITS);
         times[batch] = (bench_now() - start) / HITS;
     }
     return bench_median(times, BATCHES);
@@ -183,13 +73,13 @@ static double time_hits(unsigned thread)
 static double sample_time(const void *unused)
 {
     double time = bench_threads(setting->threads, time_hits);
-    BENCH_REQUIRE(registrations == setting->regions * setting->threads);
+    BENCH_REQUIRE(registrations == (unsigned long)setting->regions * setting->threads);
     return time;
 }
 
 static void hit_once(void *unused)
 {
-    setting->contender->hit_all(0, 1);
+    hit(0, 1);
 }
 
 static double sample_instructions(const void *unused)
@@ -243,4 +133,5 @@ void bench_group(void)
         .peers = {peer("reltap", sample_instructions, &(struct setting){&ours, 1, 1}),
                   peer("ucs_rcache", sample_instructions, &(struct setting){&theirs, 1, 1})},
         .against = "ucs_rcache"});
+    measure_misses();
 }

@@ -1,0 +1,64 @@
+#include "cache/drain_thread.h"
+
+#include "base/error.h"
+#include "base/helper_thread.h"
+#include "cache/regions.h"
+
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { END_CHECK_MS = 1000 };
+
+/* It also ends if the program has closed the descriptor, or only reltap's threads are left. */
+static void *run(void *data)
+{
+    reltap_cache *cache = data;
+    struct pollfd wakeup = {.fd = reltap_backlog_descriptor(cache->backlog), .events = POLLIN};
+    while (!cache->drain_thread.stopping) {
+        int ready = poll(&wakeup, 1, END_CHECK_MS);
+        if (ready > 0 ? wakeup.revents != POLLIN : program_has_ended())
+            break;
+        if (ready > 0)
+            regions_settle(cache);
+    }
+    return NULL;
+}
+
+static void stop(void *data)
+{
+    reltap_cache *cache = data;
+    if (cache->drain_thread.process != getpid())
+        return;
+    cache->drain_thread.stopping = true;
+    reltap_backlog_add(cache->backlog, NULL, 1); /* wakes the thread */
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_join(cache->drain_thread.thread, NULL);
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void on_fork(const reltap_event *event, void *data)
+{
+    if (event->cause == RELTAP_CAUSE_FORK_CHILD)
+        ((reltap_cache *)data)->drain_thread.process = 0;
+}
+
+int drain_thread_start(reltap_cache *cache)
+{
+    const reltap_subscribe_options options = {.size = sizeof options,
+                                              .events = RELTAP_EVENT_FORK,
+                                              .callback = on_fork,
+                                              .data = cache,
+                                              .on_end = stop};
+    int result = reltap_backlog_descriptor(cache->backlog);
+    if (result >= 0)
+        result = reltap_subscribe(cache->session, &options, &cache->drain_thread.subscription);
+    if (result < 0)
+        return result;
+    result = helper_thread_start(&cache->drain_thread.thread, "reltap/cache", run, cache);
+    if (result < 0)
+        return fail(-result, "reltap_cache_open: cannot start a thread: %s", strerror(-result));
+    cache->drain_thread.process = getpid();
+    return 0;
+}
