@@ -1,9 +1,15 @@
-reltap_fixture(private_heap private_heap.c)
-target_compile_options(fixture_private_heap PRIVATE -fno-builtin -fsemantic-interposition)
+foreach(name IN ITEMS private_heap headed_new)
+  reltap_fixture(${name} ${name}.c)
+  target_compile_options(fixture_${name} PRIVATE -fno-builtin -fsemantic-interposition)
+endforeach()
 
-foreach(name IN ITEMS events alignment)
+foreach(name IN ITEMS events alignment extras)
   reltap_test(alloc_${name} SOURCES ${name}.c LIBRARIES test_listener LABELS alloc)
   add_dependencies(test_alloc_${name} fixture_private_heap)
   reltap_allocator_variants(alloc_${name} alloc)
 endforeach()
 reltap_variant(alloc_events reloc ENVIRONMENT RELTAP_SOURCES=reloc)
+
+reltap_test(alloc_linked_in SOURCES linked_in.c headed_new.c LIBRARIES test_listener LABELS alloc)
+set_target_properties(test_alloc_linked_in PROPERTIES ENABLE_EXPORTS ON)
+add_dependencies(test_alloc_linked_in fixture_headed_new)

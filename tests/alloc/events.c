@@ -182,6 +182,22 @@ static void other_failures_and_null_raise_nothing(void)
     expect_no_more();
 }
 
+static void ignore_call(reltap_call *call, void *data)
+{
+}
+
+static void reltaps_own_allocations_are_not_the_programs(void)
+{
+    start();
+    reltap_subscription *watcher = listen_to_watched()->subscription;
+    checked = listener->count;
+    coverage_of(watcher);
+    assert_ok(reltap_remove_hook(hook_signature("int getppid(void)", ignore_call, NULL)));
+    assert_ok(reltap_request_alignment(session(), 64, MIB, NULL));
+    assert_ok(reltap_unsubscribe(watcher));
+    expect_no_more();
+}
+
 static char *inside_own_block;
 
 static void allocate_inside(const reltap_event *event, void *data)
@@ -300,6 +316,7 @@ int main(void)
         isolated(realloc_to_nothing_is_not_taken_for_a_failure),
         isolated(a_failed_realloc_restores_the_block),
         isolated(other_failures_and_null_raise_nothing),
+        isolated(reltaps_own_allocations_are_not_the_programs),
         isolated(a_callback_may_allocate_and_only_its_releases_are_heard),
         isolated(the_allocator_is_patched_only_while_someone_listens),
         isolated(a_deep_bound_library_keeps_its_private_allocator),

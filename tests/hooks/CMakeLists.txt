@@ -1,9 +1,17 @@
 reltap_fixture(callees callees.c)
 reltap_fixture(hooker hooker.c)
+reltap_fixture(names names.S)
+set_target_properties(fixture_names PROPERTIES LINKER_LANGUAGE C)
+reltap_fixture(guarded guarded.c)
 
-foreach(name IN ITEMS typed signatures unwinding)
+foreach(name IN ITEMS typed signatures unwinding chains aliases fixed_address)
   reltap_test(hooks_${name} SOURCES ${name}.c LIBRARIES test_listener fixture_callees LABELS hooks)
+  add_dependencies(test_hooks_${name} fixture_hooker fixture_names fixture_guarded)
 endforeach()
-add_dependencies(test_hooks_typed fixture_hooker)
+target_sources(test_hooks_chains PRIVATE ../monitor/denial.c)
+
+set_target_properties(test_hooks_fixed_address PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+target_compile_options(test_hooks_fixed_address PRIVATE -fno-pie)
+target_link_options(test_hooks_fixed_address PRIVATE -no-pie)
 
 reltap_sanitize(hooks_typed hooks_signatures hooks_unwinding)

@@ -165,6 +165,35 @@ static void both_kinds_share_one_chain(void)
     assert_int_equal(identity(1), 12);
 }
 
+static void later_hooks_and_events_are_told_the_real_caller(void)
+{
+    struct listener *listener = listen_to(RELTAP_EVENT_MAP | RELTAP_EVENT_RELEASE, 0);
+    hook_signature("ptr mmap(ptr, size_t, int, int, int, off_t)", spoil_errno, NULL);
+    hook_signature("int munmap(ptr, size_t)", spoil_errno, NULL);
+    hook_signature("int munmap(ptr, size_t)", look, NULL);
+    char *address = mmap(NULL, page, PROT_READ, ANONYMOUS, -1, 0);
+    assert_int_equal(munmap(address, page), 0);
+    const void *callers[] = {seen.caller, only_event(listener, RELTAP_EVENT_MAP, address).caller,
+                             only_event(listener, RELTAP_EVENT_RELEASE, address).caller};
+    for (size_t i = 0; i < COUNT(callers); i++)
+        assert_string_equal(file_at(callers[i]), "test_hooks_signatures");
+}
+
+static double halve(float a, int b, double c, long d, double e, double f, double g, double h,
+                    double i, float j, const reltap_link *link)
+{
+    return ((__typeof__(&weigh_mixed))link->next)(a, b, c, d, e, f, g, h, i, j) / 2;
+}
+
+static void reals_pass_from_a_signature_hook_to_a_typed_one(void)
+{
+    hook_signature("double weigh_mixed(float, int, double, long, double, double, double, double, "
+                   "double, float)",
+                   NULL, look);
+    hook_typed("weigh_mixed", halve, 2);
+    assert_true(weigh_mixed(1, 2, 3, 4, 5, 6, 7, 8, 9, 1) == 1987654321 / 2.0);
+}
+
 static int add_signature(const char *signature, const char *callers)
 {
     const reltap_signature_options options = {
@@ -305,6 +334,8 @@ int main(void)
         isolated(a_callbacks_own_calls_are_not_shown),
         isolated(calls_made_by_the_hooked_function_are_shown),
         isolated(both_kinds_share_one_chain),
+        isolated(later_hooks_and_events_are_told_the_real_caller),
+        isolated(reals_pass_from_a_signature_hook_to_a_typed_one),
         isolated(a_glob_limits_the_callers),
         isolated(removal_does_not_wait_for_the_call_and_ends_the_callbacks),
         isolated(removal_waits_for_a_running_callback),

@@ -193,12 +193,17 @@ static int check_forwardable(const struct parser *name, const struct signature *
         {"@(mremap|prctl)", too_few, 5},
         {"@(syscall|clone)", too_few, 7},
     };
-    for (size_t i = 0; i < COUNT(hazards); i++)
-        if (signature->count < hazards[i].allowed_from &&
-            !fnmatch(hazards[i].pattern, signature->name, FNM_EXTMATCH))
+    for (size_t i = 0; i < COUNT(hazards); i++) {
+        int match = signature->count < hazards[i].allowed_from
+                        ? fnmatch(hazards[i].pattern, signature->name, FNM_EXTMATCH)
+                        : FNM_NOMATCH;
+        if (match == 0)
             return fail(ENOTSUP, "column %d of \"%.200s\": cannot hook %s: %s",
                         (int)(name->at - name->text) + 1, name->text, signature->name,
                         hazards[i].why);
+        if (match != FNM_NOMATCH)
+            return fail(ENOMEM, "no memory to hook %s", signature->name);
+    }
     return 0;
 }
 

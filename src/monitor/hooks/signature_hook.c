@@ -205,7 +205,10 @@ int reltap_add_signature_hook(reltap_session *session, const reltap_signature_op
         return result;
     if (!options.signature || (!options.before && !options.after))
         return fail(EINVAL, "%s: the options need a signature and a callback", __func__);
-    if ((result = signature_parse(options.signature, &signature)))
+    uint8_t was = own_calls_begin(thread_self()); /* fnmatch allocates */
+    result = signature_parse(options.signature, &signature);
+    own_calls_end(thread_self(), was);
+    if (result)
         return result;
     struct signature_hook *hook = take_hook(&signature);
     if (!hook)
