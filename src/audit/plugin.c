@@ -64,8 +64,8 @@ static void print_plugin(const json_t *plugin, const char *our_abi)
 {
     const char *problem = text_of(plugin, "problem"), *summary = text_of(plugin, "summary");
     if (*text_of(plugin, "name"))
-        print_styled(STYLE_HEADING, "%s %s%s%s\n", text_of(plugin, "name"),
-                     text_of(plugin, "version"), *summary ? ": " : "", summary);
+        print_wrapped(STYLE_HEADING, 0, "%s %s%s%s", text_of(plugin, "name"),
+                      text_of(plugin, "version"), *summary ? ": " : "", summary);
     printf("File: %s\nABI:  %s, ", text_of(plugin, "path"), text_of(plugin, "abi"));
     if (*problem)
         print_styled(STYLE_BAD, "refused: %s\n", problem);

@@ -71,7 +71,7 @@ static void a_file_that_is_no_baseline_is_refused(void **state)
 {
     static const char *const cases[][2] = {
         {"sed 's/\"schema_version\": 1/\"schema_version\": 2/' " VERSION_1, "*version 2*newer*"},
-        {"head -c 500 " VERSION_1, "not JSON: line *"},
+        {"head -c 500 " VERSION_1, "not JSON*: line *"},
         {"sed 's/\"entries\"/\"other\"/' " VERSION_1, "*damaged"},
         {"sed 's/vandal_hook/\\\\u001b[2J/' " VERSION_1, "*damaged"},
         {"sed 's/\"baseline\": null/\"baseline\": \"x\"/' " VERSION_1, "lists only changes*"},

@@ -43,6 +43,11 @@ bool dynamic_is_libc(const struct image *image)
     return dynamic_is_named(image, "libc.so.6") || dynamic_is_named(image, "ld-linux-*");
 }
 
+bool dynamic_is_reltap(const struct image *image)
+{
+    return dynamic_is_named(image, "libreltap[.-]*");
+}
+
 /* glibc adds the load bias to the entries for these tables, if the dynamic section is writable. */
 static bool is_relocated(const struct image *image, int64_t tag)
 {

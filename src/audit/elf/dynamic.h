@@ -18,4 +18,7 @@ bool dynamic_is_named(const struct image *image, const char *glob);
 /* Whether it is glibc's libc or ld.so. */
 bool dynamic_is_libc(const struct image *image);
 
+/* Whether it is one of reltap's libraries. */
+bool dynamic_is_reltap(const struct image *image);
+
 #endif

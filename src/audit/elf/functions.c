@@ -10,8 +10,7 @@ static int compare_name(const void *name, const void *entry)
     return strcmp(name, *(const char *const *)entry);
 }
 
-/* The global operator new and delete in all their standard forms, but not the placement ones. */
-static bool is_operator(const char *name)
+bool is_allocation_operator(const char *name)
 {
     static const char *const stems[] = {"_Znwm", "_Znam", "_ZdlPvm", "_ZdaPvm", "_ZdlPv", "_ZdaPv"};
     static const char aligned[] = "St11align_val_t";
@@ -60,7 +59,7 @@ bool is_memory_function(const char *name)
                                          "truncate64",
                                          "valloc"};
     if (name[0] == '_')
-        return name[1] == 'Z' && (name[2] == 'n' || name[2] == 'd') && is_operator(name);
+        return name[1] == 'Z' && (name[2] == 'n' || name[2] == 'd') && is_allocation_operator(name);
     return bsearch(name, sorted, COUNT(sorted), sizeof *sorted, compare_name) != NULL;
 }
 
@@ -81,4 +80,22 @@ const char *system_call_name(const struct cpu *cpu, uint32_t number)
     while (call->name && call->number != number)
         call++;
     return call->name;
+}
+
+system_call_list find_system_calls(const struct image *image)
+{
+    system_call_list calls = {0};
+    EACH (segment, image->segments) {
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) || !segment->p_filesz)
+            continue;
+        const uint8_t *code = image->bytes + segment->p_offset;
+        uint32_t number = 0;
+        for (size_t at = 0;
+             image->cpu->idioms->next_system_call(code, segment->p_filesz, &at, &number); at++) {
+            const char *name = system_call_name(image->cpu, number);
+            if (name)
+                *APPEND(calls) = (struct system_call_site){name, segment->p_vaddr + at};
+        }
+    }
+    return calls;
 }

@@ -5,14 +5,25 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "audit/elf/cpu.h"
+#include "audit/elf/image.h"
 
 bool is_memory_function(const char *name);
+
+/* The global operator new and delete in all their standard forms, but not the placement ones. */
+bool is_allocation_operator(const char *name);
 
 /* "mmap" for "mmap64" and the like, which are one function under two names; otherwise `name`. */
 const char *function_family(const char *name);
 
-/* NULL unless it is a memory system call. */
+/* The name of a memory system call, or NULL for any other. */
 const char *system_call_name(const struct cpu *cpu, uint32_t number);
+
+/* The memory system calls that a file's code makes itself. The caller frees `items`. */
+struct system_call_site {
+    const char *name;
+    uint64_t address;
+};
+typedef ARRAY(struct system_call_site) system_call_list;
+system_call_list find_system_calls(const struct image *image);
 
 #endif

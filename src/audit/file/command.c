@@ -22,7 +22,7 @@ struct candidate {
 typedef ARRAY(struct candidate) candidate_list;
 
 struct scan {
-    glob_list globs;
+    word_list globs;
     bool follow_needed;
     candidate_list candidates;
     json_t *seen; /* by device and inode: whether it could be read */
@@ -86,11 +86,10 @@ static void add_record(struct scan *scan, const struct image *image, const char 
     json_t *record = inspect_image(image, path, &scan->globs);
     json_array_append_new(scan->files, record);
     EACH_IN (function, record, "functions") {
-        const char *verdict = text_of(function, "verdict");
         scan->slots += (json_int_t)count_of(function, "slots");
-        if (strcmp(verdict, VERDICT_HOOKABLE) != 0) {
+        if (*text_of(function, "finding")) {
             scan->findings++;
-            report_finding(verdict);
+            report_finding(text_of(function, "finding"));
         }
     }
 }
@@ -130,16 +129,16 @@ static void take_option(int letter, const char *value, void *data)
     if (letter == 'd')
         scan->follow_needed = true;
     else
-        *APPEND(scan->globs) = value;
+        cli_split(value, &scan->globs);
 }
 
 static const struct cli_syntax syntax = {
-    .help =
-        "Usage: patch-audit file [OPTION]... PATH...\n"
-        "Say whether a hook will see the memory calls of each ELF file, or of all in a folder.\n"
-        "\n"
-        "  --deps            add the libraries that the loader would load with them\n"
-        "  --symbol GLOB     look at these functions instead; may be repeated\n",
+    .help = "Usage: patch-audit file [OPTION]... PATH...\n"
+            "Say whether a hook will see the memory calls of each ELF file, or of all those\n"
+            "in a folder.\n"
+            "\n"
+            "  --deps            add the libraries that the loader would load with them\n"
+            "  --symbol GLOBS    look at these functions instead; a list, and may be repeated\n",
     .examples = "  patch-audit file --deps ./solver\n"
                 "  patch-audit file --symbol 'fi_*' /opt/mpi/lib\n"
                 "  patch-audit file --fail-on static-link,inline-syscall --format json bin\n",
@@ -179,6 +178,6 @@ int file_main(int argc, char **argv)
     json_object_set_new(report, "files", scan.files);
     json_decref(scan.seen);
     free(scan.candidates.items);
-    free(scan.globs.items);
+    cli_free_words(&scan.globs);
     return report_end(print_file_report);
 }

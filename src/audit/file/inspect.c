@@ -12,7 +12,7 @@
 
 struct inspection {
     const struct image *image;
-    const glob_list *globs;
+    const word_list *globs;
     json_t *functions; /* by raw name */
 };
 
@@ -29,8 +29,8 @@ static json_t *function_named(struct inspection *inspection, const char *name)
     json_t *function = json_object_get(inspection->functions, name);
     if (function)
         return function;
-    function = json_pack("{so sn sn sb s[] s[]}", "name", text_json(name), "verdict", "reason",
-                         "defined", false, "slots", "system_calls");
+    function = json_pack("{so sn sn sn sb s[] s[]}", "name", text_json(name), "verdict", "finding",
+                         "reason", "defined", false, "slots", "system_calls");
     json_object_set_new_nocheck(inspection->functions, name, function);
     return function;
 }
@@ -62,18 +62,28 @@ static void note_definitions(struct inspection *inspection, struct symbol_table 
     }
 }
 
-static void note_system_calls(struct inspection *inspection, const Elf64_Phdr *segment)
+static void note_system_calls(struct inspection *inspection)
 {
-    const struct cpu *cpu = inspection->image->cpu;
-    const uint8_t *code = inspection->image->bytes + segment->p_offset;
-    uint32_t number = 0;
-    for (size_t at = 0; cpu->idioms->next_system_call(code, segment->p_filesz, &at, &number);
-         at++) {
-        const char *name = system_call_name(cpu, number);
-        if (name && is_wanted(inspection, name))
-            json_array_append_new(json_object_get(function_named(inspection, name), "system_calls"),
-                                  text_jsonf("0x%" PRIx64, segment->p_vaddr + at));
-    }
+    system_call_list calls = find_system_calls(inspection->image);
+    EACH (call, calls)
+        if (is_wanted(inspection, call->name))
+            json_array_append_new(
+                json_object_get(function_named(inspection, call->name), "system_calls"),
+                text_jsonf("0x%" PRIx64, call->address));
+    free(calls.items);
+}
+
+/* Why it is harmless that the file's own calls to a function pass no slot, or NULL. */
+static const char *excuse(const struct image *image, const char *function)
+{
+    if (dynamic_is_libc(image) && (is_memory_function(function) || !strcmp(function, "mprotect")))
+        return "every program's C library does this, and the site source hears it";
+    if (dynamic_is_reltap(image) && is_memory_function(function))
+        return "reltap does this for its own pages";
+    if (is_allocation_operator(function) &&
+        (dynamic_is_named(image, "libstdc++.so*") || dynamic_is_named(image, "libc++*.so*")))
+        return "the C++ library's new and delete only call malloc and free";
+    return NULL;
 }
 
 static void judge(const struct image *image, json_t *function)
@@ -82,17 +92,18 @@ static void judge(const struct image *image, json_t *function)
     if (image_is_static(image)) {
         verdict = VERDICT_STATIC;
         reason = "linked statically, so no call passes a slot";
-    } else if (json_array_size(json_object_get(function, "system_calls"))) {
+    } else if (count_of(function, "system_calls")) {
         verdict = VERDICT_INLINE;
-        reason = dynamic_is_libc(image)
-                     ? "makes the system call itself, as the C library does"
-                     : "makes the system call itself, which only the kernel can report";
-    } else if (!json_array_size(json_object_get(function, "slots"))) {
+        reason = "makes the system call itself, which only the kernel can report; "
+                 "RELTAP_SOURCES=all would hear a release";
+    } else if (!count_of(function, "slots")) {
         verdict = VERDICT_LOCAL;
         reason = "defined here with no slot, so any call from this file is direct";
     }
+    const char *harmless = reason ? excuse(image, text_of(function, "name")) : NULL;
     json_object_set_new(function, "verdict", json_string(verdict));
-    json_object_set_new(function, "reason", text_json(reason));
+    json_object_set_new(function, "finding", text_json(reason && !harmless ? verdict : NULL));
+    json_object_set_new(function, "reason", text_json(harmless ? harmless : reason));
 }
 
 static int compare_functions(const void *one, const void *other)
@@ -131,15 +142,13 @@ static const char *relro_of(const struct image *image)
     return image->binds_now ? "full" : "partial";
 }
 
-json_t *inspect_image(const struct image *image, const char *path, const glob_list *globs)
+json_t *inspect_image(const struct image *image, const char *path, const word_list *globs)
 {
     struct inspection inspection = {image, globs, json_object()};
     note_slots(&inspection);
     note_definitions(&inspection, image->symbols);
     note_definitions(&inspection, symbols_unstripped(image));
-    EACH (segment, image->segments)
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && segment->p_filesz)
-            note_system_calls(&inspection, segment);
+    note_system_calls(&inspection);
     /* A stripped static program may name no function, and yet none can be hooked. */
     if (image_is_static(image) && !json_object_size(inspection.functions))
         function_named(&inspection, "*");

@@ -5,6 +5,8 @@
 #include <getopt.h>
 #include <stdbool.h>
 
+#include "audit/output/memory.h"
+
 enum { EXIT_CLEAN = 0, EXIT_FINDINGS = 1, EXIT_TROUBLE = 2 };
 
 struct cli_syntax {
@@ -15,6 +17,7 @@ struct cli_syntax {
     void (*take)(int letter, const char *value, void *data);
     const char *const *kinds; /* of finding, ended by NULL; may be NULL */
     const char *fail_on;      /* the default for --fail-on; NULL means "any" */
+    const char *on_request;   /* the kinds, as "one|other", that "any" leaves out; may be NULL */
     bool stop_at_operand;     /* what follows the first operand belongs to another program */
 };
 
@@ -22,6 +25,23 @@ struct cli_syntax {
 int cli_parse(int argc, char **argv, const struct cli_syntax *syntax, void *data);
 
 __attribute__((noreturn, format(printf, 1, 2))) void cli_usage_error(const char *format, ...);
+
+/* A usage error that adds which of `known`, such as "file|pid", is nearest to `typed`. */
+__attribute__((noreturn)) void cli_refuse_name(const char *complaint, const char *typed,
+                                               const char *known);
+
+/* The position of an option's value, in any case, among `choices` such as "text|json". Exits if it
+ * is none of them. */
+int cli_choice(const char *option, const char *value, const char *choices);
+
+/* Appends the words of a list that has commas, spaces or newlines between them. */
+typedef ARRAY(char *) word_list;
+void cli_split(const char *list, word_list *words);
+void cli_free_words(word_list *words);
+
+/* The path of a file to read, where "-" is standard input and "~/" the home folder, which a shell
+ * leaves alone in --option=~/name. The caller frees it. */
+char *cli_path(const char *typed);
 
 bool cli_wants_json(void);
 bool cli_wants_color(void);

@@ -97,12 +97,13 @@ void print_outcome(const json_t *finished)
     size_t findings = (size_t)number_of(json_object_get(finished, "summary"), "findings");
     size_t errors = count_of(finished, "errors");
     fputs(": ", stdout);
+    if (errors)
+        print_styled(STYLE_BAD, "incomplete, %zu error%s%s", errors, plural(errors),
+                     findings ? ", " : "");
     if (findings)
         print_styled(STYLE_BAD, "%zu finding%s", findings, plural(findings));
-    else
+    else if (!errors)
         print_styled(STYLE_GOOD, "no findings");
-    if (errors)
-        print_styled(STYLE_WARNING, ", %zu error%s", errors, plural(errors));
     putchar('\n');
 }
 

@@ -16,10 +16,10 @@ json_t *report_begin(const char *command);
 __attribute__((format(printf, 2, 3))) void report_error(const char *subject, const char *format,
                                                         ...);
 
-/* The same with a JSON string, which it takes over. */
+/* As report_error, for a cause that is a JSON string and escaped already. Takes that over. */
 void report_escaped_error(const char *subject, json_t *cause);
 
-/* The same line, for what does not make the run fail. */
+/* Prints and notes a line as report_error does, but leaves the exit status alone. */
 __attribute__((format(printf, 2, 3))) void report_warning(const char *subject, const char *format,
                                                           ...);
 
@@ -29,7 +29,8 @@ void report_finding(const char *kind);
 /* Shows how far a scan has come, if it has taken a while and stderr is a terminal. */
 void report_progress(size_t done, size_t total, const char *things);
 
-/* Ends the first line of the text with the number of findings in the "summary", and of errors. */
+/* Ends the first line of the text with the numbers of errors and findings. A run that had errors is
+ * called incomplete, and never said to have no findings. */
 void print_outcome(const json_t *finished);
 
 /* Writes the report as JSON or through `print_text`, frees it, and returns the exit status. */

@@ -1,4 +1,5 @@
-/* Aligned tables and colour. What is passed here must have been escaped already. */
+/* Tables, paragraphs and colour, fitted to $COLUMNS, the terminal, or else 80 columns. What is
+ * passed here must have been escaped already. */
 #ifndef AUDIT_TABLE_H
 #define AUDIT_TABLE_H
 
@@ -7,6 +8,10 @@
 enum style { STYLE_PLAIN, STYLE_HEADING, STYLE_GOOD, STYLE_WARNING, STYLE_BAD };
 
 __attribute__((format(printf, 2, 3))) void print_styled(enum style style, const char *format, ...);
+
+/* Prints a paragraph and ends its line. Later lines are indented further, and no word is cut. */
+__attribute__((format(printf, 3, 4))) void print_wrapped(enum style style, int indent,
+                                                         const char *format, ...);
 
 struct table_cell {
     char *text;

@@ -50,10 +50,12 @@ static char *find_fault(json_t *report)
 
 json_t *baseline_parse(const char *text, size_t size, char **cause)
 {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    size_t skipped = size >= 3 && !memcmp(text, byte_order_mark, 3) ? 3 : 0;
     json_error_t error;
-    json_t *report = json_loadb(text, size, 0, &error);
+    json_t *report = json_loadb(text + skipped, size - skipped, 0, &error);
     *cause = report ? find_fault(report)
-                    : format_string("not JSON: line %d: %s", error.line, error.text);
+                    : format_string("not JSON in UTF-8: line %d: %s", error.line, error.text);
     if (!*cause)
         return report;
     json_decref(report);

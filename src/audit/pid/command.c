@@ -21,16 +21,6 @@ struct request {
     json_t *baseline;
 };
 
-static enum code_scope code_scope(const char *word)
-{
-    static const char *const words[] = {
-        [CODE_NONE] = "none", [CODE_LIBC] = "libc", [CODE_ALL] = "all"};
-    for (size_t i = 0; i < COUNT(words); i++)
-        if (!strcmp(word, words[i]))
-            return (enum code_scope)i;
-    cli_usage_error("--code takes one of libc,all,none, not '%s'", word);
-}
-
 static void take_option(int letter, const char *value, void *data)
 {
     struct request *request = data;
@@ -41,7 +31,7 @@ static void take_option(int letter, const char *value, void *data)
     else if (letter == 'b')
         request->baseline_path = value;
     else
-        request->scan.code = code_scope(value);
+        request->scan.code = (enum code_scope)cli_choice("--code", value, "none|libc|all");
 }
 
 static const struct cli_syntax syntax = {
@@ -66,18 +56,30 @@ static const struct cli_syntax syntax = {
                                    FINDING_UNKNOWN, FINDING_DEAF, FINDING_SHARED, NULL},
 };
 
-static pid_list list_pids(char **words, bool tree)
+static pid_t read_pid(const char *word)
+{
+    char *end = NULL;
+    long pid = strtol(word + (strncmp(word, "/proc/", 6) ? 0 : 6), &end, 10);
+    if ((*end && strcmp(end, "/") != 0) || pid <= 0 || pid > INT_MAX)
+        cli_usage_error("'%s' is not a process id", word);
+    return (pid_t)pid;
+}
+
+static pid_list list_pids(char **operands, bool tree)
 {
     pid_list pids = {0}, unique = {0};
-    for (; *words; words++) {
-        char *end = NULL;
-        long pid = strtol(*words, &end, 10);
-        if (*end || pid <= 0 || pid > INT_MAX)
-            cli_usage_error("'%s' is not a process id", *words);
-        *APPEND(pids) = (pid_t)pid;
+    word_list words = {0};
+    for (; *operands; operands++)
+        cli_split(*operands, &words);
+    if (!words.count)
+        cli_usage_error("name a process id");
+    EACH (word, words) {
+        pid_t pid = read_pid(*word);
+        *APPEND(pids) = pid;
         if (tree)
-            process_descendants((pid_t)pid, &pids);
+            process_descendants(pid, &pids);
     }
+    cli_free_words(&words);
     EACH (pid, pids) {
         bool repeated = false;
         EACH (earlier, unique)
@@ -92,12 +94,15 @@ static pid_list list_pids(char **words, bool tree)
 static json_t *load_baseline(const char *path)
 {
     size_t size = 0;
-    char *text = read_whole_file(path, &size), *cause = text ? NULL : copy_string(strerror(errno));
+    char *expanded = cli_path(path);
+    char *text = read_whole_file(expanded, &size),
+         *cause = text ? NULL : copy_string(strerror(errno));
     json_t *baseline = text ? baseline_parse(text, size, &cause) : NULL;
     if (cause)
         report_error(path, "%s", cause);
     free(cause);
     free(text);
+    free(expanded);
     return baseline;
 }
 
@@ -139,8 +144,6 @@ int pid_main(int argc, char **argv)
 {
     struct request request = {.scan.code = CODE_LIBC};
     int first = cli_parse(argc, argv, &syntax, &request);
-    if (first == argc)
-        cli_usage_error("name a process id");
     pid_list pids = list_pids(argv + first, request.tree);
     json_t *report = report_begin("pid");
     json_object_update_new(report, json_pack("{sb so sn s[]}", "all", request.scan.list_untouched,

@@ -35,8 +35,8 @@ bool fuzz_elf(const uint8_t *data, size_t size)
     bool fine = image_open_memory(&image, bytes, size, 0);
     if (fine) {
         uint64_t start = 0;
-        check_record(inspect_image(&image, "", &(glob_list){0}));
-        check_record(inspect_image(&image, "", &(glob_list){(const char *[]){"*"}, 1}));
+        check_record(inspect_image(&image, "", &(word_list){0}));
+        check_record(inspect_image(&image, "", &(word_list){(char *[]){(char[]){"*"}}, 1}));
         check_record(text_json(function_at(&image, image.header->e_entry, &start)));
         check_record(text_json(image_interpreter(&image)));
     }
