@@ -62,7 +62,7 @@ callback. The process is not stopped, but the right to ptrace it is needed.
 	Add descendants, and fold those that are alike.
 
 *--code* libc|all|none
-	Whose code to compare. The default is libc, with ld.so.
+	Whose code to compare. The default is all; libc includes ld.so.
 
 *--all*
 	List untouched slots too.
@@ -87,6 +87,16 @@ Findings:
 
 *two-hookers*
 	Two are on one function, and neither is known to miss calls.
+
+*unfed-cache*
+	A registration cache of Open MPI, UCX or libfabric is told of no release.
+
+*lost-import*
+	A plugin of reltap's is loaded to feed a cache, and someone else took its place.
+
+*preload*, *inline-syscall*
+	A library was preloaded or audits the loader; a library releases memory by its
+	own system call. These are findings only when *--fail-on* names them.
 
 # DOCTOR
 

@@ -9,8 +9,10 @@ add_library(reltap_audit STATIC
   file/command.c file/inspect.c file/loader.c file/needed.c file/print.c file/search.c
   output/cli.c output/coverage.c output/files.c output/memory.c output/report.c output/table.c
   output/text.c
-  pid/baseline.c pid/binding.c pid/code.c pid/command.c pid/compare.c pid/conflicts.c pid/entry.c
-  pid/hookers.c pid/loaded.c pid/object.c pid/print.c pid/process.c pid/scan.c pid/slots.c pid/tap.c)
+  pid/baseline.c pid/binding.c pid/cache_probes.c pid/caches.c pid/code.c pid/command.c
+  pid/compare.c pid/conflicts.c pid/debug_block.c pid/entry.c pid/hookers.c pid/inline_calls.c
+  pid/loaded.c pid/object.c pid/pids.c pid/preloads.c pid/print.c pid/process.c pid/scan.c
+  pid/slots.c pid/traps.c)
 target_include_directories(reltap_audit PUBLIC ..)
 target_link_libraries(reltap_audit PUBLIC reltap::headers reltap_base reltap_decoder PkgConfig::RELTAP_AUDIT)
 

@@ -91,8 +91,9 @@ static bool decode_jump(const uint8_t *code, uint64_t address, struct jump *jump
 static bool decode_trap(const uint8_t *code, uint64_t address, struct trap *trap)
 {
     uint32_t word = word_at(code, 0);
-    *trap = (struct trap){.length = 4, .only_uprobes = word == 0xd42000a0};
-    return trap->only_uprobes || word == 0xd4200000;
+    *trap = (struct trap){
+        .length = 4, .only_uprobes = word == 0xd42000a0, .only_debuggers = word == 0xd4200000};
+    return trap->only_uprobes || trap->only_debuggers;
 }
 
 /* adrp, perhaps add, and then ldr into w0. */

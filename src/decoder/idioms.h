@@ -17,8 +17,8 @@ struct jump {
 
 struct trap {
     size_t length;
-    bool only_uprobes; /* no debugger uses this instruction */
-    uint64_t callee;   /* if not 0, this is a call, and a trap only if the callee is the kernel's */
+    bool only_uprobes, only_debuggers; /* neither is set if both use this instruction */
+    uint64_t callee; /* if not 0, this is a call, and a trap only if the callee is the kernel's */
 };
 
 /* In each function `address` is where `code` lies when it runs. */

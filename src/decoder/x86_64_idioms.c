@@ -159,8 +159,8 @@ static bool decode_trap(const uint8_t *code, uint64_t address, struct trap *trap
 {
     size_t call = memcmp(code, "\x48\x8d\x64\x24\x80", 5) ? 0 : 5;
     if (code[call] == 0xe8)
-        *trap = (struct trap){call + 5, true,
-                              address + call + 5 + (uint64_t)read_int32(code + call + 1)};
+        *trap = (struct trap){call + 5, .only_uprobes = true,
+                              .callee = address + call + 5 + (uint64_t)read_int32(code + call + 1)};
     else
         *trap = (struct trap){.length = code[0] == 0xcc};
     return trap->length != 0;

@@ -26,18 +26,37 @@ reltap_test(audit_ordinary SOURCES ordinary.c LIBRARIES audit_harness TIMEOUT 30
 reltap_test(audit_patched SOURCES patched.c LIBRARIES audit_harness LABELS sanitize)
 reltap_test(audit_baseline SOURCES baseline.c LIBRARIES audit_harness LABELS sanitize)
 reltap_test(audit_rivals SOURCES rivals.c LIBRARIES audit_harness TIMEOUT 300)
+reltap_test(audit_libraries SOURCES libraries.c LIBRARIES audit_harness)
+reltap_test(audit_caches SOURCES caches.c LIBRARIES audit_harness TIMEOUT 300)
 reltap_test(audit_reltap SOURCES reltap.c LIBRARIES audit_harness)
 reltap_test(audit_doctor SOURCES doctor.c LIBRARIES audit_harness TIMEOUT 300)
 
 reltap_fixture(audit_embedder fixtures/embedder.c)
 target_link_libraries(fixture_audit_embedder PRIVATE reltap Threads::Threads)
 add_dependencies(test_audit_reltap fixture_audit_embedder)
+add_dependencies(test_audit_caches fixture_audit_embedder)
+add_dependencies(test_audit_libraries fixture_audit_embedder)
+
+reltap_optional(AUDIT_UCS "patch-audit's test on UCX's cache" ucx-ucs)
+if(AUDIT_UCS_FOUND)
+  reltap_fixture(audit_ucx_cache fixtures/ucx_cache.c)
+  target_link_libraries(fixture_audit_ucx_cache PRIVATE PkgConfig::AUDIT_UCS)
+  add_dependencies(test_audit_caches fixture_audit_ucx_cache)
+endif()
+
+reltap_optional(AUDIT_FABRIC "patch-audit's test on libfabric's cache" libfabric>=1.14)
+if(AUDIT_FABRIC_FOUND)
+  reltap_fixture(audit_fabric_user fixtures/fabric_user.c)
+  target_link_libraries(fixture_audit_fabric_user PRIVATE PkgConfig::AUDIT_FABRIC)
+  add_dependencies(test_audit_caches fixture_audit_fabric_user)
+endif()
 
 reltap_optional(AUDIT_MPI "patch-audit's test on MPI ranks" ompi-c)
 if(AUDIT_MPI_FOUND)
   add_executable(audit_rank fixtures/rank.c)
-  target_link_libraries(audit_rank PRIVATE PkgConfig::AUDIT_MPI)
+  target_link_libraries(audit_rank PRIVATE PkgConfig::AUDIT_MPI ${CMAKE_DL_LIBS})
   add_dependencies(test_audit_rivals audit_rank)
+  add_dependencies(test_audit_caches audit_rank)
 endif()
 
 # Needs clang, and -fsanitize=fuzzer-no-link,address in CMAKE_C_FLAGS.

@@ -88,6 +88,16 @@ static void a_file_that_is_no_baseline_is_refused(void **state)
     }
 }
 
+static void a_baseline_reads_alike_however_it_was_saved_or_named(void **state)
+{
+    pid_t pid = start("exec ./subject open:./vandal.so call:hook_slot");
+    save(pid, "");
+    must("{ printf '\\357\\273\\277'; sed 's/$/\\r/' before.json; } >saved.json");
+    audit(0, AUDIT " pid --baseline saved.json %d", pid);
+    audit(0, "HOME=$PWD " AUDIT " pid --baseline=~/saved.json %d", pid);
+    audit(0, "cat saved.json | " AUDIT " pid --baseline - %d", pid);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,6 +107,7 @@ int main(void)
         cmocka_unit_test(an_undone_patch_is_a_change_but_no_finding),
         cmocka_unit_test(a_version_1_report_still_opens),
         cmocka_unit_test(a_file_that_is_no_baseline_is_refused),
+        cmocka_unit_test(a_baseline_reads_alike_however_it_was_saved_or_named),
     };
     return cmocka_run_group_tests(tests, build_subject, stop);
 }

@@ -33,7 +33,7 @@ const char *must(const char *format, ...)
 int enter_scratch(void **state)
 {
     static const char *const settings[] = {"RELTAP_SOURCES", "LD_LIBRARY_PATH", "NO_COLOR",
-                                           "FI_MR_CACHE_MONITOR"};
+                                           "FI_MR_CACHE_MONITOR", "COLUMNS"};
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
         unsetenv(settings[i]);
     signal(SIGPIPE, SIG_IGN);
@@ -44,7 +44,7 @@ int build_subject(void **state)
 {
     int result = enter_scratch(state);
     must("cc -D_GNU_SOURCE -o subject src/subject.c -ldl -pthread -Wl,-z,lazy;"
-         "cc -D_GNU_SOURCE -shared -fPIC -o vandal.so src/vandal.c -Wl,-z,now,-z,relro");
+         "cc -D_GNU_SOURCE -shared -fPIC -o vandal.so src/vandal.c -ldl -Wl,-z,now,-z,relro");
     return result;
 }
 
@@ -165,6 +165,16 @@ int stop(void **state)
     return 0;
 }
 
+void assert_fits_80_columns(const char *text)
+{
+    for (size_t length; *text; text += length + (text[length] == '\n')) {
+        length = strcspn(text, "\n");
+        /* A path is never cut. */
+        if (length > 80 && memchr(text + strspn(text, " "), ' ', length - strspn(text, " ")))
+            fail_msg("this line is too long: %.*s", (int)length, text);
+    }
+}
+
 void need_file(const char *path)
 {
     if (access(path, R_OK) != 0)
@@ -179,7 +189,7 @@ void need_program(const char *name)
 
 void need_library(const char *name)
 {
-    if (*run_shell("LD_PRELOAD=%s /bin/true", name).err)
+    if (*run_shell("LD_PRELOAD=%s ./subject </dev/null", name).err)
         skip_because("%s is not installed", name);
 }
 

@@ -9,12 +9,14 @@
 #include "support/support.h"
 
 #define AUDIT EMULATOR PATCH_AUDIT
+/* In a shell command, the path of the loader that a program asks for. */
+#define LOADER_OF(program) "$(readelf -lW " program " | sed -n 's/.*interpreter: \\(.*\\)]/\\1/p')"
 #define ADAPTER(name) BUILD_DIR "/bench/adapters/" name ".so"
 
 /* A group set-up. Moves to the scratch folder, where `src` leads to the fixtures' sources. */
 int enter_scratch(void **state);
 
-/* The same, and builds ./subject and ./vandal.so. */
+/* A group set-up that does as enter_scratch, and builds ./subject and ./vandal.so. */
 int build_subject(void **state);
 
 /* Runs a command that must succeed, and returns its output. */
@@ -48,6 +50,8 @@ void tell(const char *line);
 
 /* Closes its input and waits for it. Serves as a tear-down. */
 int stop(void **state);
+
+void assert_fits_80_columns(const char *text);
 
 /* Skips the test unless the file, the program, or the library for dlopen is there. */
 void need_file(const char *path);

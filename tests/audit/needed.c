@@ -35,10 +35,13 @@ static json_t *agree_with_loader(int status, const char *environment, const char
     fclose(ours);
     /* Unlike --list, the variable goes on past a missing library. It is given the real file, so
      * that both have the same $ORIGIN. */
-    must("loader=$(readelf -lW bin/program | sed -n 's/.*interpreter: \\(.*\\)]/\\1/p');"
-         "env %s %s $loader %s $(realpath %s) | grep -o '[^[:space:]]*/[^ ]*' | grep -v '^[$]' |"
-         "xargs realpath | sort -u >theirs; xargs realpath <ours | sort | diff theirs -",
-         environment, status ? "LD_TRACE_LOADED_OBJECTS=1" : "", status ? "" : "--list", file);
+    must("loader=" LOADER_OF(
+             "%s") ";"
+                   "env %s %s $loader %s $(realpath %s) | grep -o '[^[:space:]]*/[^ ]*' | grep -v "
+                   "'^[$]' |"
+                   "xargs realpath | sort -u >theirs; xargs realpath <ours | sort | diff theirs -",
+         file, environment, status ? "LD_TRACE_LOADED_OBJECTS=1" : "", status ? "" : "--list",
+         file);
     return report;
 }
 
@@ -177,6 +180,16 @@ static void real_programs_agree(void **state)
     agree_with_loader(0, "", "/bin/ls");
 }
 
+static void an_ordinary_program_has_no_finding(void **state)
+{
+    json_t *report = audit(0, AUDIT " file --deps /bin/true");
+    assert_some_match(at(report, "files.2.functions"),
+                      "name=munmap;verdict=inline-syscall;finding=null");
+    need_program("c++");
+    must("echo 'int main() { delete new int; }' >new.cpp; c++ new.cpp -o new");
+    assert_matches(at(audit(0, AUDIT " file --deps new"), "files"), "path=*/libstdc++*", 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -196,6 +209,7 @@ int main(void)
         cmocka_unit_test(nodefaultlib_leaves_out_the_systems_folders),
         cmocka_unit_test(a_missing_loader_is_an_error),
         cmocka_unit_test(real_programs_agree),
+        cmocka_unit_test(an_ordinary_program_has_no_finding),
     };
     return cmocka_run_group_tests(tests, build_libraries, NULL);
 }

@@ -46,6 +46,8 @@ static void assert_jump(const struct cpu *cpu, const void *bytes, size_t size, u
 static void x86_64_jumps_are_decoded(void **state)
 {
     assert_jump(&cpu_x86_64, "\xe9\xfb\xfe\xff\xff", 5, 0xff00, false);
+    assert_jump(&cpu_x86_64, "\xeb\xf0", 2, 0xfff2, false);
+    assert_jump(&cpu_x86_64, "\xd5\0\xa1\1\2\3\4\5\6\0\0", 11, 0x060504030201, false);
     assert_jump(&cpu_x86_64, "\xf3\x0f\x1e\xfa\xff\x25\x06\0\0\0", 10, 0x10010, true);
     assert_jump(&cpu_x86_64, "\x48\xb8\1\2\3\4\5\6\0\0\xff\xe0", 12, 0x060504030201, false);
     assert_jump(&cpu_x86_64, "\x49\xbb\1\2\3\4\5\6\0\0\x41\xff\xe3", 13, 0x060504030201, false);
@@ -124,6 +126,23 @@ static void a_process_that_exits_midway_is_noticed(void **state)
     process_close(&process);
 }
 
+static void getters_and_traps_are_decoded(void **state)
+{
+    static const uint8_t getter[IDIOM_MAX_LENGTH] = {0xf3, 0x0f, 0x1e, 0xfa, 0x8b, 0x05,
+                                                     0x10, 0,    0,    0,    0xc3};
+    static const uint32_t loads[IDIOM_MAX_LENGTH / 4] = {0xd503245f, 0xb0000000, 0xb9401000,
+                                                         0xd65f03c0};
+    static const uint32_t traps[2][IDIOM_MAX_LENGTH / 4] = {{0xd4200000}, {0xd42000a0}};
+    assert_int_equal(idioms_x86_64.decode_getter(getter, 0x10000), 0x1001a);
+    assert_int_equal(idioms_aarch64.decode_getter((const uint8_t *)loads, 0x10000), 0x11010);
+    struct trap trap;
+    assert_false(idioms_aarch64.decode_trap((const uint8_t *)loads, 0, &trap));
+    for (int is_uprobe = 0; is_uprobe < 2; is_uprobe++) {
+        assert_true(idioms_aarch64.decode_trap((const uint8_t *)traps[is_uprobe], 0, &trap));
+        assert_int_equal(trap.only_uprobes, is_uprobe);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +153,7 @@ int main(void)
         cmocka_unit_test(placement_new_is_not_a_memory_function),
         cmocka_unit_test(a_file_that_shrinks_while_open_is_survived),
         cmocka_unit_test(a_process_that_exits_midway_is_noticed),
+        cmocka_unit_test(getters_and_traps_are_decoded),
     };
     return cmocka_run_group_tests(tests, enter_scratch, NULL);
 }

@@ -1,8 +1,17 @@
-/* patch-audit pid on patches made by hand, and on processes that are hard to read. */
+/* patch-audit pid on the vandal's patches, and on processes that are hard to read. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "audit/harness.h"
+
+#if defined(__x86_64__)
+#define BREAKPOINT "\xcc"
+#elif defined(__aarch64__)
+#define BREAKPOINT "\x00\x00\x20\xd4"
+#endif
 
 #define HOOKED_SLOT                                                                      \
     "kind=slot;object=*/vandal.so;symbol=munmap;finding=foreign-patch;hooker=vandal.so;" \
@@ -38,7 +47,7 @@ static void going_round_a_preloaded_library_is_a_patch(void **state)
     pid_t pid = start("LD_PRELOAD=libjemalloc.so.2:./vandal.so exec ./subject open:./vandal.so "
                       "call:bypass_preload");
     assert_matches(at(audit(1, AUDIT " pid %d", pid), ENTRIES),
-                   "symbol=malloc;finding=foreign-patch;target.object=*/libc.so*", 1);
+                   "symbol=malloc;finding=foreign-patch;target.object=*/libc[.-]*", 1);
 }
 
 static void slots_that_lead_to_no_object_are_findings(void **state)
@@ -55,15 +64,15 @@ static void writable_relro_is_a_finding(void **state)
 
 static void a_jump_in_libc_is_followed(void **state)
 {
-    assert_only_entry("hook_libc_code", "kind=code;object=*/libc.so*;symbol=shmdt;"
+    assert_only_entry("hook_libc_code", "kind=code;object=*/libc[.-]*;symbol=shmdt;"
                                         "finding=foreign-patch;target.symbol=vandal_hook");
 }
 
-static void other_code_is_compared_on_request(void **state)
+static void every_objects_code_is_compared(void **state)
 {
     pid_t pid = start("exec ./subject open:./vandal.so call:scribble_on_own_code");
-    audit(0, AUDIT " pid %d", pid);
-    assert_matches(at(audit(1, AUDIT " pid --code all %d", pid), ENTRIES),
+    audit(0, AUDIT " pid --code libc %d", pid);
+    assert_matches(at(audit(1, AUDIT " pid %d", pid), ENTRIES),
                    "kind=code;symbol=use_imports;bytes=cc;finding=foreign-patch", 1);
     tell("call:hook_libc_code");
     audit(0, AUDIT " pid --code none %d", pid);
@@ -95,15 +104,19 @@ static void the_text_starts_with_a_summary(void **state)
 static void deleted_and_replaced_files_are_coped_with(void **state)
 {
     const char *prefix = without_privileges();
-    must("mkdir gone; cp subject vandal.so $(ldd subject | grep -o '/[^ ]*/libc.so[^ ]*') gone");
-    pid_t pid = start("LD_LIBRARY_PATH=gone exec %sgone/subject open:gone/vandal.so", prefix);
+    must("mkdir gone; cp subject vandal.so $(" LOADER_OF(
+        "subject") " --list ./subject |"
+                   "grep -o '/[^ ]*/libc.so[^ ]*') gone");
+    pid_t pid = start("exec %senv LD_LIBRARY_PATH=gone gone/subject open:gone/vandal.so", prefix);
     must("rm gone/*; cp subject gone/vandal.so");
-    audit(0, AUDIT " pid --code all %d", pid);
-    json_t *report = audit(0, "%s" AUDIT " pid %d", prefix, pid);
-    assert_matches(at(report, "processes"), "notes.0=*/gone/libc.so*deleted*", 1);
+    audit(0, AUDIT " pid %d", pid);
+    assert_matches(at(audit(0, "%s" AUDIT " pid %d", prefix, pid), "processes"), "notes=[]", 1);
     tell("call:hook_slot");
     assert_matches(at(audit(1, AUDIT " pid %d", pid), ENTRIES), HOOKED_SLOT, 1);
     assert_matches(at(audit(1, "%s" AUDIT " pid %d", prefix, pid), ENTRIES), HOOKED_SLOT, 1);
+    tell("call:hook_libc_code");
+    assert_matches(at(audit(1, "%s" AUDIT " pid %d", prefix, pid), "processes"),
+                   "notes.0=*/gone/libc.so*deleted*;notes.1=null", 1);
 }
 
 static void another_mount_namespace_is_coped_with(void **state)
@@ -127,7 +140,8 @@ static void odd_library_names_are_escaped(void **state)
     pid_t pid = start("exec ./subject \"open:$(echo ./odd*.so)\" call:hook_slot");
     json_t *report = audit(1, AUDIT " pid --code all %d", pid);
     assert_matches(at(report, ENTRIES), "hooker=odd\\x0a\\x1b\\xff.so", 1);
-    assert_contains(run_shell(AUDIT " pid %d", pid).out, "odd\\x0a\\x1b\\xff.so vandal_hook");
+    assert_contains(run_shell("COLUMNS=200 " AUDIT " pid %d", pid).out,
+                    "odd\\x0a\\x1b\\xff.so vandal_hook");
 }
 
 static void a_ptrace_restriction_is_explained(void **state)
@@ -153,6 +167,46 @@ static void dead_processes_get_a_line_and_the_scan_goes_on(void **state)
     assert_matches(at(report, "processes"), "program=*/subject", 1);
 }
 
+static void a_page_of_code_mapped_from_elsewhere_is_compared(void **state)
+{
+    assert_only_entry("map_over_own_code", "kind=code;symbol=use_imports;finding=foreign-patch");
+}
+
+static void a_breakpoint_is_named_and_is_no_finding(void **state)
+{
+    pid_t pid = start("exec ./subject open:./vandal.so");
+    /* The subject is this test's child, so it may be traced. A debugger does just this. */
+    uintptr_t address =
+        strtoul(must("echo $((0x$(grep -m1 /vandal.so /proc/%d/maps | cut -d- -f1) +"
+                     " 0x$(nm vandal.so | sed -n 's/ T use_imports//p')))",
+                     pid),
+                NULL, 10);
+    assert_int_equal(ptrace(PTRACE_SEIZE, pid, 0, 0), 0);
+    assert_int_equal(ptrace(PTRACE_INTERRUPT, pid, 0, 0), 0);
+    assert_int_equal(waitpid(pid, NULL, 0), pid);
+    long word = ptrace(PTRACE_PEEKTEXT, pid, address, 0);
+    memcpy(&word, BREAKPOINT, sizeof BREAKPOINT - 1);
+    assert_int_equal(ptrace(PTRACE_POKETEXT, pid, address, word), 0);
+    assert_int_equal(ptrace(PTRACE_CONT, pid, 0, 0), 0);
+    json_t *entries = at(audit(0, AUDIT " pid %d", pid), ENTRIES);
+    assert_matches(entries, "kind=code;symbol=use_imports;state=breakpoint;finding=null", 1);
+    assert_matches(entries, "kind=*", 1);
+}
+
+/* The probes are on this test's own vandal.so, and only for the subject. */
+static void a_uprobe_is_named_before_and_after_it_fires(void **state)
+{
+    if (run_shell("./subject open:./vandal.so call:probe_own_code </dev/null").status != 0)
+        skip_because("no uprobe can be set here");
+    pid_t pid = start("exec ./subject open:./vandal.so call:probe_own_code");
+    for (int fired = 0; fired < 2; fired++) {
+        json_t *entries = at(audit(0, AUDIT " pid %d", pid), ENTRIES);
+        assert_matches(entries, "kind=code;symbol=probed_*;state=uprobe;finding=null", 3);
+        assert_matches(entries, "kind=*", 3);
+        tell("call:run_probed_code");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -163,7 +217,7 @@ int main(void)
         cmocka_unit_test(slots_that_lead_to_no_object_are_findings),
         cmocka_unit_test(writable_relro_is_a_finding),
         cmocka_unit_test(a_jump_in_libc_is_followed),
-        cmocka_unit_test(other_code_is_compared_on_request),
+        cmocka_unit_test(every_objects_code_is_compared),
         cmocka_unit_test(two_strangers_each_miss_the_others_slots),
         cmocka_unit_test(the_text_starts_with_a_summary),
         cmocka_unit_test(deleted_and_replaced_files_are_coped_with),
@@ -171,6 +225,9 @@ int main(void)
         cmocka_unit_test(odd_library_names_are_escaped),
         cmocka_unit_test(a_ptrace_restriction_is_explained),
         cmocka_unit_test(dead_processes_get_a_line_and_the_scan_goes_on),
+        cmocka_unit_test(a_page_of_code_mapped_from_elsewhere_is_compared),
+        cmocka_unit_test(a_breakpoint_is_named_and_is_no_finding),
+        cmocka_unit_test(a_uprobe_is_named_before_and_after_it_fires),
     };
     return cmocka_run_group_tests(tests, build_subject, stop);
 }

@@ -12,10 +12,10 @@ static void reltaps_own_patches_are_no_findings(void **state)
     json_t *report = audit(0, AUDIT " pid --code all %d", pid), *entries = at(report, ENTRIES);
     assert_matches(entries,
                    "object=*/vandal.so;symbol=munmap;state=reltap;chain.0=reltap;"
-                   "target.object=*/libc.so*",
+                   "target.object=*/libc[.-]*",
                    2);
-    assert_some_match(entries, "kind=code;object=*/libc.so*;symbol=munmap;state=reltap");
-    assert_some_match(entries, "kind=code;object=*/ld-linux*;symbol=munmap;state=reltap");
+    assert_some_match(entries, "kind=code;object=*/libc[.-]*;symbol=munmap;state=reltap");
+    assert_some_match(entries, "kind=code;object=*/ld-*;symbol=munmap;state=reltap");
     assert_int_equal(count_matches(entries, "kind=code;state=reltap"),
                      json_integer_value(at(report, COPY ".counters.sites")));
     assert_matches(at(report, "processes.0.reltap"),
@@ -38,7 +38,8 @@ static void hooks_are_named_by_plugin_in_their_order(void **state)
                    "object=*embedder.so;symbol=getpid;chain=[\"embedder\",\"trace\"]", 1);
     assert_matches(at(report, COPY ".plugins"), "name=trace;state=active;path=*/trace.so", 1);
     assert_matches(at(report, COPY ".plugins"), "name=align;state=active", 1);
-    assert_contains(must(AUDIT " pid %d", pid), "embedder > trace > libc.so.6 getpid");
+    assert_contains(must("COLUMNS=200 " AUDIT " pid %d", pid),
+                    "embedder > trace > libc.so.6 getpid");
 }
 
 static void a_program_under_run_is_clean(void **state)

@@ -72,8 +72,9 @@ static void the_suggested_setting_cures_the_conflict(void **state)
 {
     json_t *entries = entries_of("", START_UCX START_OMPI);
     char cure[128];
-    const char *text =
-        json_string_value(at(json_array_get(entries, json_array_size(entries) - 1), "cure"));
+    const char *text = NULL;
+    for (size_t i = 0; !text && i < json_array_size(entries); i++)
+        text = json_string_value(at(json_array_get(entries, i), "cure"));
     assert_non_null(text);
     snprintf(cure, sizeof cure, "%s", text);
     /* Open MPI's hooks now refuse to start, as they should. */

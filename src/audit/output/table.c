@@ -155,8 +155,8 @@ static struct column *column_to_shrink(struct column *columns, size_t count)
     return best;
 }
 
-/* Prints one line of each cell of a row. A word that overflows its column pushes the cells after it
- * to a line of their own. Returns whether any cell has more. */
+/* Prints one line of each cell of a row. What overflows its column moves left at the end of the
+ * line, and two cells that would then touch get a line each. Returns whether any cell has more. */
 static bool print_row_line(const struct table_cell *row, struct column *columns, size_t count,
                            size_t limit)
 {

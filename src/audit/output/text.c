@@ -1,48 +1,17 @@
 #include "audit/output/text.h"
 
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "audit/output/memory.h"
-
-static bool is_printable(uint32_t code)
-{
-    static const uint32_t refused[][2] = {
-        {0x00, 0x1f},     {0x7f, 0x9f},     /* controls */
-        {0x061c, 0x061c}, {0x200b, 0x200f}, /* invisible marks and changes of direction */
-        {0x2028, 0x202e}, {0x2066, 0x2069}, {0xd800, 0xdfff}, {0x110000, UINT32_MAX},
-    };
-    for (size_t i = 0; i < COUNT(refused); i++)
-        if (code >= refused[i][0] && code <= refused[i][1])
-            return false;
-    return true;
-}
-
-/* The length of the printable character at `text`, or 0. */
-static size_t printable_length(const unsigned char *text)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (text[0] < 0x80)
-        return is_printable(text[0]);
-    if (text[0] < 0xc0 || text[0] >= 0xf8)
-        return 0;
-    size_t length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
-    uint32_t code = text[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    return code >= least[length] && is_printable(code) ? length : 0;
-}
+#include "base/text.h"
 
 char *text_escape(const char *raw)
 {
     char *escaped = allocate(strlen(raw) + 1, sizeof "\\xNN" - 1), *to = escaped;
     for (const unsigned char *from = (const unsigned char *)raw; *from;) {
-        size_t length = printable_length(from);
+        size_t length = text_printable_length((const char *)from);
         if (*from == '\\')
             *to++ = '\\';
         if (length)
@@ -57,7 +26,7 @@ char *text_escape(const char *raw)
 bool text_is_printable(const char *text)
 {
     for (size_t length = 1; *text && length; text += length)
-        length = printable_length((const unsigned char *)text);
+        length = text_printable_length(text);
     return !*text;
 }
 

@@ -68,9 +68,8 @@ static int kinship(const json_t *earlier, const json_t *process)
     const char *then = text_of(earlier, "program"), *now = text_of(process, "program");
     if (strcmp(file_name(then), file_name(now)) != 0)
         return 0;
-    EACH_IN (pid, earlier, "pids")
-        if (json_equal(pid, json_array_get(json_object_get(process, "pids"), 0)))
-            return 4;
+    if (has_pid_of(earlier, process))
+        return 4;
     return 1 + !strcmp(then, now) + are_alike(earlier, process);
 }
 

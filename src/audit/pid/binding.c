@@ -128,23 +128,18 @@ uint64_t definition_address(const struct definition *definition)
     return address_of(definition->object, symbol_of(definition));
 }
 
-static bool is_code_of(const struct object *object, uint64_t address)
-{
-    return image_is_code(&object->image, address - object->bias);
-}
-
 /* Running a resolver is out of the question. It picks code of its own object, of one that this
  * needs, or of the vDSO. */
 static bool resolver_could_choose(const struct loaded *loaded, const struct object *owner,
                                   uint64_t value)
 {
-    if (is_code_of(owner, value))
+    if (object_has_code_at(owner, value))
         return true;
     const struct object *holder = loaded_object_at(loaded, value);
     bool could = holder && object_is_vdso(holder);
     object_list scope = loaded_scope(loaded, owner);
     EACH (object, scope)
-        could |= is_code_of(*object, value);
+        could |= object_has_code_at(*object, value);
     free(scope.items);
     return could;
 }
@@ -157,7 +152,7 @@ static uint64_t own_choice(const struct bindings *bindings, const struct object 
         if (slot->type != SLOT_IFUNC || slot->addend != resolver)
             continue;
         uint64_t choice = process_word(bindings->process, owner->bias + slot->offset);
-        return is_code_of(owner, choice) ? choice : 0;
+        return object_has_code_at(owner, choice) ? choice : 0;
     }
     return 0;
 }

@@ -1,6 +1,5 @@
 /* patch-audit pid: which processes to scan, and what to keep of each. */
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +10,7 @@
 #include "audit/output/text.h"
 #include "audit/pid/baseline.h"
 #include "audit/pid/compare.h"
+#include "audit/pid/pids.h"
 #include "audit/pid/print.h"
 #include "audit/pid/scan.h"
 
@@ -36,16 +36,17 @@ static void take_option(int letter, const char *value, void *data)
 
 static const struct cli_syntax syntax = {
     .help = "Usage: patch-audit pid [OPTION]... PID...\n"
-            "Show who has hooked what in running processes, without stopping them.\n"
+            "Show who has hooked what in running processes, and who feeds each registration\n"
+            "cache, without stopping them.\n"
             "\n"
             "  --tree            add descendants, and fold those that are alike\n"
-            "  --code WHOSE      compare the code of libc (default; with ld.so), all or none\n"
+            "  --code WHOSE      check the code of all (default), libc or none\n"
             "  --all             list untouched slots too, and give each slot its own row\n"
             "  --baseline FILE   show only what changed since this JSON report\n",
     .examples = "  patch-audit pid --tree \"$(pgrep -n mpirun)\"\n"
                 "  patch-audit pid --format json 4711 >before.json\n"
                 "  patch-audit pid --baseline before.json 4711\n"
-                "  patch-audit pid --fail-on deaf-hooker,unmapped-target 4711\n",
+                "  patch-audit pid --fail-on any,preload \"$(pgrep -d, solver)\"\n",
     .options = (const struct option[]){{"tree", no_argument, NULL, 't'},
                                        {"all", no_argument, NULL, 'a'},
                                        {"baseline", required_argument, NULL, 'b'},
@@ -53,43 +54,10 @@ static const struct cli_syntax syntax = {
                                        {0}},
     .take = take_option,
     .kinds = (const char *const[]){FINDING_FOREIGN, FINDING_RELRO, FINDING_UNMAPPED,
-                                   FINDING_UNKNOWN, FINDING_DEAF, FINDING_SHARED, NULL},
+                                   FINDING_UNKNOWN, FINDING_DEAF, FINDING_SHARED, FINDING_UNFED,
+                                   FINDING_LOST, FINDING_PRELOAD, FINDING_INLINE, NULL},
+    .on_request = FINDING_PRELOAD "|" FINDING_INLINE,
 };
-
-static pid_t read_pid(const char *word)
-{
-    char *end = NULL;
-    long pid = strtol(word + (strncmp(word, "/proc/", 6) ? 0 : 6), &end, 10);
-    if ((*end && strcmp(end, "/") != 0) || pid <= 0 || pid > INT_MAX)
-        cli_usage_error("'%s' is not a process id", word);
-    return (pid_t)pid;
-}
-
-static pid_list list_pids(char **operands, bool tree)
-{
-    pid_list pids = {0}, unique = {0};
-    word_list words = {0};
-    for (; *operands; operands++)
-        cli_split(*operands, &words);
-    if (!words.count)
-        cli_usage_error("name a process id");
-    EACH (word, words) {
-        pid_t pid = read_pid(*word);
-        *APPEND(pids) = pid;
-        if (tree)
-            process_descendants(pid, &pids);
-    }
-    cli_free_words(&words);
-    EACH (pid, pids) {
-        bool repeated = false;
-        EACH (earlier, unique)
-            repeated |= *earlier == *pid;
-        if (!repeated)
-            *APPEND(unique) = *pid;
-    }
-    free(pids.items);
-    return unique;
-}
 
 static json_t *load_baseline(const char *path)
 {
@@ -119,14 +87,38 @@ static void add_process(json_t *report, json_t *process, bool fold)
     json_array_append_new(json_object_get(report, "processes"), process);
 }
 
+/* Counts a process's caches among the job's, which have one row for each that is fed alike. */
+static void count_caches(json_t *rows, const json_t *process)
+{
+    static const char *const members[] = {"cache", "state", "source", "through", "finding", "cure"};
+    EACH_IN (entry, process, "entries") {
+        if (strcmp(text_of(entry, "kind"), "cache") != 0)
+            continue;
+        json_t *row = json_object();
+        for (size_t i = 0; i < COUNT(members); i++)
+            json_object_set(row, members[i], json_object_get(entry, members[i]));
+        char *key = json_dumps(row, 0);
+        if (!json_object_get(rows, key)) {
+            json_object_set_new(row, "pids", json_array());
+            json_object_set(rows, key, row);
+        }
+        json_array_extend(json_object_get(json_object_get(rows, key), "pids"),
+                          json_object_get(process, "pids"));
+        json_decref(row);
+        free(key);
+    }
+}
+
 static void scan_all(json_t *report, const pid_list *pids, const struct request *request)
 {
     json_int_t scanned = 0, findings = 0;
+    json_t *cache_rows = json_object(), *caches = json_array(), *row;
     for (size_t i = 0; i < pids->count; i++) {
         report_progress(i, pids->count, "processes");
         json_t *process = scan_process(pids->items[i], &request->scan);
         if (!process)
             continue;
+        count_caches(cache_rows, process);
         if (request->baseline)
             baseline_apply(request->baseline, process);
         EACH_IN (entry, process, "entries")
@@ -136,16 +128,24 @@ static void scan_all(json_t *report, const pid_list *pids, const struct request 
         findings += (json_int_t)count_findings(process);
         add_process(report, process, request->tree);
     }
-    json_object_set_new(report, "summary",
-                        json_pack("{sI sI}", "processes", scanned, "findings", findings));
+    const char *key;
+    json_object_foreach (cache_rows, key, row)
+        json_array_append(caches, row);
+    json_decref(cache_rows);
+    json_object_set_new(
+        report, "summary",
+        json_pack("{sI sI so}", "processes", scanned, "findings", findings, "caches", caches));
 }
 
 int pid_main(int argc, char **argv)
 {
-    struct request request = {.scan.code = CODE_LIBC};
+    struct request request = {.scan.code = CODE_ALL};
     int first = cli_parse(argc, argv, &syntax, &request);
-    pid_list pids = list_pids(argv + first, request.tree);
+    pid_list pids = pids_from_words(argv + first, request.tree);
     json_t *report = report_begin("pid");
+    request.scan.preload_is_finding = cli_fails_on(FINDING_PRELOAD);
+    request.scan.inline_is_finding = cli_fails_on(FINDING_INLINE);
+    request.scan.inline_calls = json_object();
     json_object_update_new(report, json_pack("{sb so sn s[]}", "all", request.scan.list_untouched,
                                              "baseline", text_json(request.baseline_path),
                                              "summary", "processes"));
@@ -153,6 +153,7 @@ int pid_main(int argc, char **argv)
         pids.count = 0;
     scan_all(report, &pids, &request);
     json_decref(request.baseline);
+    json_decref(request.scan.inline_calls);
     free(pids.items);
     return report_end(print_pid_report);
 }

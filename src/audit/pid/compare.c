@@ -5,6 +5,7 @@
 
 #include "audit/output/memory.h"
 #include "audit/output/text.h"
+#include "base/parse.h"
 
 typedef bool entry_test(const json_t *entry);
 typedef char *entry_key(const json_t *entry);
@@ -29,16 +30,17 @@ static char *place_of(const json_t *entry)
                          *text_of(entry, "object") ? "" : text_of(entry, "symbol"));
 }
 
-/* Old reports are compared by this too, so it may use only members that they have. */
+/* What makes two entries the same. An old report must have each of these members, in every kind of
+ * entry that it has. */
 static char *identity_of(const json_t *entry)
 {
     const json_t *target = json_object_get(entry, "target");
     char *parts[] = {place_of(entry), text_join(json_object_get(entry, "chain"), "\t"),
                      text_join(json_object_get(entry, "hookers"), "\t"),
                      text_join(json_object_get(entry, "deaf"), "\t")};
-    char *identity = format_string("%s\n%s\n%s\n%s\n%s\n%s\n%s", parts[0], parts[1], parts[2],
+    char *identity = format_string("%s\n%s\n%s\n%s\n%s\n%s\n%s\n%s", parts[0], parts[1], parts[2],
                                    parts[3], text_of(entry, "state"), text_of(target, "object"),
-                                   text_of(target, "offset"));
+                                   text_of(target, "offset"), text_of(entry, "source"));
     for (size_t i = 0; i < COUNT(parts); i++)
         free(parts[i]);
     return identity;
@@ -142,7 +144,39 @@ static bool was_looked_for(const json_t *process, const json_t *entry)
     EACH_IN (object, process, "code_compared")
         if (json_equal(object, json_object_get(entry, "object")))
             return true;
-    return strcmp(text_of(entry, "kind"), "code") != 0;
+    return strcmp(text_of(entry, "kind"), "code") != 0 &&
+           strcmp(text_of(entry, "kind"), "inline") != 0;
+}
+
+static bool mentions(const json_t *process, const json_t *path)
+{
+    EACH_IN (entry, process, "entries")
+        if (json_equal(path, json_object_get(entry, "object")) ||
+            json_equal(path, json_object_get(json_object_get(entry, "target"), "object")))
+            return true;
+    return false;
+}
+
+/* Release 1.0 wrote no entries for libraries, caches or inline calls, and no "looked_for". Against
+ * its reports such an entry is a change only if it is a finding. A library is no change either if
+ * the report is of this very process, or names the library. */
+static bool predates(const json_t *earlier, const json_t *process, const json_t *entry)
+{
+    const char *kind = text_of(entry, "kind");
+    if (!earlier || json_object_get(earlier, "looked_for") ||
+        parse_choice(kind, "library|cache|inline") < 0)
+        return false;
+    return !is_finding(entry) ||
+           (!strcmp(kind, "library") &&
+            (has_pid_of(earlier, process) || mentions(earlier, json_object_get(entry, "object"))));
+}
+
+bool has_pid_of(const json_t *earlier, const json_t *process)
+{
+    EACH_IN (pid, earlier, "pids")
+        if (json_equal(pid, json_array_get(json_object_get(process, "pids"), 0)))
+            return true;
+    return false;
 }
 
 void keep_changes(json_t *process, const json_t *earlier)
@@ -150,7 +184,8 @@ void keep_changes(json_t *process, const json_t *earlier)
     json_t *before = set_of(earlier, is_touched, identity_of);
     json_t *places = set_of(process, is_touched, place_of), *changes = json_array();
     EACH_IN (entry, process, "entries") {
-        if (is_touched(entry) && set_has(before, entry, identity_of))
+        if (is_touched(entry) &&
+            (set_has(before, entry, identity_of) || predates(earlier, process, entry)))
             continue;
         if (is_touched(entry))
             json_object_set_new(entry, "change", json_string("new"));

@@ -14,6 +14,9 @@ void keep_shared_findings(json_t *process, const json_t *other);
 /* Whether two processes differ only in their pids and counters. */
 bool are_alike(const json_t *one, const json_t *other);
 
+/* Whether an earlier record lists the pid of a process. */
+bool has_pid_of(const json_t *earlier, const json_t *process);
+
 /* Leaves what is not in `earlier`, marked "new", and adds what is only there, marked "gone". */
 void keep_changes(json_t *process, const json_t *earlier);
 

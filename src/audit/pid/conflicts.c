@@ -34,15 +34,15 @@ static struct party *party_for(party_list *parties, const struct object *object)
 static party_list parties_on(struct scan *scan, const char *function)
 {
     party_list parties = {0};
-    EACH (claim, scan->claims) {
-        if (strcmp(function_family(claim->function), function) != 0)
+    EACH (hook, scan->hooks) {
+        if (strcmp(function_family(hook->function), function) != 0)
             continue;
-        struct party *party = party_for(&parties, claim->hooker);
-        party->holds_code |= claim->in_code;
-        party->slots += !claim->in_code;
-        party->slots_past_reltap += !claim->in_code && !claim->behind_reltap;
+        struct party *party = party_for(&parties, hook->hooker);
+        party->holds_code |= hook->in_code;
+        party->slots += !hook->in_code;
+        party->slots_past_reltap += !hook->in_code && !hook->behind_reltap;
     }
-    EACH (route, scan->tap.routes)
+    EACH (route, scan->patches.routes)
         if (json_array_size(route->owners) && !strcmp(function_family(route->symbol), function))
             party_for(&parties, NULL);
     EACH (object, scan->loaded.objects) {
@@ -60,9 +60,9 @@ static bool reltap_follows(const struct scan *scan, const struct object *rival,
     const struct system_call *call = rival->image.cpu->system_calls;
     while (call->name && strcmp(call->name, function) != 0)
         call++;
-    EACH (claim, scan->claims)
-        if (!claim->hooker && claim->place == rival &&
-            !strcmp(claim->function, claim->in_code ? function : "syscall"))
+    EACH (hook, scan->hooks)
+        if (!hook->hooker && hook->place == rival &&
+            !strcmp(hook->function, hook->in_code ? function : "syscall"))
             return true;
     return !call->name;
 }
@@ -132,8 +132,8 @@ static void note_conflict(struct scan *scan, const party_list *parties, const ch
 void check_conflicts(struct scan *scan)
 {
     json_t *done = json_object();
-    EACH (claim, scan->claims) {
-        const char *function = function_family(claim->function);
+    EACH (hook, scan->hooks) {
+        const char *function = function_family(hook->function);
         if (!*function || json_object_get(done, function))
             continue;
         json_object_set_new_nocheck(done, function, json_true());

@@ -6,7 +6,7 @@
 #include "audit/output/text.h"
 #include "audit/pid/hookers.h"
 
-enum { MOST_TRAMPOLINES = 4 };
+enum { MOST_TRAMPOLINES = 4, SHOWN_BYTES = 32 };
 
 json_t *entry_add(struct scan *scan, const char *kind, const struct object *object, uint64_t offset,
                   const char *symbol)
@@ -19,6 +19,21 @@ json_t *entry_add(struct scan *scan, const char *kind, const struct object *obje
     }
     json_object_set_new(entry, "symbol", text_json(symbol && *symbol ? symbol : NULL));
     json_array_append_new(scan->entries, entry);
+    return entry;
+}
+
+json_t *entry_add_patch(struct scan *scan, const struct object *object, uint64_t address,
+                        size_t length, const char *symbol)
+{
+    uint8_t bytes[SHOWN_BYTES];
+    char digits[2 * SHOWN_BYTES + 1] = "";
+    size_t shown = process_read_some(&scan->process, address, bytes,
+                                     length < sizeof bytes ? length : sizeof bytes);
+    for (size_t i = 0; i < shown; i++)
+        snprintf(digits + 2 * i, 3, "%02x", bytes[i]);
+    json_t *entry = entry_add(scan, "code", object, address - object->bias, symbol);
+    json_object_set_new(entry, "length", json_integer((json_int_t)length));
+    json_object_set_new(entry, "bytes", json_string(digits));
     return entry;
 }
 
@@ -72,14 +87,14 @@ static uint64_t follow_trampolines(struct scan *scan, const struct cpu *cpu, uin
     return address;
 }
 
-void entry_blame(struct scan *scan, json_t *entry, uint64_t address, struct claim claim)
+void entry_blame(struct scan *scan, json_t *entry, uint64_t address, struct found_hook hook)
 {
-    address = follow_trampolines(scan, claim.place->image.cpu, address);
-    claim.hooker = entry_set_target(scan, entry, address, NULL);
-    if (claim.hooker) {
+    address = follow_trampolines(scan, hook.place->image.cpu, address);
+    hook.hooker = entry_set_target(scan, entry, address, NULL);
+    if (hook.hooker) {
         entry_judge(entry, "foreign", FINDING_FOREIGN);
-        json_object_set_new(entry, "hooker", text_json(hooker_name(claim.hooker)));
-        *APPEND(scan->claims) = claim;
+        json_object_set_new(entry, "hooker", text_json(hooker_name(hook.hooker)));
+        *APPEND(scan->hooks) = hook;
     } else if (process_mapping_at(&scan->process, address)) {
         entry_judge(entry, "unknown", FINDING_UNKNOWN);
     } else {

@@ -7,12 +7,28 @@
 #include "audit/output/files.h"
 #include "audit/output/text.h"
 
-/* A field of an exported struct, or 0. */
-static int32_t exported_int(struct scan *scan, const struct object *object, const char *symbol,
-                            size_t offset)
+int32_t exported_int(struct scan *scan, const struct object *object, const char *symbol,
+                     size_t offset)
 {
     uint64_t address = object_symbol(object, symbol);
     return address ? (int32_t)process_word(&scan->process, address + offset) : 0;
+}
+
+const json_t *plugin_named(const struct scan *scan, const char *name)
+{
+    const json_t *found = NULL;
+    for (size_t i = 0; i < json_array_size(scan->reltaps); i++)
+        EACH_IN (plugin, json_array_get(scan->reltaps, i), "plugins")
+            if (!strcmp(text_of(plugin, "name"), name) &&
+                strcmp(text_of(found, "state"), "active") != 0)
+                found = plugin;
+    return found;
+}
+
+bool is_part_of_open_mpi(const struct object *object)
+{
+    return dynamic_is_named(&object->image, "libopen-pal*") ||
+           dynamic_is_named(&object->image, "libmca_common_*");
 }
 
 /* UCX and libfabric each keep a static table of {name, replacement, ...}. Returns the address of a
@@ -21,19 +37,16 @@ static uint64_t find_row(struct scan *scan, const struct object *object, const c
 {
     uint64_t row = 0;
     EACH (segment, object->image.segments) {
-        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
-            continue;
-        uint64_t start = (object->bias + segment->p_vaddr) & ~7ULL;
-        uint64_t *words = allocate(segment->p_filesz, 1);
-        size_t count = process_read_some(&scan->process, start, words, segment->p_filesz) / 8;
-        for (size_t i = 0; !row && i + 1 < count; i++) {
+        struct data_words data = object_read_data(object, &scan->process, segment);
+        const uint64_t *words = data.items;
+        for (size_t i = 0; !row && i + 1 < data.count; i++) {
             const uint8_t *name =
                 image_bytes(&object->image, words[i] - object->bias, strlen(function) + 1);
             if (name && !memcmp(name, function, strlen(function) + 1) &&
-                image_is_code(&object->image, words[i + 1] - object->bias))
-                row = start + 8 * i;
+                object_has_code_at(object, words[i + 1]))
+                row = data.address + 8 * i;
         }
-        free(words);
+        free(data.items);
     }
     return row;
 }
@@ -68,34 +81,39 @@ static bool ucx_believes(struct scan *scan, const struct object *object, const c
     return process_word(&scan->process, row + ROW_LIST) != 0;
 }
 
-static bool ucx_is_fed(struct scan *scan)
+bool open_mpi_feeds_ucx(struct scan *scan)
 {
     enum { REGISTERED = 12, USES_OPAL_HOOKS = 16 };
     EACH (object, scan->loaded.objects)
-        if ((dynamic_is_named(&object->image, "libmca_common_ucx*") ||
-             dynamic_is_named(&object->image, "libopen-pal*")) &&
+        if (is_part_of_open_mpi(object) &&
             exported_int(scan, object, "opal_common_ucx", REGISTERED) &&
             (uint8_t)exported_int(scan, object, "opal_common_ucx", USES_OPAL_HOOKS))
             return true;
-    for (size_t i = 0; i < json_array_size(scan->copies); i++)
-        EACH_IN (plugin, json_array_get(scan->copies, i), "plugins")
-            if (!strcmp(text_of(plugin, "name"), "ucx") &&
-                !strcmp(text_of(plugin, "state"), "active"))
-                return true;
     return false;
 }
 
-static bool open_mpi_believes(struct scan *scan, const struct object *object, const char *function)
+static bool ucx_is_fed(struct scan *scan)
+{
+    return open_mpi_feeds_ucx(scan) ||
+           !strcmp(text_of(plugin_named(scan, "ucx"), "state"), "active");
+}
+
+bool open_mpi_chose(struct scan *scan, const struct object *object, const char *name)
 {
     enum { FRAMEWORK_USERS = 52 };
     /* The chosen component begins with its versions and names. */
     char component[160];
     uint64_t chosen = object_symbol(object, "opal_memory");
-    return is_patched_by_all(function) && chosen &&
+    return chosen &&
            exported_int(scan, object, "opal_memory_base_framework", FRAMEWORK_USERS) > 0 &&
            process_read(&scan->process, process_word(&scan->process, chosen), component,
                         sizeof component) &&
-           memmem(component, sizeof component, "patcher", sizeof "patcher");
+           memmem(component, sizeof component, name, strlen(name) + 1);
+}
+
+static bool open_mpi_believes(struct scan *scan, const struct object *object, const char *function)
+{
+    return is_patched_by_all(function) && open_mpi_chose(scan, object, "patcher");
 }
 
 const struct hooker *hooker_of(const struct object *object)

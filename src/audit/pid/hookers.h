@@ -15,10 +15,25 @@ struct hooker {
     const char *setting; /* that makes it stop hooking, and do without */
 };
 
-/* NULL for any other object. */
+/* Which known hooker an object is, or NULL. */
 const struct hooker *hooker_of(const struct object *object);
 
 /* Such as "Open MPI", or else the file's name. */
 const char *hooker_name(const struct object *object);
+
+/* A field of a struct that an object exports, or 0. */
+int32_t exported_int(struct scan *scan, const struct object *object, const char *symbol,
+                     size_t offset);
+
+/* The record of one of reltap's plugins, an active one if there are several, or NULL. */
+const json_t *plugin_named(const struct scan *scan, const char *name);
+
+bool is_part_of_open_mpi(const struct object *object);
+
+/* Whether the memory component that this libopen-pal uses has this name. */
+bool open_mpi_chose(struct scan *scan, const struct object *object, const char *name);
+
+/* Whether Open MPI has told UCX that it will pass releases on. */
+bool open_mpi_feeds_ucx(struct scan *scan);
 
 #endif

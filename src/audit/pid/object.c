@@ -136,3 +136,19 @@ uint64_t object_symbol(const struct object *object, const char *name)
     const Elf64_Sym *symbol = symbol_named(&object->image, name);
     return symbol ? object->bias + symbol->st_value : 0;
 }
+
+struct data_words object_read_data(const struct object *object, struct process *process,
+                                   const Elf64_Phdr *segment)
+{
+    if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W) || !segment->p_filesz)
+        return (struct data_words){0};
+    struct data_words data = {(object->bias + segment->p_vaddr) & ~7ULL,
+                              allocate(segment->p_filesz, 1), 0};
+    data.count = process_read_some(process, data.address, data.items, segment->p_filesz) / 8;
+    return data;
+}
+
+bool object_has_code_at(const struct object *object, uint64_t address)
+{
+    return image_is_code(&object->image, address - object->bias);
+}

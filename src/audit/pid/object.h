@@ -31,4 +31,16 @@ bool object_is_vdso(const struct object *object);
 /* The address in the process of a symbol that it exports, or 0. */
 uint64_t object_symbol(const struct object *object, const char *name);
 
+/* The initialised part of a writable segment, as it is in the process now; empty for any other
+ * segment. The caller frees `items`. */
+struct data_words {
+    uint64_t address, *items;
+    size_t count;
+};
+struct data_words object_read_data(const struct object *object, struct process *process,
+                                   const Elf64_Phdr *segment);
+
+/* Whether an address in the process lies in the object's code. */
+bool object_has_code_at(const struct object *object, uint64_t address);
+
 #endif

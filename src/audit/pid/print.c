@@ -12,7 +12,7 @@
 #include "audit/output/text.h"
 #include "audit/pid/compare.h"
 
-enum { NAMED_OBJECTS = 2 };
+enum { NAMED_OBJECTS = 1, NAMED_RELRO_OBJECTS = 4 };
 
 static char *target_text(const json_t *entry)
 {
@@ -30,8 +30,19 @@ static char *target_text(const json_t *entry)
                          *symbol ? " " : "+", *symbol ? symbol : text_of(target, "offset"));
 }
 
+/* Whether only reltap's own hook lies between the caller and the function. */
+static bool is_routine(const json_t *entry)
+{
+    char *chain = text_join(json_object_get(entry, "chain"), " > ");
+    bool routine = !strcmp(chain, "reltap") && !*text_of(entry, "finding");
+    free(chain);
+    return routine;
+}
+
 static char *route_text(const json_t *entry)
 {
+    if (is_routine(entry))
+        return copy_string("reltap");
     char *chain = text_join(json_object_get(entry, "chain"), " > "), *target = target_text(entry);
     char *route = format_string("%s%s%s", chain, *chain && *target ? " > " : "", target);
     free(chain);
@@ -45,8 +56,8 @@ static char *patch_story(const json_t *entry)
     if (!is_slot && strcmp(text_of(entry, "kind"), "code") != 0)
         return NULL;
     char *route = route_text(entry);
-    char *story = format_string("%s\n%d\n%s\n%s", text_of(entry, "symbol"), is_slot,
-                                text_of(entry, "state"), route);
+    char *story = format_string("%s\n%d\n%s\n%s", is_routine(entry) ? "" : text_of(entry, "symbol"),
+                                is_slot, text_of(entry, "state"), route);
     free(route);
     return story;
 }
@@ -68,6 +79,29 @@ static char *conflict_story(const json_t *entry)
     free(hookers);
     free(deaf);
     return story;
+}
+
+/* The story of an entry that is told by its object and its state alone. */
+static char *object_story(const json_t *entry, const char *kind)
+{
+    if (strcmp(text_of(entry, "kind"), kind) != 0)
+        return NULL;
+    return format_string("%s\n%s", text_of(entry, "object"), text_of(entry, "state"));
+}
+
+static char *library_story(const json_t *entry)
+{
+    return object_story(entry, "library");
+}
+
+static char *cache_story(const json_t *entry)
+{
+    return object_story(entry, "cache");
+}
+
+static char *inline_story(const json_t *entry)
+{
+    return object_story(entry, "inline");
 }
 
 static enum style style_of(const json_t *entry)
@@ -109,12 +143,12 @@ static void add_members(struct table *table, const json_t *group, const char *ke
 static void add_patch_row(struct table *table, const json_t *group)
 {
     const json_t *entry = json_array_get(group, 0);
-    table_add(table, STYLE_PLAIN, text_of(entry, "symbol"));
+    add_members(table, group, "symbol", SIZE_MAX);
     if (json_array_size(group) == 1)
         table_addf(table, STYLE_PLAIN, "%s %s", text_of(entry, "kind"), text_of(entry, "offset"));
     else
         table_addf(table, STYLE_PLAIN, "%zu %s", json_array_size(group),
-                   strcmp(text_of(entry, "kind"), "slot") ? "places in code" : "slots");
+                   strcmp(text_of(entry, "kind"), "slot") ? "in code" : "slots");
     add_members(table, group, "object", NAMED_OBJECTS);
     add_state(table, entry);
     char *route = route_text(entry);
@@ -125,7 +159,7 @@ static void add_patch_row(struct table *table, const json_t *group)
 static void add_relro_row(struct table *table, const json_t *group)
 {
     const json_t *entry = json_array_get(group, 0);
-    add_members(table, group, "object", 2UL * NAMED_OBJECTS);
+    add_members(table, group, "object", NAMED_RELRO_OBJECTS);
     add_state(table, entry);
     table_add(table, STYLE_PLAIN, text_of(entry, "permissions"));
     table_add(table, STYLE_PLAIN, text_of(entry, "hooker"));
@@ -139,6 +173,51 @@ static void add_conflict_row(struct table *table, const json_t *group)
     add_state(table, entry);
     add_joined(table, style_of(entry), json_object_get(entry, "deaf"));
     table_add(table, STYLE_PLAIN, text_of(entry, "cure"));
+}
+
+static void add_library_row(struct table *table, const json_t *group)
+{
+    table_add(table, STYLE_PLAIN, text_of(json_array_get(group, 0), "object"));
+    add_state(table, json_array_get(group, 0));
+}
+
+static void add_inline_row(struct table *table, const json_t *group)
+{
+    const json_t *entry = json_array_get(group, 0);
+    table_add(table, STYLE_PLAIN, file_name(text_of(entry, "object")));
+    add_members(table, group, "symbol", SIZE_MAX);
+    add_state(table, entry);
+    table_add(table, STYLE_PLAIN, text_of(entry, "cure"));
+}
+
+/* `cache` is an entry, or a row of the summary. */
+static void add_feed(struct table *table, const json_t *cache)
+{
+    const char *name = text_of(cache, "cache"), *source = text_of(cache, "source");
+    const char *through = text_of(cache, "through"), *finding = text_of(cache, "finding");
+    if (!*source && !strcmp(text_of(cache, "state"), "no-source"))
+        source = "nobody";
+    table_add(table, STYLE_PLAIN, name);
+    add_state(table, cache);
+    table_addf(table, STYLE_PLAIN, "%s%s%s", strcmp(source, name) ? source : "its own hooks",
+               *through ? ", through " : "", through);
+    table_addf(table, style_of(cache), "%s%s%s", finding, *finding ? "; try " : "",
+               *finding ? text_of(cache, "cure") : "");
+}
+
+static void add_cache_row(struct table *table, const json_t *group)
+{
+    add_feed(table, json_array_get(group, 0));
+}
+
+static void print_job_caches(const json_t *summary)
+{
+    struct table table = table_begin("PROCESSES\tCACHE\tSTATE\tFED BY\tFINDING");
+    EACH_IN (row, summary, "caches") {
+        table_addf(&table, STYLE_PLAIN, "%zu", count_of(row, "pids"));
+        add_feed(&table, row);
+    }
+    table_end(&table);
 }
 
 struct section {
@@ -204,37 +283,48 @@ static void print_reltap(const json_t *copy)
     char *text = count_of(coverage, "sources")
                      ? coverage_text(coverage)
                      : copy_string("no source is running, or none was tested");
-    printf("\n  reltap: %s\n  coverage: %s\n", text_of(copy, "library"), text);
+    putchar('\n');
+    print_wrapped(STYLE_PLAIN, 2, "reltap: %s", text_of(copy, "library"));
+    print_wrapped(STYLE_PLAIN, 2, "coverage: %s", text);
     free(text);
     if (*text_of(coverage, "reason"))
-        print_styled(STYLE_WARNING, "  reason: %s\n", text_of(coverage, "reason"));
-    const char *name, *before = "  counters:";
-    json_t *value;
-    json_object_foreach (json_object_get(copy, "counters"), name, value) {
-        printf("%s %s %lld", before, name, (long long)json_integer_value(value));
-        before = ",";
-    }
-    putchar('\n');
+        print_wrapped(STYLE_WARNING, 2, "reason: %s", text_of(coverage, "reason"));
+    const char *name;
+    json_t *value, *counters = json_array();
+    json_object_foreach (json_object_get(copy, "counters"), name, value)
+        json_array_append_new(counters,
+                              json_sprintf("%s %lld", name, (long long)json_integer_value(value)));
+    text = text_join(counters, ", ");
+    print_wrapped(STYLE_PLAIN, 2, "counters: %s", text);
+    free(text);
+    json_decref(counters);
     print_reltap_tables(copy);
 }
 
 static void print_process(const json_t *process, bool fold)
 {
     static const struct section sections[] = {
+        {"CACHE\tSTATE\tFED BY\tFINDING", cache_story, add_cache_row},
         {"FUNCTIONS\tHOOKERS\tSTATE\tDEAF\tCURE", conflict_story, add_conflict_row},
         {"SYMBOL\tPLACE\tIN\tSTATE\tLEADS TO", patch_story, add_patch_row},
         {"RELRO OF\tSTATE\tPERMISSIONS\tSLOTS PATCHED BY", relro_story, add_relro_row},
+        {"OWN SYSTEM CALLS IN\tRELEASES BY\tSTATE\tHEARD WITH", inline_story, add_inline_row},
+        {"LIBRARY\tLOADED AS", library_story, add_library_row},
     };
-    printf("\npid%s", plural(count_of(process, "pids")));
+    json_t *numbers = json_array();
     EACH_IN (pid, process, "pids")
-        printf(" %lld", (long long)json_integer_value(pid));
-    print_styled(STYLE_HEADING, " %s", text_of(process, "program"));
+        json_array_append_new(numbers, json_sprintf("%lld", (long long)json_integer_value(pid)));
+    char *pids = text_join(numbers, " ");
     size_t objects = (size_t)number_of(process, "objects"), findings = count_findings(process);
-    printf(": %zu object%s, %lld slots, code of %zu compared, %zu finding%s\n", objects,
-           plural(objects), number_of(process, "slots"), count_of(process, "code_compared"),
-           findings, plural(findings));
+    putchar('\n');
+    print_wrapped(STYLE_HEADING, 0, "pid%s %s %s: %zu finding%s", plural(json_array_size(numbers)),
+                  pids, text_of(process, "program"), findings, plural(findings));
+    printf("  %zu object%s, %lld slots, code of %zu compared\n", objects, plural(objects),
+           number_of(process, "slots"), count_of(process, "code_compared"));
+    free(pids);
+    json_decref(numbers);
     EACH_IN (note, process, "notes")
-        print_styled(STYLE_WARNING, "  note: %s\n", json_string_value(note));
+        print_wrapped(STYLE_WARNING, 2, "note: %s", json_string_value(note));
     for (size_t i = 0; i < COUNT(sections); i++)
         print_section(process, &sections[i], fold);
     EACH_IN (copy, process, "reltap")
@@ -249,6 +339,8 @@ void print_pid_report(const json_t *report)
     if (*text_of(report, "baseline"))
         printf(", against %s", text_of(report, "baseline"));
     print_outcome(report);
+    if (processes > 1 && !*text_of(report, "baseline"))
+        print_job_caches(summary);
     EACH_IN (process, report, "processes")
         print_process(process, !json_is_true(json_object_get(report, "all")));
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "audit/output/files.h"
+#include "base/proc.h"
 
 static char *read_in(const char *folder, const char *name, size_t *size)
 {
@@ -33,7 +34,7 @@ static pid_list numbers_in(const char *folder)
     return numbers;
 }
 
-static pid_list threads_of(pid_t pid)
+pid_list process_threads(pid_t pid)
 {
     char folder[64];
     snprintf(folder, sizeof folder, "/proc/%d/task", pid);
@@ -161,6 +162,8 @@ static int open_thread(struct process *process, pid_t thread)
         free(maps);
         return error;
     }
+    snprintf(path, sizeof path, "%s/pagemap", process->folder);
+    process->pagemap = open(path, O_RDONLY | O_CLOEXEC);
     process_set_maps(process, maps);
     read_auxiliary_vector(process);
     return 0;
@@ -168,10 +171,10 @@ static int open_thread(struct process *process, pid_t thread)
 
 char *process_open(struct process *process, pid_t pid)
 {
-    *process = (struct process){.pid = pid, .memory = -1};
+    *process = (struct process){.pid = pid, .memory = -1, .pagemap = -1};
     int error = open_thread(process, pid);
     /* A process outlives its first thread, whose entry then shows no memory. */
-    pid_list threads = error == ESRCH ? threads_of(pid) : (pid_list){0};
+    pid_list threads = error == ESRCH ? process_threads(pid) : (pid_list){0};
     EACH (thread, threads)
         if (error && open_thread(process, *thread) == 0)
             error = 0;
@@ -187,6 +190,8 @@ void process_close(struct process *process)
 {
     if (process->memory >= 0)
         close(process->memory);
+    if (process->pagemap >= 0)
+        close(process->pagemap);
     free(process->maps_text);
     free(process->mappings.items);
 }
@@ -241,10 +246,71 @@ char *process_string(struct process *process, uint64_t address)
     return copy_string(text);
 }
 
+void process_copied_pages(struct process *process, uint64_t address, size_t count, bool *copied)
+{
+    static const uint64_t present = 1ULL << 63, swapped = 1ULL << 62, of_file = 1ULL << 61;
+    uint64_t *pages = allocate(count, sizeof *pages), first = address / (uint64_t)getpagesize();
+    ssize_t got =
+        pread(process->pagemap, pages, count * sizeof *pages, (off_t)(first * sizeof *pages));
+    for (size_t i = 0; i < count; i++)
+        copied[i] = got < (ssize_t)((i + 1) * sizeof *pages) ||
+                    (pages[i] & (present | swapped) && !(pages[i] & of_file));
+    free(pages);
+}
+
+struct accounting {
+    uint64_t address;
+    bool inside, accounted;
+};
+
+/* The kernel counts a private mapping against the process's commit limit from when it is first made
+ * writable, and smaps shows that as "ac". */
+static bool find_accounting(const char *line, void *argument)
+{
+    struct accounting *search = argument;
+    if (search->inside && !strncmp(line, "VmFlags:", strlen("VmFlags:"))) {
+        search->accounted = strstr(line, " ac") != NULL;
+        return false;
+    }
+    const char *rest = line;
+    uint64_t start = proc_number(&rest, 16);
+    if (rest > line && rest[-1] == '-')
+        search->inside = start <= search->address && search->address < proc_number(&rest, 16);
+    return true;
+}
+
+bool process_was_writable(const struct process *process, uint64_t address)
+{
+    struct accounting search = {address, .accounted = true};
+    char path[128];
+    snprintf(path, sizeof path, "%s/smaps", process->folder);
+    proc_each_line(path, find_accounting, &search);
+    return search.accounted;
+}
+
+bool process_is_traced(const struct process *process)
+{
+    char *status = read_in(process->folder, "status", NULL);
+    bool traced = status_number(status, "\nTracerPid:") != 0;
+    free(status);
+    return traced;
+}
+
+char *process_variable(const struct process *process, const char *name)
+{
+    size_t size = 0, length = strlen(name);
+    char *all = read_in(process->folder, "environ", &size), *value = NULL;
+    for (size_t at = 0; at < size && !value; at += strlen(all + at) + 1)
+        if (!strncmp(all + at, name, length) && all[at + length] == '=')
+            value = copy_string(all + at + length + 1);
+    free(all);
+    return value;
+}
+
 pid_t process_thread(const struct process *process, pid_t inner)
 {
     pid_t found = 0;
-    pid_list threads = threads_of(process->pid);
+    pid_list threads = process_threads(process->pid);
     EACH (thread, threads) {
         char *status = found ? NULL : status_of(*thread);
         long known_as = status_number(status, "\nNSpid:");

@@ -32,14 +32,15 @@ static void read_reltap(struct scan *scan)
         /* A program that names it has only a copy from its start, and nothing in its file. */
         if (!image_bytes(&object->image, definition_address(definition) - object->bias, 1))
             continue;
-        json_t *copy = tap_read(&scan->tap, &scan->process, definition_address(definition));
+        json_t *copy =
+            debug_block_read(&scan->patches, &scan->process, definition_address(definition));
         if (!copy) {
             note(scan, object,
                  "this reltap's debug block cannot be read, so its hooks look foreign");
             continue;
         }
         json_object_set_new(copy, "library", text_json(object->path));
-        json_array_append_new(scan->copies, copy);
+        json_array_append_new(scan->reltaps, copy);
     }
 }
 
@@ -64,10 +65,10 @@ static void check_object(struct scan *scan, const struct object *object)
     if (image_is_static(&object->image))
         note(scan, object, "linked statically, so no call passes a slot");
     check_relro(scan, object);
-    if (wants_code(scan, object) && object->copy)
-        note(scan, object, "its file is deleted or out of reach, so its code was not compared");
-    else if (wants_code(scan, object))
+    if (wants_code(scan, object)) {
         check_code(scan, object);
+        check_inline_calls(scan, object);
+    }
 }
 
 json_t *scan_objects(struct scan *scan)
@@ -75,25 +76,28 @@ json_t *scan_objects(struct scan *scan)
     scan->entries = json_array();
     scan->compared = json_array();
     scan->notes = json_array();
-    scan->copies = json_array();
+    scan->reltaps = json_array();
     bindings_build(&scan->bindings, &scan->loaded, &scan->process);
     read_reltap(scan);
     EACH (object, scan->loaded.objects) {
         if (!object->repeated && !object_is_vdso(object))
             check_object(scan, object);
     }
+    check_preloads(scan);
     check_conflicts(scan);
-    return json_pack("{s[i] so sI sI so so so so}", "pids", scan->process.pid, "program",
+    check_caches(scan);
+    return json_pack("{s[i] so sI sI so s[sssssss] so so so}", "pids", scan->process.pid, "program",
                      text_json(scan->loaded.objects.items[0].path), "objects",
                      (json_int_t)scan->loaded.objects.count, "slots", (json_int_t)scan->slots,
-                     "code_compared", scan->compared, "notes", scan->notes, "entries",
-                     scan->entries, "reltap", scan->copies);
+                     "code_compared", scan->compared, "looked_for", "slot", "code", "relro",
+                     "conflict", "library", "cache", "inline", "notes", scan->notes, "entries",
+                     scan->entries, "reltap", scan->reltaps);
 }
 
 void scan_free(struct scan *scan)
 {
-    free(scan->claims.items);
-    tap_free(&scan->tap);
+    free(scan->hooks.items);
+    reltap_patches_free(&scan->patches);
     bindings_free(&scan->bindings);
     loaded_free(&scan->loaded);
     process_close(&scan->process);

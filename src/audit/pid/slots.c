@@ -3,12 +3,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "audit/elf/dynamic.h"
 #include "audit/elf/symbols.h"
 #include "audit/output/text.h"
 #include "audit/pid/entry.h"
 #include "audit/pid/hookers.h"
 
-enum { WINDOW = 4096, MOST_COPIES = 16 };
+enum { WINDOW = 4096, MOST_COPIES = 16, TAG_X86_64_PLTENT = 0x70000003 };
 
 struct live_slot {
     const struct object *object;
@@ -75,10 +76,10 @@ static void note_untouched(struct scan *scan, const struct live_slot *live)
     }
 }
 
-static struct claim claim_on(const struct live_slot *live)
+static struct found_hook hook_on(const struct live_slot *live)
 {
-    return (struct claim){.function = symbol_name(&live->object->image, live->slot->symbol),
-                          .place = live->object};
+    return (struct found_hook){.function = symbol_name(&live->object->image, live->slot->symbol),
+                               .place = live->object};
 }
 
 /* reltap goes straight to the function where a slot would lead to a program's PLT entry for it. */
@@ -93,31 +94,31 @@ static bool is_original(struct scan *scan, const struct live_slot *live, uint64_
 static void note_routed(struct scan *scan, const struct live_slot *live)
 {
     json_t *entry = add_slot_entry(scan, live, "reltap"), *chain = json_array();
-    struct claim claim = claim_on(live);
+    struct found_hook hook = hook_on(live);
     uint64_t original = live->value;
     const struct route *route;
-    for (int i = 0; i < MOST_COPIES && (route = tap_route(&scan->tap, original)); i++) {
+    for (int i = 0; i < MOST_COPIES && (route = route_with_stub(&scan->patches, original)); i++) {
         json_array_extend(chain, route->owners);
         original = route->original;
     }
     json_object_set_new(entry, "chain", chain);
     if (json_array_size(chain))
-        *APPEND(scan->claims) = claim;
-    claim.behind_reltap = true;
+        *APPEND(scan->hooks) = hook;
+    hook.behind_reltap = true;
     if (is_original(scan, live, original))
-        entry_set_target(scan, entry, original, claim.function);
+        entry_set_target(scan, entry, original, hook.function);
     else
-        entry_blame(scan, entry, original, claim);
+        entry_blame(scan, entry, original, hook);
 }
 
 static void check_slot(struct scan *scan, const struct live_slot *live)
 {
     if (is_untouched(scan, live, live->value))
         note_untouched(scan, live);
-    else if (tap_route(&scan->tap, live->value))
+    else if (route_with_stub(&scan->patches, live->value))
         note_routed(scan, live);
     else if (!is_variable(live))
-        entry_blame(scan, add_slot_entry(scan, live, "foreign"), live->value, claim_on(live));
+        entry_blame(scan, add_slot_entry(scan, live, "foreign"), live->value, hook_on(live));
     else if (scan->options->list_untouched)
         entry_set_target(scan, add_slot_entry(scan, live, "variable"), live->value, NULL);
 }
@@ -199,6 +200,47 @@ bool check_slots(struct scan *scan, const struct object *object)
     return ready;
 }
 
+/* Under the tunable glibc.cpu.plt_rewrite the loader turns each PLT entry that -z mark-plt has
+ * marked into a direct jump to the function. Calls then pass no slot. */
+static bool check_rewritten(struct scan *scan, struct live_slot *live, uint64_t entry_address)
+{
+    const struct object *object = live->object;
+    struct jump jump;
+    if (!read_jump(scan, object->image.cpu, entry_address, &jump))
+        return false;
+    live->value = process_word(&scan->process, object->bias + live->slot->offset);
+    /* Whatever the slot holds has been judged. */
+    if (jump.target == live->value && !scan->options->list_untouched)
+        return true;
+    bool routed = route_with_stub(&scan->patches, jump.target) != NULL;
+    if (!routed && jump.target != live->value && !is_untouched(scan, live, jump.target))
+        return false;
+    json_t *entry = entry_add_patch(scan, object, entry_address, jump.length,
+                                    symbol_name(&object->image, live->slot->symbol));
+    entry_judge(entry,
+                routed                       ? "reltap"
+                : jump.target == live->value ? "expected"
+                                             : "bypassed",
+                NULL);
+    entry_set_target(scan, entry, jump.target, NULL);
+    return true;
+}
+
+uint64_t check_plt_entry(struct scan *scan, const struct object *object, uint64_t address)
+{
+    uint64_t size = dynamic_value(&object->image, TAG_X86_64_PLTENT);
+    if (!size || size > WINDOW)
+        return 0;
+    uint64_t start = (address - object->bias) / size * size;
+    EACH (slot, object->image.slots) {
+        struct live_slot live = {object, slot, 0};
+        if (slot->plt_entry && slot->plt_entry - start < size)
+            return check_rewritten(scan, &live, object->bias + start) ? object->bias + start + size
+                                                                      : 0;
+    }
+    return 0;
+}
+
 void check_relro(struct scan *scan, const struct object *object)
 {
     const struct mapping *mapping = writable_relro(scan, object);
@@ -209,7 +251,7 @@ void check_relro(struct scan *scan, const struct object *object)
                               image_segment(&object->image, PT_GNU_RELRO)->p_vaddr, NULL);
     entry_judge(entry, "writable", FINDING_RELRO);
     json_object_set_new(entry, "permissions", text_json(mapping->permissions));
-    EACH (claim, scan->claims)
-        if (claim->place == object && claim->hooker && !claim->in_code)
-            json_object_set_new(entry, "hooker", text_json(hooker_name(claim->hooker)));
+    EACH (hook, scan->hooks)
+        if (hook->place == object && hook->hooker && !hook->in_code)
+            json_object_set_new(entry, "hooker", text_json(hooker_name(hook->hooker)));
 }

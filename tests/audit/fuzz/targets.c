@@ -47,13 +47,14 @@ bool fuzz_elf(const uint8_t *data, size_t size)
 
 bool fuzz_process(const uint8_t *data, size_t size)
 {
-    const struct scan_options options = {CODE_ALL, true};
-    struct scan scan = {.options = &options, .process.memory = memfd_create("memory", 0)};
+    const struct scan_options options = {.code = CODE_ALL, .list_untouched = true};
+    struct scan scan = {.options = &options,
+                        .process = {.memory = memfd_create("memory", 0), .pagemap = -1}};
     if (write(scan.process.memory, data, size) != (ssize_t)size)
         abort();
     process_set_maps(&scan.process, format_string("0-%x rwxp 0 0:0 0\n%x-%zx rwxp 0 0:0 0 /object",
                                                   FUZZ_OBJECT, FUZZ_OBJECT, size));
-    json_t *copy = tap_read(&scan.tap, &scan.process, FUZZ_RELTAP_DEBUG);
+    json_t *copy = debug_block_read(&scan.patches, &scan.process, FUZZ_RELTAP_DEBUG);
     check_record(copy ? copy : json_null());
     loaded_walk(&scan.loaded, &scan.process, FUZZ_R_DEBUG);
     if (scan.loaded.objects.count)
@@ -65,7 +66,7 @@ bool fuzz_process(const uint8_t *data, size_t size)
 
 bool fuzz_maps(const uint8_t *data, size_t size)
 {
-    struct process process = {.memory = -1};
+    struct process process = {.memory = -1, .pagemap = -1};
     process_set_maps(&process, copy_bytes(data, size, 1));
     EACH (mapping, process.mappings) {
         if (process_mapping_at(&process, mapping->end - 1) != mapping)

@@ -1,4 +1,4 @@
-#include "audit/pid/tap.h"
+#include "audit/pid/debug_block.h"
 
 #include <reltap/debug.h>
 #include <stdlib.h>
@@ -55,7 +55,8 @@ static json_t *read_text(struct reader *reader, const char *remote)
     return text;
 }
 
-static void read_routes(struct tap *tap, struct reader *reader, const reltap_debug_block *block)
+static void read_routes(struct reltap_patches *patches, struct reader *reader,
+                        const reltap_debug_block *block)
 {
     reltap_debug_route route = {.next = block->routes};
     for (struct walk walk = {0}; read_next(reader, &walk, route.next, &route, sizeof route);) {
@@ -63,17 +64,18 @@ static void read_routes(struct tap *tap, struct reader *reader, const reltap_deb
         reltap_debug_hook hook = {.next = route.hooks};
         for (struct walk chain = {0}; read_next(reader, &chain, hook.next, &hook, sizeof hook);)
             json_array_append_new(owners, read_text(reader, hook.owner));
-        *APPEND(tap->routes) =
+        *APPEND(patches->routes) =
             (struct route){(uintptr_t)route.stub, (uintptr_t)route.original,
                            process_string(reader->process, (uintptr_t)route.symbol), owners};
     }
 }
 
-static void read_sites(struct tap *tap, struct reader *reader, const reltap_debug_block *block)
+static void read_sites(struct reltap_patches *patches, struct reader *reader,
+                       const reltap_debug_block *block)
 {
     reltap_debug_site site = {.next = block->sites};
     for (struct walk walk = {0}; read_next(reader, &walk, site.next, &site, sizeof site);)
-        *APPEND(tap->sites) =
+        *APPEND(patches->sites) =
             (struct site){(uintptr_t)site.address, (uintptr_t)site.stub, site.length, site.number};
 }
 
@@ -162,15 +164,15 @@ static json_t *counters_json(const reltap_statistics *counted)
     return record;
 }
 
-json_t *tap_read(struct tap *tap, struct process *process, uint64_t address)
+json_t *debug_block_read(struct reltap_patches *patches, struct process *process, uint64_t address)
 {
     struct reader reader = {.process = process, .budget = MOST_RECORDS};
     reltap_debug_block block;
     if (!read_record(&reader, (const void *)(uintptr_t)address, &block, sizeof block) ||
         block.version != RELTAP_DEBUG_VERSION)
         return NULL;
-    read_routes(tap, &reader, &block);
-    read_sites(tap, &reader, &block);
+    read_routes(patches, &reader, &block);
+    read_sites(patches, &reader, &block);
     reltap_coverage coverage;
     reltap_statistics counted;
     bool tested = read_record(&reader, block.coverage, &coverage, sizeof coverage);
@@ -185,20 +187,28 @@ json_t *tap_read(struct tap *tap, struct process *process, uint64_t address)
                      read_plugins(&reader, &block), "in_callback", inside);
 }
 
-void tap_free(struct tap *tap)
+void reltap_patches_free(struct reltap_patches *patches)
 {
-    EACH (route, tap->routes) {
+    EACH (route, patches->routes) {
         free(route->symbol);
         json_decref(route->owners);
     }
-    free(tap->routes.items);
-    free(tap->sites.items);
+    free(patches->routes.items);
+    free(patches->sites.items);
 }
 
-const struct route *tap_route(const struct tap *tap, uint64_t address)
+const struct route *route_with_stub(const struct reltap_patches *patches, uint64_t address)
 {
-    EACH (route, tap->routes)
+    EACH (route, patches->routes)
         if (address && route->stub == address)
             return route;
+    return NULL;
+}
+
+const struct site *site_starting_at(const struct reltap_patches *patches, uint64_t address)
+{
+    EACH (site, patches->sites)
+        if (site->address == address)
+            return site;
     return NULL;
 }
