@@ -189,7 +189,8 @@ void need_program(const char *name)
 
 void need_library(const char *name)
 {
-    if (*run_shell("LD_PRELOAD=%s ./subject </dev/null", name).err)
+    must("test -e empty || { echo 'int main(void) { return 0; }' >empty.c; cc empty.c -o empty; }");
+    if (*run_shell("LD_PRELOAD=%s ./empty", name).err)
         skip_because("%s is not installed", name);
 }
 

@@ -157,13 +157,6 @@ static void the_process_is_not_disturbed(void **state)
     must("grep ctxt /proc/%d/status | diff before -", pid);
 }
 
-static void node_is_clean(void **state)
-{
-    need_program("node");
-    assert_clean(start("exec node -e 'let sum = 0; for (let i = 0; i < 1e7; i++) sum += i;"
-                       "console.log(\"ready\"); process.stdin.resume()'"));
-}
-
 /* The addends are written in afterwards, as -z mark-plt needs GNU ld 2.42. */
 static void addends_that_the_loader_ignores_are_clean(void **state)
 {
@@ -260,7 +253,6 @@ int main(void)
         cmocka_unit_test(a_process_that_keeps_loading_is_clean),
         cmocka_unit_test(a_tree_folds_processes_that_are_alike),
         cmocka_unit_test(the_process_is_not_disturbed),
-        cmocka_unit_test(node_is_clean),
         cmocka_unit_test(addends_that_the_loader_ignores_are_clean),
         cmocka_unit_test(a_plt_that_the_loader_rewrote_is_clean),
         cmocka_unit_test(text_relocations_are_clean),

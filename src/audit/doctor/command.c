@@ -21,15 +21,18 @@ static const struct setting {
     const char *sources;
     const char *adds;
     const char *remedy;
+    const char *symptom; /* if not NULL, the remedy helps only when the reason says this */
 } settings[] = {
-    {NULL, NULL, NULL},
-    {"reloc", "reloc", "let the process mprotect its own RELRO pages (seccomp, mseal)"},
+    {0},
+    {"reloc", "reloc", "let the process mprotect its own RELRO pages (seccomp, mseal)", NULL},
     {"reloc,site", "site",
      "let the process write code: no PR_SET_MDWE (in systemd, MemoryDenyWriteExecute=no), "
-     "and under SELinux execmem and execmod"},
+     "and under SELinux execmem and execmod",
+     "writing code is denied"},
     {"reloc,kernel", "kernel",
      "allow userfaultfd in the seccomp profile (containers deny it by default), and before "
-     "Linux 5.11 set vm.unprivileged_userfaultfd=1"},
+     "Linux 5.11 set vm.unprivileged_userfaultfd=1",
+     NULL},
 };
 
 /* Takes over `detail`, which is made of parts that are escaped already. */
@@ -70,8 +73,9 @@ static void judge_setting(json_t *report, const struct setting *setting, const j
         add_finding(report, FINDING_UNCACHEABLE, json_string(reason));
     if (setting->adds && !lists(coverage, "sources", setting->adds)) {
         json_t *detail = json_sprintf("%s: %s", setting->adds, reason);
+        bool helps = !setting->symptom || strstr(reason, setting->symptom);
         json_object_set_new(add_finding(report, FINDING_DENIED, detail), "remedy",
-                            json_string(setting->remedy));
+                            text_json(helps ? setting->remedy : NULL));
     }
     judge_ways(report, record);
 }
@@ -109,14 +113,22 @@ static void take_preload(int letter, const char *value, void *names)
 {
     if (!*value || strpbrk(value, ": "))
         cli_usage_error("--preload: the loader cannot take the name '%s'", value);
-    json_array_append_new(names, json_string_nocheck(value));
+    word_list words = {0};
+    cli_split(value, &words);
+    EACH (word, words) {
+        char *path = cli_path(*word);
+        json_array_append_new(names, json_string_nocheck(path));
+        free(path);
+    }
+    cli_free_words(&words);
 }
 
 static const struct cli_syntax syntax = {
     .help = "Usage: patch-audit doctor [OPTION]...\n"
-            "Release memory in each way, here and now, and show which of reltap's sources see it.\n"
+            "Release memory in each way, here and now, and show which of reltap's sources\n"
+            "see it.\n"
             "\n"
-            "  --preload LIB     try it beside this allocator or hooker; may be repeated\n",
+            "  --preload LIBS    try it beside these allocators or hookers; may be repeated\n",
     .examples = "  patch-audit doctor\n"
                 "  srun patch-audit doctor --fail-on any\n"
                 "  patch-audit doctor --preload libjemalloc.so.2\n",

@@ -48,7 +48,11 @@ static void print_self_tests(const json_t *report)
         char *text = coverage_text(json_object_get(setting, "coverage"));
         const char *failure = text_of(setting, "failure");
         table_addf(&table, STYLE_PLAIN, "%s%s", text_of(setting, "sources"), remark);
-        table_add(&table, *failure ? STYLE_BAD : STYLE_PLAIN, *failure ? failure : text);
+        const char *reason = *remark ? text_of(json_object_get(setting, "coverage"), "reason") : "";
+        if (*failure)
+            table_add(&table, STYLE_BAD, failure);
+        else
+            table_addf(&table, STYLE_PLAIN, "%s%s%s", text, *reason ? ": " : "", reason);
         remark = "";
         free(text);
     }
@@ -59,13 +63,12 @@ static void print_libfabric(const json_t *libfabric)
 {
     bool works = json_is_true(json_object_get(libfabric, "import"));
     if (!*text_of(libfabric, "path")) {
-        printf("libfabric: none found (%s)\n", text_of(libfabric, "detail"));
+        print_wrapped(STYLE_PLAIN, 0, "libfabric: none found (%s)", text_of(libfabric, "detail"));
         return;
     }
-    printf("libfabric: %s at %s; ", text_of(libfabric, "version"), text_of(libfabric, "path"));
-    print_styled(works ? STYLE_GOOD : STYLE_WARNING, "import %s",
-                 works ? "works" : "would not work");
-    putchar('\n');
+    print_wrapped(works ? STYLE_GOOD : STYLE_WARNING, 0, "libfabric: %s at %s; import %s",
+                  text_of(libfabric, "version"), text_of(libfabric, "path"),
+                  works ? "works" : "would not work");
 }
 
 void print_doctor_report(const json_t *report)

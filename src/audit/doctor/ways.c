@@ -14,6 +14,8 @@
 
 #include "audit/output/memory.h"
 
+#include "base/sys.h"
+
 /* glibc maps a HUGE block by itself whatever its threshold has become, and never a MODEST one. */
 enum { SIZE = VICTIM_BYTES, MIB = 1 << 20, HUGE_BLOCK = 48 * MIB, MODEST_BLOCK = 120 * 1024 };
 
@@ -157,20 +159,7 @@ static bool by_malloc_trim(const struct way_tools *tools)
 
 static bool by_instruction(const struct way_tools *tools)
 {
-    char *pages = victim(tools);
-#ifdef __x86_64__
-    long result = SYS_munmap;
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(pages), "S"((size_t)SIZE)
-                     : "rcx", "r11", "memory");
-#else
-    register long result __asm__("x0") = (long)pages;
-    register long size __asm__("x1") = SIZE;
-    register long number __asm__("x8") = SYS_munmap;
-    __asm__ volatile("svc #0" : "+r"(result) : "r"(size), "r"(number) : "memory");
-#endif
-    return result == 0;
+    return sys2(SYS_munmap, (long)victim(tools), SIZE) == 0;
 }
 
 static int mapped_file(const struct way_tools *tools)

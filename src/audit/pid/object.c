@@ -62,9 +62,11 @@ static bool copy_from(struct object *object, struct process *process, uint64_t s
         return false;
     struct image outline = {.segments = {segments, header.e_phnum}};
     const Elf64_Phdr *first = image_segment(&outline, PT_LOAD);
-    uint64_t bias = 0, size = sizeof header;
-    if (!first || !find_bias(&outline, process_mapping_at(process, address), address, &bias) ||
-        bias + first->p_vaddr - first->p_offset != start)
+    if (!first)
+        return false;
+    const struct mapping *mapping = process_mapping_at(process, address);
+    uint64_t bias = start - (first->p_vaddr - first->p_offset), shown = 0, size = sizeof header;
+    if (mapping->inode && (!find_bias(&outline, mapping, address, &shown) || shown != bias))
         return false;
     object->bias = bias;
     for (Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
