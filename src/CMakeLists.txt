@@ -1,5 +1,5 @@
 # libreltap. Each of its folders adds its own sources.
-pkg_check_modules(RELTAP_FFI REQUIRED IMPORTED_TARGET libffi)
+pkg_check_modules(RELTAP_FFI REQUIRED IMPORTED_TARGET GLOBAL libffi)
 
 add_library(reltap SHARED)
 add_library(reltap::reltap ALIAS reltap)
@@ -17,3 +17,4 @@ set_target_properties(reltap PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libreltap.map)
 
 reltap_subdirectories()
+include(${PROJECT_SOURCE_DIR}/cmake/Static.cmake)

@@ -162,12 +162,13 @@ static int copy_segments(struct dl_phdr_info *object, size_t size, void *data)
     struct snapshot *snapshot = data;
     if (!strstr(object->dlpi_name, snapshot->name))
         return 0;
-    snapshot->protections.start = object->dlpi_addr;
     for (int i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *header = &object->dlpi_phdr[i];
         if (header->p_type != PT_LOAD)
             continue;
         char *address = (char *)(object->dlpi_addr + header->p_vaddr);
+        if (!snapshot->protections.end)
+            snapshot->protections.start = (uintptr_t)address;
         snapshot->protections.end = (uintptr_t)address + header->p_memsz;
         size_t length = header->p_filesz;
         if ((header->p_flags & snapshot->flags) && length && snapshot->count < MAX_SEGMENTS)

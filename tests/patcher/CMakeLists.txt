@@ -37,6 +37,16 @@ if(HAVE_LINKER_lld)
 endif()
 elf_fixture(sysv_hash caller.c NEEDS provider LINK LINKER:--hash-style=sysv)
 elf_fixture(large_pages caller.c NEEDS provider LINK LINKER:-z,now,-z,max-page-size=65536)
+# The test takes this address first, so the bias is lower than the library's own addresses.
+elf_fixture(high_address caller.c NEEDS provider
+  LINK -fuse-ld=bfd LINKER:-Ttext-segment=0x500000000000)
+# patchelf moves the dynamic section and its tables into a new last segment.
+find_program(RELTAP_PATCHELF patchelf)
+if(RELTAP_PATCHELF)
+  elf_fixture(patchelf caller.c NEEDS provider)
+  add_custom_command(TARGET fixture_elf_patchelf POST_BUILD VERBATIM
+    COMMAND ${RELTAP_PATCHELF} --add-needed libm.so.6 $<TARGET_FILE:fixture_elf_patchelf>)
+endif()
 elf_fixture(no_start_files caller.c NEEDS provider LINK -nostartfiles)
 
 elf_fixture(caller caller.c NEEDS provider)
@@ -65,6 +75,8 @@ foreach(name IN ITEMS layouts bindings late_objects loader undo profiled)
   reltap_test(patcher_${name} SOURCES ${name}.c LIBRARIES test_marking LABELS patcher)
 endforeach()
 
+reltap_test(patcher_forks SOURCES forks.c LIBRARIES test_marking LABELS patcher TIMEOUT 600)
+
 set_target_properties(test_patcher_profiled PROPERTIES ENABLE_EXPORTS ON)
 
 # Without sites the patcher learns of loading and unloading in other ways.
@@ -81,5 +93,32 @@ target_link_options(test_patcher_pie PRIVATE -pie)
 target_link_options(test_patcher_no_pie PRIVATE -no-pie)
 set_target_properties(test_patcher_no_pie PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 target_compile_options(test_patcher_no_pie PRIVATE -fno-pie)
+
+if(RELTAP_CPU STREQUAL x86_64)
+  reltap_test(patcher_marked_plt SOURCES marked_plt.c LIBRARIES test_marking LABELS patcher)
+  set_tests_properties(patcher_marked_plt PROPERTIES
+    ENVIRONMENT GLIBC_TUNABLES=glibc.cpu.plt_rewrite=1)
+endif()
+
+elf_fixture(auditor_of_bindings auditor.c)
+elf_fixture(auditor_of_calls auditor.c COMPILE -DENTER)
+foreach(kind IN ITEMS bindings calls)
+  reltap_test(patcher_audited_${kind} SOURCES audited.c LIBRARIES test_marking LABELS patcher)
+  target_compile_definitions(test_patcher_audited_${kind} PRIVATE
+    AUDITOR_SEES_CALLS=$<STREQUAL:${kind},calls>)
+  target_link_options(test_patcher_audited_${kind} PRIVATE -fuse-ld=bfd
+    LINKER:-z,now,--audit=$<TARGET_FILE:fixture_elf_auditor_of_${kind}>)
+endforeach()
+
+if(RELTAP_PATCHELF)
+  reltap_fixture(static_runtime fixtures/runtime.c)
+  target_link_libraries(fixture_static_runtime PRIVATE reltap::static)
+  reltap_fixture(shared_runtime fixtures/runtime.c)
+  target_link_libraries(fixture_shared_runtime PRIVATE reltap::reltap)
+  reltap_test(patcher_vendored SOURCES vendored.c LIBRARIES test_process LABELS patcher)
+  add_dependencies(test_patcher_vendored fixture_static_runtime fixture_shared_runtime)
+else()
+  message(STATUS "reltap: leaving out the tests of vendored copies: needs patchelf")
+endif()
 
 reltap_sanitize(patcher_layouts)

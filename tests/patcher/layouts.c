@@ -1,14 +1,31 @@
 /* The same caller, as each linker lays it out under each setting. */
 #include "marking.h"
 
+#include <gnu/libc-version.h>
 #include <limits.h>
 
-static const char *const layouts[] = {
-    "bfd_no_relro",  "bfd_partial_relro",  "bfd_full_relro",  "bfd_no_plt",
-    "gold_no_relro", "gold_partial_relro", "gold_full_relro", "gold_no_plt",
-    "lld_no_relro",  "lld_partial_relro",  "lld_full_relro",  "lld_no_plt",
-    "mold_no_relro", "mold_partial_relro", "mold_full_relro", "mold_no_plt",
-    "relr",          "read_only_dynamic",  "sysv_hash",       "large_pages"};
+static const char *const layouts[] = {"bfd_no_relro",
+                                      "bfd_partial_relro",
+                                      "bfd_full_relro",
+                                      "bfd_no_plt",
+                                      "gold_no_relro",
+                                      "gold_partial_relro",
+                                      "gold_full_relro",
+                                      "gold_no_plt",
+                                      "lld_no_relro",
+                                      "lld_partial_relro",
+                                      "lld_full_relro",
+                                      "lld_no_plt",
+                                      "mold_no_relro",
+                                      "mold_partial_relro",
+                                      "mold_full_relro",
+                                      "mold_no_plt",
+                                      "relr",
+                                      "read_only_dynamic",
+                                      "sysv_hash",
+                                      "large_pages",
+                                      "high_address",
+                                      "patchelf"};
 
 static char path[PATH_MAX];
 
@@ -71,6 +88,8 @@ static void a_later_load_is_hooked_before_its_constructor(void)
 
 static void every_kind_of_slot(void)
 {
+    /* Where the layout high_address wants to be. */
+    (void)mmap((void *)0x500000000000, MIB, PROT_NONE, ANONYMOUS, -1, 0);
     in_fork(unbound_slots_are_hooked);
     in_fork(unbound_slots_are_restored);
     in_fork(bound_slots_are_hooked_and_restored);
@@ -82,6 +101,8 @@ static void test_layout(void **name)
     snprintf(path, sizeof path, ELF_FIXTURE("%s"), (const char *)*name);
     if (access(path, R_OK) != 0)
         skip_because("no linker here can make the layout %s", (const char *)*name);
+    if (strcmp(*name, "relr") == 0 && strverscmp(gnu_get_libc_version(), "2.36") < 0)
+        skip_because("this glibc has no DT_RELR");
     run_isolated(&(void *){every_kind_of_slot});
 }
 

@@ -2,6 +2,9 @@
  * program's PLT entry stand for the function in every object. */
 #include "marking.h"
 
+#include <limits.h>
+#include <sys/auxv.h>
+
 int answer(int x);
 
 static void a_direct_call_is_hooked_once(void)
@@ -47,13 +50,37 @@ static void an_allocation_through_a_taken_address_is_heard_once(void)
     assert_int_equal(heard(listener, RELTAP_EVENT_ALLOCATE, strdup("by libc")), 1);
 }
 
-int main(void)
+static int print_own_path(void)
 {
+    mark("answer");
+    return puts(object_at(print_own_path).path) < 0 || answer(0) != PROVIDER + MARK;
+}
+
+static void started_through_the_loader_it_keeps_its_own_path(void **state)
+{
+    char program[PATH_MAX];
+    assert_non_null(realpath(program_invocation_name, program));
+    FILE *maps = fopen("/proc/self/maps", "r");
+    char line[PATH_MAX] = "";
+    while (fgets(line, sizeof line, maps) && strtoul(line, NULL, 16) != getauxval(AT_BASE))
+        ;
+    fclose(maps);
+    line[strcspn(line, "\n")] = '\0';
+    struct outcome outcome = run_shell(EMULATOR " '%s' '%s' path", strchr(line, '/'), program);
+    assert_int_equal(outcome.status, 0);
+    assert_contains(outcome.out, program);
+}
+
+int main(int count, char **arguments)
+{
+    if (count > 1)
+        return print_own_path();
     const struct CMUnitTest tests[] = {
         isolated(a_direct_call_is_hooked_once),
         isolated(a_taken_address_is_hooked_once_in_every_object),
         isolated(a_release_through_a_taken_address_is_heard_once),
         isolated(an_allocation_through_a_taken_address_is_heard_once),
+        cmocka_unit_test(started_through_the_loader_it_keeps_its_own_path),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
