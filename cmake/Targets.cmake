@@ -27,6 +27,8 @@ add_compile_options(
   "$<$<BOOL:${RELTAP_WERROR}>:-Werror>")
 # The ABI's structs grow at their end, and a field that is left out means the default.
 add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Wno-missing-field-initializers>)
+# gcc warns of every fence under ThreadSanitizer. Ours order reads that it is told to ignore.
+add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wno-tsan>)
 if(RELTAP_TESTS)
   # Valgrind before 3.20 cannot read clang's DWARF 5.
   add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-fdebug-default-version=4>)

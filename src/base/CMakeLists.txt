@@ -6,6 +6,3 @@ target_link_libraries(reltap_base PUBLIC reltap::headers Threads::Threads)
 
 target_sources(reltap PRIVATE debug.c error.c fork_lock.c intern.c memory_calls.c ranges.c thread.c)
 target_link_libraries(reltap PRIVATE reltap_base)
-
-# gcc warns of every fence under ThreadSanitizer. Ours order reads that it is told to ignore.
-target_compile_options(reltap PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
