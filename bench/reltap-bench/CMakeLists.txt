@@ -20,6 +20,11 @@ set_source_files_properties(main.c PROPERTIES COMPILE_DEFINITIONS
 
 bench_group(hooks SOURCES groups/hooks.c groups/hooks_loading.c LIBRARIES adapter_load)
 bench_group(alloc SOURCES groups/alloc.c LIBRARIES adapter_load reltap)
+add_library(bench_names MODULE ${PROJECT_SOURCE_DIR}/tests/hooks/names.S)
+set_target_properties(bench_names PROPERTIES
+  LINKER_LANGUAGE C LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(bench_alloc PRIVATE NAMES_LIBRARY="$<TARGET_FILE:bench_names>")
+add_dependencies(bench_alloc bench_names)
 
 bench_group(cache SOURCES groups/cache.c groups/cache_misses.c groups/cache_peers.c
             LIBRARIES reltap)

@@ -23,7 +23,8 @@ A hook takes the calls that objects loaded now or later make through their
 relocations, and through pointers that *dlsym*(3) returns from then on. Hooks
 stack, with the lowest _priority_ nearest the caller. _callers_, a glob, and
 _accept_, a predicate, limit one to some objects. Exceptions, cancellation and
-backtraces pass through.
+backtraces pass through. A hook that stands throughout a call sees it exactly
+once, whatever other hooks come and go.
 
 *reltap_add_hook*() adds a typed hook. Its _function_ has the hooked function's
 parameters, of which _words_ are integers or pointers, then a pointer to a
@@ -32,6 +33,18 @@ _reltap_link_ and the caller's address. It passes the call on to _link->next_.
 *reltap_add_signature_hook*() takes a _signature_ such as "ssize_t write(int,
 ptr, size_t)". Its _before_ callback can change the arguments or skip the call,
 and _after_ can change the result and errno.
+
+Both kinds take these _flags_, since ABI 1.1:
+
+*RELTAP_HOOK_ALIASES*
+	Also take the calls that libc's headers turn into other names, such as
+	open64 and \_\_open_2 for open, and \_\_read_chk for read. The hook sees the
+	plain function's arguments. A call that overflows its buffer still aborts.
+
+*RELTAP_HOOK_OPTIONAL*
+	Do not warn if no object has imported the name by the time that the hook is
+	removed, or that its plugin exits. Without it the session's log gets one
+	warning, with the nearest name.
 
 *reltap_remove_hook*() never waits for a hooked call. A thread may be inside a
 typed hook long afterwards, so its object is kept loaded and its _data_ must stay
@@ -46,8 +59,8 @@ All three take the loader's lock.
 # ERRORS
 
 *-EINVAL*
-	A missing option, or a signature that cannot be read. The message has the
-	column.
+	A missing option, an unknown flag, or a signature that cannot be read. The
+	message has the column.
 
 *-ENOTSUP*
 	The call could not be passed on safely, as with setjmp, vfork and unknown
@@ -61,6 +74,11 @@ All three take the loader's lock.
 
 *-EDEADLK*
 	Called inside a callback.
+
+# CAVEATS
+
+A hooked function's address is a stub's, not libc's. Comparing it with one that
+was taken earlier, or passing it to *dladdr*(3), gives another answer.
 
 # SEE ALSO
 

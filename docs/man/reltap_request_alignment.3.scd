@@ -21,6 +21,10 @@ blocks of _from_ bytes or more to _bytes_. A block gets the strictest alignment
 among the live requests that apply to its size. If that cannot be had, the block
 is allocated as usual.
 
+An allocator is left alone if it cannot be known to take an aligned block back
+safely, as when it is linked into the program. The call then still succeeds, and
+the session's log gets a warning with the reason.
+
 A request ends with *reltap_withdraw_alignment*() or with its session. _request_
 may be NULL.
 

@@ -1,8 +1,11 @@
-/* The alloc group: what allocation events and a typed hook add to a call. */
+/* The alloc group: what allocation events and a typed hook add to a call, and what it costs to
+ * put hooks in. */
 #include "adapters/load.h"
 #include "bench.h"
 
+#include <dlfcn.h>
 #include <reltap/reltap.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -123,6 +126,55 @@ static double count_added_by_hook(const void *unused)
     return hooked - unhooked;
 }
 
+static void before(reltap_call *call, void *data)
+{
+    heard++;
+}
+
+static bool by_signature;
+
+static int hook_name(size_t number, reltap_hook **hook)
+{
+    char text[48];
+    snprintf(text, sizeof text, by_signature ? "int MPI_f%zu(void)" : "MPI_f%zu", number);
+    const reltap_hook_options typed = {
+        .size = sizeof typed, .symbol = text, .function = (reltap_function)pass_on};
+    const reltap_signature_options signature = {
+        .size = sizeof signature, .signature = text, .before = before};
+    return by_signature ? reltap_add_signature_hook(session, &signature, hook)
+                        : reltap_add_hook(session, &typed, hook);
+}
+
+/* Removing the oldest first is the worst order for a list. */
+static double time_names(const void *how_many)
+{
+    static reltap_hook *hooks[10000];
+    size_t count = (size_t)how_many;
+    void *library = dlopen(NAMES_LIBRARY, RTLD_NOW);
+    int (*const *slots)(void) = library ? dlsym(library, "slots") : NULL;
+    BENCH_REQUIRE(slots && reltap_open(NULL, &session) == 0);
+    double start = bench_now();
+    for (size_t i = 0; i < count; i++)
+        BENCH_REQUIRE(hook_name(i, &hooks[i]) == 0 && slots[i]() == 7 && heard == i + 1);
+    for (size_t i = 0; i < count; i++)
+        BENCH_REQUIRE(reltap_remove_hook(hooks[i]) == 0);
+    return (bench_now() - start) / 1e3 / (double)count;
+}
+
+static void measure_names(const char *name, bool signatures)
+{
+    by_signature = signatures;
+    bench_run(
+        &(struct bench_measure){.name = name,
+                                .unit = "us",
+                                .peers = {{"10,000 names", NULL, time_names, (void *)10000, 0},
+                                          {"1,000 names", NULL, time_names, (void *)1000, 0}},
+                                .rounds = 7,
+                                .fresh = true,
+                                .against = "1,000 names",
+                                .at_most = 1.5});
+}
+
 void bench_group(void)
 {
     measure_time("malloc + free with an empty subscriber, 1 thread", 1);
@@ -139,4 +191,6 @@ void bench_group(void)
                                       .unit = "instructions",
                                       .peers = {{"reltap", NULL, count_added_by_hook, NULL, 0}},
                                       .at_most = 12});
+    measure_names("adding and removing a typed hook, for each name", false);
+    measure_names("adding and removing a signature hook, for each name", true);
 }
