@@ -1,5 +1,7 @@
 #include "listener.h"
 
+#include <sys/auxv.h>
+
 void check_result(int result, int expected, const char *words, const char *call, const char *file,
                   int line)
 {
@@ -130,6 +132,12 @@ char *watched_pages(const struct listener *listener, size_t count)
 
 static bool concerns(const reltap_event *event, uint32_t type, const void *address)
 {
+    /* An old glibc's loader has a hole between its segments, where other objects may lie. */
+    if (type == RELTAP_EVENT_LOAD && (uintptr_t)event->address == getauxval(AT_BASE)) {
+        reltap_object object = {.size = sizeof object};
+        if (reltap_find_object(address, &object) != 0 || object.address != event->address)
+            return false;
+    }
     return event->type == type &&
            (event->address == address || holds(event->address, event->length, address));
 }

@@ -71,16 +71,16 @@ add_library(test_marking STATIC marking.c)
 target_link_libraries(test_marking PUBLIC test_listener)
 add_dependencies(test_marking elf_fixtures)
 
-foreach(name IN ITEMS layouts bindings late_objects loader undo profiled)
+foreach(name IN ITEMS layouts bindings late_objects loader undo profiled no_memory)
   reltap_test(patcher_${name} SOURCES ${name}.c LIBRARIES test_marking LABELS patcher)
 endforeach()
 
 reltap_test(patcher_forks SOURCES forks.c LIBRARIES test_marking LABELS patcher TIMEOUT 600)
 
-set_target_properties(test_patcher_profiled PROPERTIES ENABLE_EXPORTS ON)
+set_target_properties(test_patcher_profiled test_patcher_no_memory PROPERTIES ENABLE_EXPORTS ON)
 
 # Without sites the patcher learns of loading and unloading in other ways.
-foreach(name IN ITEMS layouts bindings late_objects loader)
+foreach(name IN ITEMS layouts bindings late_objects loader no_memory)
   reltap_variant(patcher_${name} reloc ENVIRONMENT RELTAP_SOURCES=reloc)
 endforeach()
 

@@ -103,6 +103,8 @@ static void test_layout(void **name)
         skip_because("no linker here can make the layout %s", (const char *)*name);
     if (strcmp(*name, "relr") == 0 && strverscmp(gnu_get_libc_version(), "2.36") < 0)
         skip_because("this glibc has no DT_RELR");
+    if (strcmp(*name, "read_only_dynamic") == 0 && strverscmp(gnu_get_libc_version(), "2.35") < 0)
+        skip_because("this glibc may write to a read-only dynamic section");
     run_isolated(&(void *){every_kind_of_slot});
 }
 

@@ -61,9 +61,16 @@ static bool loader_rewrites(void)
     return strverscmp(gnu_get_libc_version(), "2.39") >= 0;
 }
 
+static void *load_bound(void)
+{
+    if (strverscmp(gnu_get_libc_version(), "2.36") < 0)
+        give_up("this glibc may add a PLT slot's addend");
+    return load(path, RTLD_NOW);
+}
+
 static void *load_rewritten(void)
 {
-    struct link_map *map = load(path, RTLD_NOW);
+    struct link_map *map = load_bound();
     const uint8_t *entry = (uint8_t *)map->l_addr + (last_jump & -ENTRY_BYTES);
     assert_int_equal(*entry == 0xe9, loader_rewrites());
     return map;
@@ -95,7 +102,7 @@ static void a_later_one_is_hooked_before_its_constructor(void)
 {
     mark("answer");
     mark("greeting");
-    void *object = load(path, RTLD_NOW);
+    void *object = load_bound();
     assert_int_equal(constructor_result(object), PROVIDER + MARK);
     assert_hooked(object);
 }

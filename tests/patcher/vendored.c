@@ -3,6 +3,7 @@
 #include "harness/memory.h"
 #include "harness/process.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/resource.h>
 
@@ -136,6 +137,37 @@ static void a_descriptor_limit_is_an_error(void)
     assert_limit_is_named(RLIMIT_NOFILE, strerror(EMFILE));
 }
 
+static void *waiting_runtime;
+
+static void assert_start_is_refused(void)
+{
+    assert_contains(try_to_start(waiting_runtime), "forked during another thread's dlopen");
+}
+
+static void *load_blocked_library(void *path)
+{
+    return dlopen(path, RTLD_LAZY);
+}
+
+/* glibc aborts at any dlopen in such a child. The other thread's dlopen waits on a FIFO. */
+static void a_first_start_in_a_child_forked_during_dlopen_is_an_error(void)
+{
+    char fifo[PATH_MAX], library[PATH_MAX];
+    snprintf(fifo, sizeof fifo, "%s/fifo", scratch_dir());
+    snprintf(library, sizeof library, "%s/blocked.so", scratch_dir());
+    assert_int_equal(run_shell("mkfifo '%s' && cp %s '%s' && patchelf --add-needed '%s' '%s'", fifo,
+                               FIXTURE("releaser"), library, fifo, library)
+                         .status,
+                     0);
+    waiting_runtime = load_runtime("one");
+    pthread_t thread = spawn(load_blocked_library, library);
+    int writer = open(fifo, O_WRONLY);
+    in_fork(assert_start_is_refused);
+    close(writer);
+    assert_null(join(thread));
+    assert_null(try_to_start(waiting_runtime));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -147,6 +179,7 @@ int main(void)
         isolated(the_first_copy_may_stop_before_the_second),
         isolated(a_file_size_limit_is_an_error_and_no_signal),
         isolated(a_descriptor_limit_is_an_error),
+        isolated(a_first_start_in_a_child_forked_during_dlopen_is_an_error),
     };
     return cmocka_run_group_tests(tests, set_apart, NULL);
 }
