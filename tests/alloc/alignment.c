@@ -61,6 +61,8 @@ static void a_request_ends_with_its_session(void)
     close_session();
     assert_true(alignment_of(FROM) < WIDE);
     free(block);
+    request(WIDE, FROM);
+    assert_true(alignment_of(FROM) >= WIDE);
 }
 
 static void *dirty_and_calloc(size_t size)

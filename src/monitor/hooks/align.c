@@ -205,8 +205,8 @@ static int grant(void *argument)
     request->next = requests;
     requests = request;
     monitor_count_hook(request->sources, 1);
-    int result = apply_requests();
-    if (result)
+    int result = monitor_update(); /* which lists the objects, in which allocators are found */
+    if (result || (result = apply_requests()))
         withdraw(request);
     memcpy(request->refusal, aligner_refusal, sizeof aligner_refusal);
     return result;
