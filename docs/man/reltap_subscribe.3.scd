@@ -61,7 +61,8 @@ an event's _caller_. Objects are known while any subscription or hook exists.
 	The process has 64 subscriptions.
 
 *-ENOENT*
-	No object holds the address, or libreltap-shim.so.1 is not beside the library.
+	No object holds the address, or libreltap-shim.so.1 can be loaded neither from
+	a file nor from memory.
 
 *-EDEADLK*
 	Subscribing or unsubscribing inside a callback.
