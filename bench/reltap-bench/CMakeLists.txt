@@ -35,7 +35,7 @@ if(BENCH_RCACHE_FOUND)
   target_link_libraries(bench_cache PRIVATE PkgConfig::BENCH_RCACHE)
 endif()
 
-reltap_optional(BENCH_MPI "the benchmark's shm group" ompi-c)
+reltap_optional(BENCH_MPI "the benchmark's shm and mpi groups" ompi-c)
 find_program(BENCH_MPIRUN NAMES mpirun.openmpi mpirun)
 if(BENCH_MPI_FOUND AND BENCH_MPIRUN)
   add_executable(bench_shm_ranks groups/shm_ranks.c)
@@ -46,6 +46,17 @@ if(BENCH_MPI_FOUND AND BENCH_MPIRUN)
   target_compile_definitions(bench_shm PRIVATE
     MPIRUN="${BENCH_MPIRUN}" RANKS="$<TARGET_FILE:bench_shm_ranks>")
   add_dependencies(bench_shm bench_shm_ranks)
+endif()
+
+if(BENCH_MPI_FOUND AND BENCH_MPIRUN AND TARGET patch-audit)
+  add_executable(bench_mpi_rank groups/mpi_rank.c)
+  target_link_libraries(bench_mpi_rank PRIVATE PkgConfig::BENCH_MPI)
+  set_target_properties(bench_mpi_rank PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  bench_group(mpi SOURCES groups/mpi.c)
+  target_compile_definitions(bench_mpi PRIVATE
+    MPIRUN="${BENCH_MPIRUN}" RANK="$<TARGET_FILE:bench_mpi_rank>")
+  add_dependencies(bench_mpi bench_mpi_rank patch-audit reltap_preload reltap_plugin_openmpi)
 endif()
 
 # The object that the hooks group loads thousands of copies of.

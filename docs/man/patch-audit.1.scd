@@ -14,7 +14,7 @@ patch-audit - show who has hooked what, and whether it works
 
 *patch-audit plugin* [_name_|_path_]...
 
-*patch-audit run* [*--plugin* _spec_]... *--* _command_...
+*patch-audit run* [*--mpi*] [*--report*] [*--plugin* _spec_]... *--* _command_...
 
 # DESCRIPTION
 
@@ -133,7 +133,19 @@ Becomes _command_, with plugins loaded into it and its children. The exit status
 the command's, or 2 if it cannot be started or would ignore the plugins.
 
 *--plugin* _name_[:_key_=_value_,...]
-	May be repeated. The default is *RELTAP_PLUGINS*, or else stats.
+	May be repeated. The default is *RELTAP_PLUGINS*, or else stats. With
+	*--format json*, each plugin that can write JSON does, unless its own
+	*format* is given.
+
+*--mpi*
+	Adds the plugins openmpi, libfabric and ucx, which feed those libraries'
+	registration caches in place of their own hooks. Put the launcher first, as
+	in *mpirun -n 64 patch-audit run --mpi -- ./solver*. With the ucx plugin,
+	*UCX_MEM_MMAP_HOOK_MODE* is set to reloc unless it is set already.
+
+*--report*
+	Each of those plugins says at exit who fed its library's cache, and how many
+	releases reltap gave it.
 
 # EXIT STATUS
 

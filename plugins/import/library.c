@@ -1,13 +1,14 @@
 #include "import/library.h"
 
 #include <dlfcn.h>
+#include <stddef.h>
 
-reltap_function library_function(void *handle, const char *name)
+void *library_symbol(void *handle, const char *name)
 {
-    void *function = dlsym(handle, name);
-    if (!function)
+    void *symbol = dlsym(handle, name);
+    if (!symbol)
         dlerror();
-    return (reltap_function)function;
+    return symbol;
 }
 
 static void *open_loaded(const char *name)
@@ -18,10 +19,10 @@ static void *open_loaded(const char *name)
     return handle;
 }
 
-static void *open_holder(reltap_function function)
+static void *open_holder(const void *address)
 {
     Dl_info info;
-    return function && dladdr((void *)function, &info) ? open_loaded(info.dli_fname) : NULL;
+    return address && dladdr(address, &info) ? open_loaded(info.dli_fname) : NULL;
 }
 
 /* Trades a handle for one to the object, itself or a dependency, that defines the symbol. */
@@ -29,13 +30,13 @@ static void *trade_for_definer(void *handle, const char *symbol)
 {
     if (!handle)
         return NULL;
-    void *definer = open_holder(library_function(handle, symbol));
+    void *definer = open_holder(library_symbol(handle, symbol));
     dlclose(handle);
     return definer;
 }
 
-void *library_find(reltap_function member, const char *soname, const char *symbol)
+void *library_find(const void *member, const char *soname, const char *symbol)
 {
     void *handle = trade_for_definer(open_holder(member), symbol);
-    return handle ? handle : trade_for_definer(open_loaded(soname), symbol);
+    return handle || !soname ? handle : trade_for_definer(open_loaded(soname), symbol);
 }

@@ -15,7 +15,7 @@ enum lock {
     LOCK_DELIVERY,
     /* ...and before these, which are taken in its calls to us. */
     LOCK_WATCHES,
-    LOCK_FEED,
+    LOCK_RELAY,
     LOCK_COUNT
 };
 

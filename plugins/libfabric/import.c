@@ -1,8 +1,8 @@
 #include "import.h"
 
-#include "import/feed.h"
 #include "import/library.h"
 #include "import/locks.h"
+#include "import/relay.h"
 #include "monitor.h"
 
 #include <dlfcn.h>
@@ -27,18 +27,21 @@ static void *imported; /* a handle to the libfabric that has our monitor */
 static unsigned holds;
 static bool held_while_loaded, exiting;
 
-static bool find(struct library *library, reltap_function member)
+/* The fi_open of the loaded libfabric that has lost its own monitor to ours, or NULL. */
+static void *_Atomic displaced;
+
+static bool find(struct library *library, const void *member)
 {
     void *handle = library_find(member, "libfabric.so.1", "fi_version");
     if (!handle)
         return false;
     *library = (struct library){
         .handle = handle,
-        .version = ((__typeof__(fi_version) *)library_function(handle, "fi_version"))(),
-        .open = (__typeof__(fi_open) *)library_function(handle, "fi_open"),
-        .getparams = (__typeof__(fi_getparams) *)library_function(handle, "fi_getparams"),
-        .freeparams = (__typeof__(fi_freeparams) *)library_function(handle, "fi_freeparams"),
-        .param_get = (__typeof__(fi_param_get) *)library_function(handle, "fi_param_get"),
+        .version = ((__typeof__(fi_version) *)library_symbol(handle, "fi_version"))(),
+        .open = library_symbol(handle, "fi_open"),
+        .getparams = library_symbol(handle, "fi_getparams"),
+        .freeparams = library_symbol(handle, "fi_freeparams"),
+        .param_get = library_symbol(handle, "fi_param_get"),
     };
     return true;
 }
@@ -47,11 +50,11 @@ static bool accept_version(const struct library *library)
 {
     unsigned major = FI_MAJOR(library->version), minor = FI_MINOR(library->version);
     if (library->version < OLDEST_VERSION)
-        feed_show(RELTAP_PLUGIN_DECLINED, "found libfabric %u.%u, and need %u.%u or later", major,
-                  minor, FI_MAJOR(OLDEST_VERSION), FI_MINOR(OLDEST_VERSION));
+        relay_show(RELTAP_PLUGIN_DECLINED, "found libfabric %u.%u, and need %u.%u or later", major,
+                   minor, FI_MAJOR(OLDEST_VERSION), FI_MINOR(OLDEST_VERSION));
     else if (!library->open || !library->getparams || !library->freeparams)
-        feed_show(RELTAP_PLUGIN_DECLINED, "this libfabric %u.%u lacks fi_open or fi_getparams",
-                  major, minor);
+        relay_show(RELTAP_PLUGIN_DECLINED, "this libfabric %u.%u lacks fi_open or fi_getparams",
+                   major, minor);
     else
         return true;
     return false;
@@ -71,7 +74,7 @@ static bool accept_choice(const struct library *library)
         get_monitor_choice(library, &choice); /* which reads libfabric's configuration file too */
     if (!choice || !*choice || strcmp(choice, "import") == 0)
         return true;
-    feed_show(RELTAP_PLUGIN_DECLINED, "FI_MR_CACHE_MONITOR is set to %s", choice);
+    relay_show(RELTAP_PLUGIN_DECLINED, "FI_MR_CACHE_MONITOR is set to %s", choice);
     return false;
 }
 
@@ -81,7 +84,7 @@ static bool initialise_library(const struct library *library)
     struct fi_param *parameters = NULL;
     int count = 0, result = library->getparams(&parameters, &count);
     if (result < 0)
-        feed_show(RELTAP_PLUGIN_DECLINED, "fi_getparams failed: %s", strerror(-result));
+        relay_show(RELTAP_PLUGIN_DECLINED, "fi_getparams failed: %s", strerror(-result));
     else if (parameters)
         library->freeparams(parameters);
     return result >= 0;
@@ -91,23 +94,20 @@ static bool initialise_library(const struct library *library)
 static void settle_and_unlock(void)
 {
     void *finished = NULL;
-    bool loaded = !exiting && feed_exists();
+    bool loaded = relay_is_open();
     held_while_loaded &= loaded;
-    if (imported && !held_while_loaded && !(holds && loaded) && monitor_withdraw()) {
+    bool needed = !exiting && (holds || held_while_loaded || !loaded);
+    if (imported && !needed && monitor_withdraw()) {
         /* An exiting process has no need to unload, and may be past libfabric's destructor. */
         finished = exiting ? NULL : imported;
         imported = NULL;
         monitor_show();
+    } else if (imported && !loaded) {
+        monitor_deliver(false);
     }
     unlock(LOCK_IMPORT);
     if (finished)
         dlclose(finished);
-}
-
-void import_review(void)
-{
-    lock(LOCK_IMPORT);
-    settle_and_unlock();
 }
 
 void import_drop(void)
@@ -117,14 +117,11 @@ void import_drop(void)
     settle_and_unlock();
 }
 
-/* Where a fabric holds the import, closing it settles the matter on the program's own thread. */
-static void on_idle(void)
+void import_forget(uintptr_t start, uintptr_t end)
 {
-    lock(LOCK_IMPORT);
-    if (holds)
-        unlock(LOCK_IMPORT);
-    else
-        settle_and_unlock();
+    uintptr_t address = (uintptr_t)displaced;
+    if (start <= address && address < end)
+        displaced = NULL;
 }
 
 /* A libfabric built with assertions aborts in its destructor if a monitor is still imported. */
@@ -141,14 +138,15 @@ static bool import_into(const struct library *library)
     struct fid *cache = NULL;
     int result = library->open(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &cache, NULL);
     if (result >= 0) {
-        result = monitor_import(cache, on_idle);
+        result = monitor_import(cache);
         fi_close(cache);
     }
     if (result == -FI_EBUSY)
-        feed_show(RELTAP_PLUGIN_DECLINED,
-                  "another monitor is imported already, or in use by an open domain");
+        relay_show(
+            RELTAP_PLUGIN_DECLINED,
+            "lost the import: another monitor is imported already, or in use by an open domain");
     else if (result < 0)
-        feed_show(RELTAP_PLUGIN_DECLINED, "libfabric refused the import: %s", strerror(-result));
+        relay_show(RELTAP_PLUGIN_DECLINED, "libfabric refused the import: %s", strerror(-result));
     else if (!exit_handler_added)
         exit_handler_added = atexit(on_exit_of_process) == 0;
     return result >= 0;
@@ -158,30 +156,41 @@ static bool import_into(const struct library *library)
 static bool hold(const struct library *library)
 {
     void *spare = library->handle;
-    feed_check();
-    bool acceptable = feed_trusted() && accept_version(library) && initialise_library(library) &&
-                      accept_choice(library);
+    bool trusted = relay_start();
+    bool needs_ours = library->open && displaced == (void *)library->open;
+    bool acceptable = needs_ours || (trusted && accept_version(library) &&
+                                     initialise_library(library) && accept_choice(library));
     lock(LOCK_IMPORT);
     if (!imported && acceptable && !exiting && import_into(library)) {
         imported = spare;
+        displaced = (void *)library->open;
         spare = NULL;
     }
     bool held = imported == library->handle;
     holds += held;
-    if (imported)
+    if (imported) {
+        monitor_deliver(true);
         monitor_show();
+    }
     unlock(LOCK_IMPORT);
     if (spare)
         dlclose(spare);
     return held;
 }
 
-bool import_hold(reltap_function member)
+bool import_hold_again(void)
+{
+    struct library library;
+    const void *member = displaced;
+    return member && find(&library, member) && hold(&library);
+}
+
+bool import_hold(const void *member)
 {
     struct library library;
     if (find(&library, member))
         return hold(&library);
-    feed_show(RELTAP_PLUGIN_DECLINED, "fi_fabric was called, but no libfabric can be found");
+    relay_show(RELTAP_PLUGIN_DECLINED, "libfabric was called, but its library cannot be found");
     return false;
 }
 

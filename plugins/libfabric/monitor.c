@@ -1,14 +1,14 @@
 #include "monitor.h"
 
-#include "import/feed.h"
+#include "base/helper_thread.h"
 #include "import/locks.h"
-#include "pending.h"
+#include "import/pinning.h"
+#include "import/relay.h"
 #include "watches.h"
 
-#include <pthread.h>
+#include <errno.h>
 #include <rdma/fi_ext.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <time.h>
 
@@ -17,31 +17,53 @@
 enum phase { WITHDRAWN, IDLE, STARTED };
 static _Atomic enum phase phase;
 
-/* Under LOCK_DELIVERY; NULL unless imported. The courier, which is our thread, gives up its post
- * only under that lock and on finding NULL, so a `start` that finds it alive can count on it.
- * It also leaves once the program's threads have. */
-static void (*idle_callback)(void);
-static atomic_bool courier_alive;
+/* The courier is our thread. `courier_wanted` changes under LOCK_DELIVERY, and the courier gives up
+ * its post only under that lock and on finding it false, so whoever has set it and finds the
+ * courier alive can count on it. The courier also leaves once the program's threads have. It waits
+ * on a semaphore, since the program may close any descriptor. */
+static atomic_bool courier_wanted, courier_alive;
 static sem_t work;
+
+/* Releases that libfabric has yet to be told of. Set once, under LOCK_IMPORT. */
+static const reltap_backlog_service *backlogs;
+static reltap_backlog *backlog;
 
 static struct fid_mem_monitor monitor;
 
-void monitor_release(uintptr_t start, uintptr_t end)
+int monitor_set_up(const reltap_host *host)
+{
+    int result = 0;
+    lock(LOCK_IMPORT);
+    if (!backlog) {
+        backlogs = host->query(RELTAP_SERVICE_BACKLOG);
+        result = backlogs ? backlogs->open(&backlog) : -ENOSYS;
+    }
+    unlock(LOCK_IMPORT);
+    return result;
+}
+
+void monitor_release(uintptr_t start, uintptr_t end, uint32_t flags)
 {
     if (phase != WITHDRAWN) {
-        pending_add(start, end);
+        backlogs->add(backlog, (void *)start, end - start);
         sem_post(&work);
     }
 }
 
 static void evict(uintptr_t start, uintptr_t end)
 {
+    pinning_spoil(start, end);
     monitor.import_ops->notify(&monitor, (void *)start, end - start);
 }
 
-static void deliver(uintptr_t start, uintptr_t end)
+/* A forked child may have entries whose watches it does not know, so a release of everything is
+ * passed on as it is too. */
+static void deliver(void *address, uint64_t length, void *unused)
 {
-    watches_end(start, end, evict);
+    uintptr_t start = (uintptr_t)address;
+    watches_end(start, start + length, evict);
+    if (length >= ADDRESS_LIMIT)
+        evict(0, ADDRESS_LIMIT);
 }
 
 /* Returns false once the program has ended. It asks each second, however much work there is. */
@@ -50,7 +72,7 @@ static bool wait_for_work(struct timespec *ask_at)
     do {
         struct timespec now;
         clock_gettime(CLOCK_REALTIME, &now);
-        if (now.tv_sec + 1 != ask_at->tv_sec && feed_program_has_ended())
+        if (now.tv_sec + 1 != ask_at->tv_sec && program_has_ended())
             return false;
         ask_at->tv_sec = now.tv_sec + 1;
     } while (sem_timedwait(&work, ask_at) != 0);
@@ -59,44 +81,35 @@ static bool wait_for_work(struct timespec *ask_at)
 
 static void *run_courier(void *unused)
 {
-    pthread_setname_np(pthread_self(), "reltap/fabric");
     struct timespec ask_at = {0};
     do {
         lock(LOCK_FORK);
         lock(LOCK_DELIVERY);
-        void (*on_idle)(void) = idle_callback;
-        if (on_idle)
-            pending_drain(deliver);
+        bool wanted = courier_wanted;
+        if (wanted)
+            backlogs->drain(backlog, deliver, NULL);
         else
             courier_alive = false;
         unlock(LOCK_DELIVERY);
         unlock(LOCK_FORK);
-        if (!on_idle)
+        if (!wanted)
             return NULL;
-        feed_check_after_loss();
-        if (phase == IDLE)
-            on_idle();
+        relay_recover();
     } while (wait_for_work(&ask_at));
     courier_alive = false;
     return NULL;
 }
 
-/* The program's signal handlers must not run on a thread that it does not know. */
-static int start_courier(void)
+/* A domain works without the courier, only with no cache. */
+static void start_courier_if_due(void)
 {
-    if (atomic_exchange(&courier_alive, true))
-        return 0;
     pthread_t thread;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, run_courier, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error)
-        courier_alive = false;
-    else
+    if (!courier_wanted || phase != STARTED || atomic_exchange(&courier_alive, true))
+        return;
+    if (helper_thread_start(&thread, "reltap/fabric", run_courier, NULL) == 0)
         pthread_detach(thread);
-    return -error;
+    else
+        courier_alive = false;
 }
 
 static void forget_courier(void)
@@ -115,12 +128,14 @@ void monitor_show(void)
     enum phase seen;
     do {
         seen = phase;
-        if (seen == STARTED)
-            feed_show(RELTAP_PLUGIN_ACTIVE, "in use by libfabric's registration cache");
+        if (seen == STARTED && courier_wanted && !courier_alive)
+            relay_show(RELTAP_PLUGIN_DECLINED, "no thread can be started, so nothing is cached");
+        else if (seen == STARTED)
+            relay_show(RELTAP_PLUGIN_ACTIVE, "in use by libfabric's registration cache");
         else if (seen == IDLE)
-            feed_show(RELTAP_PLUGIN_READY, "imported; no open domain has a cache on it");
+            relay_show(RELTAP_PLUGIN_READY, "imported; no open domain has a cache on it");
         else
-            feed_show(RELTAP_PLUGIN_WAITING, MONITOR_WAITING);
+            relay_show(RELTAP_PLUGIN_WAITING, MONITOR_WAITING);
     } while (seen != phase);
 }
 
@@ -129,27 +144,42 @@ static int on_start(struct fid_mem_monitor *self)
     enum phase expected = IDLE;
     if (!atomic_compare_exchange_strong(&phase, &expected, STARTED) && expected == WITHDRAWN)
         return -FI_ENOSYS;
-    int result = start_courier();
-    if (result < 0)
-        phase = IDLE;
-    sem_post(&work);
+    start_courier_if_due();
     monitor_show();
-    return result;
+    return 0;
 }
 
 static void on_stop(struct fid_mem_monitor *self)
 {
     phase = IDLE;
     monitor_show();
-    monitor_release(0, ADDRESS_LIMIT);
+    monitor_release(0, ADDRESS_LIMIT, RELTAP_FLAG_CONSERVATIVE);
+}
+
+static bool may_cache(uintptr_t start, size_t length)
+{
+    return phase == STARTED && courier_alive && relay_is_trusted() && start < ADDRESS_LIMIT &&
+           length <= ADDRESS_LIMIT - start;
+}
+
+/* A release of watched pages that comes before `subscribe` is either still in the backlog then, and
+ * evicts the entry later, or has spoiled the pinning. */
+void monitor_before_pinning(const void *address, size_t length)
+{
+    uintptr_t start = (uintptr_t)address;
+    if (may_cache(start, length)) {
+        pinning_begin(start, start + length);
+        if (!watches_cover(start, start + length))
+            pinning_spoil(start, start + length);
+    }
 }
 
 /* On an error libfabric uses the registration once and does not cache it. */
 static int on_subscribe(struct fid_mem_monitor *self, const void *address, size_t length)
 {
     uintptr_t start = (uintptr_t)address;
-    bool watched = courier_alive && feed_trusted() && start < ADDRESS_LIMIT &&
-                   length <= ADDRESS_LIMIT - start && watches_cover(start, start + length);
+    bool watched = !pinning_end_is_spoiled() && may_cache(start, length) &&
+                   watches_cover(start, start + length);
     return watched ? 0 : -FI_ENOSYS;
 }
 
@@ -160,20 +190,22 @@ static void on_unsubscribe(struct fid_mem_monitor *self, const void *address, si
 
 static bool on_valid(struct fid_mem_monitor *self, const void *address, size_t length)
 {
-    return feed_sync() && !pending_overlaps((uintptr_t)address, (uintptr_t)address + length);
+    return relay_sync() && !backlogs->overlaps(backlog, address, length);
 }
 
-static void set_idle_callback(void (*on_idle)(void))
+void monitor_deliver(bool wanted)
 {
     lock(LOCK_DELIVERY);
-    deliver(0, ADDRESS_LIMIT);
-    idle_callback = on_idle;
+    if (!wanted)
+        watches_end(0, ADDRESS_LIMIT, evict);
+    courier_wanted = wanted;
     unlock(LOCK_DELIVERY);
+    start_courier_if_due();
     if (courier_alive)
         sem_post(&work);
 }
 
-int monitor_import(struct fid *cache, void (*on_idle)(void))
+int monitor_import(struct fid *cache)
 {
     static struct fi_ops_mem_monitor operations = {
         sizeof operations, on_start, on_stop, on_subscribe, on_unsubscribe, on_valid,
@@ -183,13 +215,10 @@ int monitor_import(struct fid *cache, void (*on_idle)(void))
         .export_ops = &operations,
     };
     /* Another thread may open a domain the moment that the import is in. */
-    set_idle_callback(on_idle);
     phase = IDLE;
     int result = fi_import_fid(cache, &monitor.fid, 0);
-    if (result < 0) {
+    if (result < 0)
         phase = WITHDRAWN;
-        set_idle_callback(NULL);
-    }
     return result;
 }
 
@@ -198,7 +227,7 @@ bool monitor_withdraw(void)
     enum phase expected = IDLE;
     if (!atomic_compare_exchange_strong(&phase, &expected, WITHDRAWN))
         return false;
-    set_idle_callback(NULL);
+    monitor_deliver(false);
     fi_close(&monitor.fid);
     return true;
 }

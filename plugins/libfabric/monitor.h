@@ -7,17 +7,27 @@
 #define LIBFABRIC_MONITOR_H
 
 #include <rdma/fabric.h>
+#include <reltap/plugin.h>
 #include <stdbool.h>
 
 #define MONITOR_WAITING "no fabric is open"
 
+/* Call it before the others. Returns 0 or a negative errno. */
+int monitor_set_up(const reltap_host *host);
+
 /* Bound by a RELEASE callback's rules. */
-void monitor_release(uintptr_t start, uintptr_t end);
+void monitor_release(uintptr_t start, uintptr_t end, uint32_t flags);
+
+/* libfabric is about to pin these pages, on this thread. */
+void monitor_before_pinning(const void *address, size_t length);
 
 /* Imports the monitor into libfabric's "mr_cache" object, or returns libfabric's error.
- * `on_idle` is called on our thread, with no lock held, after the last cache has closed.
- * This and the next two are called under LOCK_IMPORT. */
-int monitor_import(struct fid *cache, void (*on_idle)(void));
+ * This and the next three are called under LOCK_IMPORT. */
+int monitor_import(struct fid *cache);
+
+/* Allows our thread to run for the imported monitor, or empties the cache and ends the thread.
+ * Without it nothing is cached. */
+void monitor_deliver(bool wanted);
 
 /* Closes the import, unless a cache is using it. */
 bool monitor_withdraw(void);

@@ -1,7 +1,7 @@
 #include "watches.h"
 
-#include "import/feed.h"
 #include "import/locks.h"
+#include "import/relay.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 
 struct watch {
     uintptr_t start, end;
-    uint64_t feed;
+    uint64_t subscription;
 };
 
 static void *tree; /* under LOCK_WATCHES */
@@ -40,10 +40,10 @@ static bool add(uintptr_t start, uintptr_t end)
     struct watch *watch = malloc(sizeof *watch);
     if (!watch)
         return false;
-    *watch = (struct watch){start, end, feed_watch(start, end)};
-    if (watch->feed && tsearch(watch, &tree, compare))
+    *watch = (struct watch){start, end, relay_watch(start, end)};
+    if (watch->subscription && tsearch(watch, &tree, compare))
         return true;
-    feed_unwatch(watch->feed, start, end);
+    relay_unwatch(watch->subscription, start, end);
     free(watch);
     return false;
 }
@@ -81,6 +81,6 @@ void watches_end(uintptr_t start, uintptr_t end, void (*evict)(uintptr_t start, 
 {
     for (struct watch *watch; (watch = take_overlap(start, end)); free(watch)) {
         evict(watch->start, watch->end);
-        feed_unwatch(watch->feed, watch->start, watch->end);
+        relay_unwatch(watch->subscription, watch->start, watch->end);
     }
 }

@@ -1,14 +1,19 @@
 /* Makes reltap the source of UCX's "memory was unmapped" event, which its registration caches
  * live by. UCX installs its own hooks when a handler first asks for the event, unless told by then
  * that it comes from outside. Its handlers are written to run inside the allocator, so releases
- * are passed straight on. */
-#include "import/feed.h"
+ * are passed straight on.
+ *
+ * UCX enters a region in its cache before pinning it, and queues the events that come meanwhile. So
+ * hearing each release again after its system call is enough to evict what was pinned before it. */
 #include "import/library.h"
 #include "import/locks.h"
+#include "import/relay.h"
+#include "import/report.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <ucm/api/ucm.h>
 
 struct libucm {
@@ -34,45 +39,55 @@ static struct handler *handlers;
 
 struct load {
     const reltap_host *host;
-    struct feed *feed;
+    void *relay;
 };
 
-static void on_release(uintptr_t start, uintptr_t end)
+static void on_release(uintptr_t start, uintptr_t end, uint32_t flags)
 {
     if (serving)
         ucm.vm_munmap((void *)start, end - start);
 }
 
-static bool find(struct libucm *found, reltap_function member)
+/* To queue an event UCX may map memory, with its cache locked. Unless it has overwritten libc, the
+ * first such call looks mmap up with dlopen, which must not happen inside a release and can itself
+ * release memory. So that call is made here, with a length that fails. */
+static void look_up_mmap(void *handle)
+{
+    __typeof__(mmap) *map = library_symbol(handle, "ucm_orig_mmap");
+    if (map)
+        map(NULL, 0, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+static bool find(struct libucm *found, const void *member)
 {
     void *handle = library_find(member, "libucm.so.0", "ucm_vm_munmap");
     if (!handle)
         return false;
+    look_up_mmap(handle);
     *found = (struct libucm){
-        (__typeof__(ucm.vm_munmap))library_function(handle, "ucm_vm_munmap"),
-        (__typeof__(ucm.set_external))library_function(handle, "ucm_set_external_event"),
-        (__typeof__(ucm.unset_external))library_function(handle, "ucm_unset_external_event"),
-        (__typeof__(ucm.set_handler))library_function(handle, "ucm_set_event_handler"),
-        (__typeof__(ucm.unset_handler))library_function(handle, "ucm_unset_event_handler"),
+        library_symbol(handle, "ucm_vm_munmap"),
+        library_symbol(handle, "ucm_set_external_event"),
+        library_symbol(handle, "ucm_unset_external_event"),
+        library_symbol(handle, "ucm_set_event_handler"),
+        library_symbol(handle, "ucm_unset_event_handler"),
     };
     return found->set_external && found->unset_external && found->set_handler &&
            found->unset_handler;
 }
 
-static void serve(reltap_function member)
+static void serve(const void *member)
 {
     struct libucm found;
-    feed_check();
-    if (serving || !feed_trusted())
+    if (!relay_start() || serving)
         return;
     if (!find(&found, member)) {
-        feed_show(RELTAP_PLUGIN_DECLINED, "found no libucm that takes external events");
+        relay_show(RELTAP_PLUGIN_DECLINED, "found no libucm that takes external events");
         return;
     }
     lock(LOCK_IMPORT);
     if (!ucm.vm_munmap)
         ucm = found;
-    if (feed_exists()) {
+    if (relay_is_open()) {
         serving = true;
         ucm.set_external(UCM_EVENT_VM_UNMAPPED);
     }
@@ -92,9 +107,9 @@ static void note_handler(ucm_event_callback_t callback, void *argument, bool pre
         **link = (struct handler){NULL, callback, argument};
     }
     if (handlers)
-        feed_show(RELTAP_PLUGIN_ACTIVE, "in use as UCX's source of unmap events");
+        relay_show(RELTAP_PLUGIN_ACTIVE, "in use as UCX's source of unmap events");
     else if (serving)
-        feed_show(RELTAP_PLUGIN_READY, "UCX has no handler for unmap events");
+        relay_show(RELTAP_PLUGIN_READY, "UCX has no handler for unmap events");
     unlock(LOCK_IMPORT);
 }
 
@@ -104,7 +119,7 @@ static ucs_status_t on_set_handler(int events, int priority, ucm_event_callback_
     __typeof__(ucm.set_handler) next = (__typeof__(next))link->next;
     if (!(events & UCM_EVENT_VM_UNMAPPED))
         return next(events, priority, callback, argument);
-    serve((reltap_function)next);
+    serve((void *)next);
     ucs_status_t status = next(events, priority, callback, argument);
     if (status == UCS_OK)
         note_handler(callback, argument, true);
@@ -129,11 +144,11 @@ static ucs_status_t on_rcache_get(void *cache, void *address, size_t length, voi
     ucs_status_t (*next)(void *, void *, size_t, void *, void *, void *, void *) =
         (__typeof__(next))link->next;
     if (serving)
-        feed_check_after_loss();
-    bool trusted = feed_trusted();
+        relay_recover();
+    bool trusted = relay_is_trusted();
     ucs_status_t status = next(cache, address, length, fourth, fifth, sixth, seventh);
-    if (!trusted || !feed_trusted())
-        on_release((uintptr_t)address, (uintptr_t)address + length);
+    if (!trusted || !relay_is_trusted())
+        on_release((uintptr_t)address, (uintptr_t)address + length, 0);
     return status;
 }
 
@@ -147,7 +162,9 @@ static const reltap_hook_options hooks[] = {
     {0},
 };
 
-static const struct feed_user user = {
+static const struct served_library ucx = {
+    .name = "UCX",
+    .flags = RELTAP_SUBSCRIBE_AGAIN,
     .on_release = on_release,
     .hooks = hooks,
     .waiting = "UCX has not asked for unmap events",
@@ -159,7 +176,7 @@ static int open_plugin(const reltap_host *host, void **state)
     if (!load)
         return -ENOMEM;
     load->host = host;
-    int result = feed_open(host, &user, &load->feed);
+    int result = relay_open(host, &ucx, &load->relay);
     if (result < 0)
         free(load);
     else
@@ -186,7 +203,7 @@ static bool stop_serving_if_last(void)
 {
     bool orphans = false;
     lock(LOCK_IMPORT);
-    if (serving && !feed_exists()) {
+    if (serving && !relay_is_open()) {
         ucm.unset_external(UCM_EVENT_VM_UNMAPPED);
         serving = false;
         orphans = handlers;
@@ -200,7 +217,7 @@ static bool stop_serving_if_last(void)
 static void close_plugin(void *state)
 {
     struct load *load = state;
-    feed_close(load->feed);
+    relay_close(load->relay);
     const reltap_log_service *log = load->host->query(RELTAP_SERVICE_LOG);
     if (stop_serving_if_last() && !hand_back())
         log->message(
@@ -210,6 +227,13 @@ static void close_plugin(void *state)
     free(load);
 }
 
+static void report_at_exit(void *state)
+{
+    relay_at_exit(((struct load *)state)->relay);
+}
+
+static const reltap_option options[] = {REPORT_OPTIONS, {0}};
+
 const reltap_plugin_descriptor reltap_plugin_entry = {
     .size = sizeof reltap_plugin_entry,
     .abi_major = RELTAP_ABI_MAJOR,
@@ -217,6 +241,8 @@ const reltap_plugin_descriptor reltap_plugin_entry = {
     .name = "ucx",
     .version = RELTAP_VERSION,
     .summary = "keeps UCX's registration cache correct",
+    .options = options,
     .open = open_plugin,
     .close = close_plugin,
+    .at_exit = report_at_exit,
 };

@@ -9,10 +9,12 @@
 #include <unistd.h>
 
 #include "audit/commands.h"
+#include "audit/launcher.h"
 #include "audit/output/cli.h"
 #include "audit/output/memory.h"
 #include "audit/output/report.h"
 #include "audit/preloadable.h"
+#include "base/parse.h"
 
 #define PRELOAD_NAME "libreltap-preload.so"
 
@@ -24,26 +26,112 @@ static void extend_variable(const char *name, char separator, const char *item)
     free(value);
 }
 
-/* The file goes in by its full path, for the command may change folder. */
-static void add_checked(const reltap_plugin_info *info, void *data)
+struct request {
+    ARRAY(const char *) plugins; /* as they were typed */
+    bool mpi, report;
+};
+
+static void take_option(int letter, const char *value, void *data)
 {
-    const char *spec = data, *options = spec + strcspn(spec, ":");
+    struct request *request = data;
+    if (letter == 'p')
+        *APPEND(request->plugins) = value;
+    request->mpi |= letter == 'm';
+    request->report |= letter == 'r';
+}
+
+static const reltap_option *find_option(const reltap_plugin_info *info, const char *name)
+{
+    const reltap_option *const *option = info->options;
+    while (*option && strcmp((*option)->name, name) != 0)
+        option++;
+    return *option;
+}
+
+/* The value that makes a plugin write JSON, or NULL. */
+static const char *json_format(const reltap_plugin_info *info)
+{
+    const reltap_option *format = find_option(info, "format");
+    if (!format || !format->choices)
+        return NULL;
+    if (parse_choice("json", format->choices) >= 0)
+        return "format=json,";
+    return parse_choice("jsonl", format->choices) >= 0 ? "format=jsonl," : NULL;
+}
+
+struct addition {
+    const char *spec;
+    bool report;
+};
+
+/* The file goes in by its full path, for the command may change folder. What our own options imply
+ * comes before the options that were typed for the plugin, so that those win. */
+static void add_inspected(const reltap_plugin_info *info, void *data)
+{
+    const struct addition *addition = data;
+    const char *spec = addition->spec, *format = cli_wants_json() ? json_format(info) : NULL;
+    int name_length = (int)strcspn(spec, ":");
     bool plain = !strpbrk(info->path, ":;,\"(");
-    char *full = plain ? format_string("%s%s", info->path, options) : copy_string(spec);
+    char *full = format_string("%.*s:%s%s%s", plain ? (int)strlen(info->path) : name_length,
+                               plain ? info->path : spec, format ? format : "",
+                               addition->report && find_option(info, "report") ? "report," : "",
+                               spec + name_length + !!spec[name_length]);
+    char *last = full + strlen(full) - 1;
+    if (!spec[name_length])
+        *last = '\0'; /* a ':' or a ',' of ours */
     extend_variable("RELTAP_PLUGINS", ';', full);
     free(full);
 }
 
-static void take_plugin(int letter, const char *spec, void *data)
+/* Whether RELTAP_PLUGINS has a plugin, by its name or by its file. */
+static bool is_listed(const char *name)
 {
-    bool *any = data;
-    if (!*any)
-        unsetenv("RELTAP_PLUGINS");
-    *any = true;
-    if (reltap_inspect_plugin(spec, add_checked, (void *)spec) < 0) {
-        report_error("run", "%s", reltap_error());
-        exit(EXIT_TROUBLE);
+    const char *list = getenv("RELTAP_PLUGINS");
+    for (const char *at = list; at && (at = strstr(at, name)); at++) {
+        const char *after = at + strlen(name);
+        after += strncmp(after, ".so", 3) ? 0 : 3;
+        if ((at == list || strchr("/;, ", at[-1])) && strchr(":;, ", *after))
+            return true;
     }
+    return false;
+}
+
+static int add_plugin(const char *spec, bool report)
+{
+    return reltap_inspect_plugin(spec, add_inspected, &(struct addition){spec, report});
+}
+
+/* A build that had no headers for libfabric or UCX lacks that plugin, and still serves the rest. */
+static bool add_mpi_plugins(bool report)
+{
+    static const char *const NAMES[] = {"openmpi", "libfabric", "ucx"};
+    for (size_t i = 0; i < COUNT(NAMES); i++) {
+        int result = is_listed(NAMES[i]) ? 0 : add_plugin(NAMES[i], report);
+        if (result < 0 && (result != -ENOENT || i == 0))
+            return false;
+        if (result < 0 && report)
+            report_warning(NAMES[i], "NOT FED: reltap was built without this plugin");
+    }
+    return true;
+}
+
+/* Returns false with the cause in reltap_error. */
+static bool choose_plugins(const struct request *request)
+{
+    if (request->plugins.count)
+        unsetenv("RELTAP_PLUGINS");
+    EACH (spec, request->plugins)
+        if (add_plugin(*spec, request->report) < 0)
+            return false;
+    if (request->mpi && !add_mpi_plugins(request->report))
+        return false;
+    if (cli_wants_json())
+        setenv("RELTAP_PLUGINS", "stats:format=json", 0);
+    /* By default UCX overwrites libc as it loads, which can be before any plugin does. In this mode
+     * it patches nothing unless the plugin leaves it to its own hooks. */
+    if (is_listed("ucx"))
+        setenv("UCX_MEM_MMAP_HOOK_MODE", "reloc", 0);
+    return true;
 }
 
 /* The preload library lies beside the libreltap that this program was given. */
@@ -107,32 +195,44 @@ static void start_command(const char *path, char **arguments)
 
 int run_main(int argc, char **argv)
 {
-    static const struct option options[] = {{"plugin", required_argument, NULL, 'p'}, {0}};
+    static const struct option options[] = {{"plugin", required_argument, NULL, 'p'},
+                                            {"mpi", no_argument, NULL, 'm'},
+                                            {"report", no_argument, NULL, 'r'},
+                                            {0}};
     static const struct cli_syntax syntax = {
-        .help = "Usage: patch-audit run [--plugin NAME[:key=value,...]]... -- COMMAND...\n"
+        .help = "Usage: patch-audit run [--mpi] [--plugin NAME[:key=value,...]]... -- COMMAND...\n"
                 "Run a dynamic program and its children with reltap plugins loaded.\n"
                 "The exit status is the command's, or 2 if it could not be started.\n\n"
                 "  --plugin SPEC     load this plugin; may be repeated. The default is\n"
-                "                    $RELTAP_PLUGINS, or else stats in the --format given\n",
+                "                    $RELTAP_PLUGINS, or else stats\n"
+                "  --mpi             feed the registration caches of Open MPI, libfabric and\n"
+                "                    UCX, in place of their own hooks. Put the launcher first\n"
+                "  --report          say at exit who fed each cache, and how many releases\n",
         .examples = "  patch-audit run -- python3 job.py\n"
+                    "  mpirun -n 64 patch-audit run --mpi --report -- ./solver\n"
                     "  patch-audit run --plugin stats:file=stats-%p.json -- make\n"
                     "  patch-audit run --plugin libfabric --plugin align:bytes=64 -- ./solver\n"
                     "  patch-audit run --plugin 'trace:call=int unlink(str)' -- git gc\n",
         .options = options,
-        .take = take_plugin,
+        .take = take_option,
         .stop_at_operand = true,
     };
-    bool any_plugin = false;
-    int first = cli_parse(argc, argv, &syntax, &any_plugin);
+    struct request request = {0};
+    int first = cli_parse(argc, argv, &syntax, &request);
     if (first == argc)
         cli_usage_error("run needs a command");
-    if (cli_wants_json())
-        setenv("RELTAP_PLUGINS", "stats:format=json", 0);
+    if (request.report && !request.mpi && !request.plugins.count)
+        cli_usage_error("--report needs --mpi or a --plugin");
     char *path = find_command(argv[first]);
-    if (path)
-        start_command(path, argv + first);
-    else
+    if (!choose_plugins(&request)) {
+        report_error("run", "%s", reltap_error());
+    } else if (!path) {
         report_error(argv[first], "command not found");
+    } else {
+        warn_if_launcher(argv, argv + first);
+        start_command(path, argv + first);
+    }
     free(path);
+    free(request.plugins.items);
     return EXIT_TROUBLE;
 }

@@ -1,4 +1,4 @@
-# What the tests of the libfabric plugin, the ucx plugin and the Open MPI bridge share.
+# What the tests of the libfabric, ucx and openmpi plugins share.
 add_library(test_buffers STATIC buffers.c)
 target_link_libraries(test_buffers PUBLIC test_support)
 

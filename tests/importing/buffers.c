@@ -22,6 +22,12 @@ void replace_buffer(char *buffer, char byte)
     map_buffer(buffer, byte);
 }
 
+void discard_buffer(char *buffer, char byte)
+{
+    assert_int_equal(madvise(buffer, BUFFER_SIZE, MADV_DONTNEED), 0);
+    memset(buffer, byte, BUFFER_SIZE);
+}
+
 /* Above the highest mmap threshold, and more than the heap can have free. */
 char *allocate_buffer(char byte)
 {

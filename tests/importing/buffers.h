@@ -12,6 +12,9 @@ char *map_buffer(void *address, char byte);
 /* Unmaps a buffer and maps another in its place. */
 void replace_buffer(char *buffer, char byte);
 
+/* Discards a buffer's pages and fills those that take their place. */
+void discard_buffer(char *buffer, char byte);
+
 /* A block that free gives back to the kernel, so that the next has its address and other pages. */
 char *allocate_buffer(char byte);
 

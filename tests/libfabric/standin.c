@@ -29,29 +29,55 @@ static int evict(const char *start, size_t length)
     return count;
 }
 
-static bool hit_locked(const void *address, size_t length)
+static bool look_up(const char *start, size_t length)
 {
     struct fid_mem_monitor *monitor = standin.monitor;
-    const char *start = address;
     for (struct entry *entry = entries; entry < entries + 1024; entry++)
         if (entry->start == start && entry->end == start + length &&
             monitor->export_ops->valid(monitor, start, length))
             return true;
     evict(start, length);
+    return false;
+}
+
+static void enter(const char *start, size_t length)
+{
+    struct fid_mem_monitor *monitor = standin.monitor;
     struct entry *vacant = entries;
     while (vacant->start)
         vacant++;
     if (monitor->export_ops->subscribe(monitor, start, length) == 0)
         *vacant = (struct entry){start, start + length};
-    return false;
+}
+
+static bool hit_locked(const void *address, size_t length)
+{
+    bool found = look_up(address, length);
+    if (!found)
+        enter(address, length);
+    return found;
+}
+
+/* Weak, so that the call goes through a relocation, as libfabric's to libibverbs does. */
+__attribute__((weak)) void *ibv_reg_mr(void *domain, const void *address, size_t length, int access)
+{
+    return NULL;
 }
 
 static bool hit(const void *address, size_t length)
 {
     pthread_mutex_lock(&standin.cache_lock);
-    bool result = hit_locked(address, length);
+    bool found = look_up(address, length);
     pthread_mutex_unlock(&standin.cache_lock);
-    return result;
+    if (found)
+        return true;
+    ibv_reg_mr(NULL, address, length, 0);
+    if (standin.after_pinning)
+        standin.after_pinning();
+    pthread_mutex_lock(&standin.cache_lock);
+    enter(address, length);
+    pthread_mutex_unlock(&standin.cache_lock);
+    return false;
 }
 
 static void open_domain(void)

@@ -15,6 +15,7 @@ struct standin {
     struct fid_mem_monitor *_Atomic monitor;
     pthread_mutex_t cache_lock; /* libfabric's mm_lock */
     atomic_int evictions;
+    void (*after_pinning)(void); /* runs in `hit`, with no lock held, before the entry is made */
 
     void (*open_domain)(void);
     void (*close_domain)(void);

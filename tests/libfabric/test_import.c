@@ -56,7 +56,7 @@ static void imports_at_once_where_a_fabric_is_open_already(void)
     assert_state(plugin, RELTAP_PLUGIN_READY, "imported");
     assert_true(has_imported_monitor(library));
     close_plugin(plugin);
-    assert_false(has_imported_monitor(library));
+    assert_true(has_imported_monitor(library)); /* for the fabric's later domains */
     close_fabric(fabric);
 }
 
@@ -74,7 +74,7 @@ static void leaves_another_importer_in_place(void)
     void *library = load_libfabric();
     struct fid *other = import_silent_monitor(library);
     close_fabric(open_shm_fabric(library, NULL));
-    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "another monitor");
+    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "lost the import: another monitor");
     close_plugin(plugin);
     assert_true(has_imported_monitor(library));
     fi_close(other);
@@ -102,10 +102,6 @@ static void imports_again_after_libfabric_was_unloaded(void)
         void *library = load_libfabric();
         struct fid_fabric *fabric = open_shm_fabric(library, NULL);
         assert_true(has_imported_monitor(library));
-        if (round == 1) {
-            close_plugin(plugin);
-            plugin = load_plugin("libfabric");
-        }
         close_fabric(fabric);
         unload(library);
         if (round == 1) {

@@ -145,6 +145,27 @@ static void a_release_evicts_and_unwatches_with_no_further_call(void)
     assert_soon(standin->evictions == 1 && statistics().watches == 0);
 }
 
+static char *being_pinned;
+
+/* It returns only when the release has been delivered, and found no entry. */
+static void discard_and_wait(void)
+{
+    standin->after_pinning = NULL;
+    discard_buffer(being_pinned, 'b');
+    assert_soon(statistics().watches == 0);
+}
+
+static void a_release_between_pinning_and_entering_is_not_lost(void)
+{
+    open_all();
+    being_pinned = map_buffer(NULL, 'a');
+    standin->after_pinning = discard_and_wait;
+    assert_false(hit(being_pinned));
+    linger();
+    assert_false(hit(being_pinned));
+    assert_soon(hit(being_pinned));
+}
+
 static void registering_again_adds_no_watch(void)
 {
     open_all();
@@ -286,6 +307,56 @@ static void a_domain_that_outlives_the_plugin_stops_caching(void)
     assert_replacing_is_noticed(buffer);
 }
 
+/* The stand-in opens no domain without a monitor, and neither do efa, opx and lpp. */
+static void open_a_domain_that_caches_nothing(void)
+{
+    open_fabric();
+    standin->open_domain();
+    char *buffer = map_buffer(NULL, 'a');
+    assert_false(hit(buffer));
+    assert_false(hit(buffer));
+    standin->close_domain();
+}
+
+static void open_and_close_all_but_the_plugin(void)
+{
+    open_all();
+    standin->close_domain();
+    assert_int_equal(fi_close(&fabric->fid), 0);
+    assert_null(standin->monitor);
+}
+
+static void later_domains_work_after_the_plugin_has_closed(void)
+{
+    size_t threads = count_entries("/proc/self/task");
+    open_and_close_all_but_the_plugin();
+    close_plugin(plugin);
+    open_a_domain_that_caches_nothing();
+#ifndef __SANITIZE_THREAD__ /* which starts a thread of its own */
+    assert_soon(count_entries("/proc/self/task") == threads);
+#endif
+    (void)threads;
+    exit(0); /* where the stand-in aborts if a monitor is still imported */
+}
+
+static void later_domains_work_while_coverage_is_short(void)
+{
+    setenv("RELTAP_SOURCES", "reloc,site", 1);
+    open_and_close_all_but_the_plugin();
+    load(FIXTURE("like_go"), RTLD_NOW);
+    open_a_domain_that_caches_nothing();
+    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "Go makes its own system calls");
+}
+
+static void a_libfabric_that_is_loaded_anew_keeps_its_own_monitor(void)
+{
+    open_and_close_all_but_the_plugin();
+    unload(library);
+    load_standin();
+    close_plugin(plugin);
+    assert_null(standin->monitor);
+}
+
 static void close_part(char part)
 {
     if (part == 'p')
@@ -298,13 +369,13 @@ static void close_part(char part)
         unload(library);
 }
 
-/* The plugin, then the domain, the fabric and the library. */
-static void any_order_of_closing_lets_the_library_unload(void)
+/* The plugin, the domain, the fabric and the library. Only the first order unloads the library. */
+static void any_order_of_closing_works(void)
 {
-    static const char *const orders[] = {"pdfl", "dpfl", "dfpl", "dflp"};
+    static const char *const orders[] = {"dflp", "pdfl", "dpfl", "dfpl"};
     for (size_t round = 0; round < 40; round++) {
         load_standin();
-        bool fabric_first = round & 4;
+        bool unloads = round < 8, fabric_first = !unloads && round & 4;
         if (fabric_first)
             open_fabric();
         plugin = load_plugin("libfabric");
@@ -314,9 +385,9 @@ static void any_order_of_closing_lets_the_library_unload(void)
         char *buffer = cached_buffer();
         assert_replacing_is_noticed(buffer);
         munmap(buffer, BUFFER_SIZE);
-        for (const char *part = orders[round % 4]; *part; part++)
+        for (const char *part = orders[unloads ? 0 : 1 + round % 3]; *part; part++)
             close_part(*part);
-        assert_soon(!is_loaded(FIXTURE("fabric_standin")));
+        assert_int_equal(is_loaded(FIXTURE("fabric_standin")), !unloads);
     }
 }
 
@@ -330,10 +401,13 @@ static void the_import_is_closed_before_exit(void)
 static void close_in_child(void *buffer)
 {
     assert_false(hit(buffer));
+#ifndef __SANITIZE_THREAD__                                /* which starts a thread of its own */
+    assert_int_equal(count_entries("/proc/self/task"), 3); /* ".", ".." and itself */
+#endif
     standin->close_domain();
     assert_int_equal(fi_close(&fabric->fid), 0);
-    close_plugin(plugin);
     assert_null(standin->monitor);
+    close_plugin(plugin);
 }
 
 static void fork_gives_neither_side_a_stale_hit(void)
@@ -425,6 +499,7 @@ int main(void)
         isolated(fi_fabric2_holds_the_import_once),
         isolated(a_release_under_the_cache_lock_is_refused_at_once),
         isolated(a_release_evicts_and_unwatches_with_no_further_call),
+        isolated(a_release_between_pinning_and_entering_is_not_lost),
         isolated(registering_again_adds_no_watch),
         isolated(an_entry_that_shares_a_watch_is_never_left_unwatched),
         isolated(no_release_is_lost_when_too_many_are_pending),
@@ -434,7 +509,10 @@ int main(void)
         isolated(threads_get_no_stale_hit_while_sessions_come_and_go),
         isolated(a_second_session_takes_over_from_the_first),
         isolated(a_domain_that_outlives_the_plugin_stops_caching),
-        isolated(any_order_of_closing_lets_the_library_unload),
+        isolated(later_domains_work_after_the_plugin_has_closed),
+        isolated(later_domains_work_while_coverage_is_short),
+        isolated(a_libfabric_that_is_loaded_anew_keeps_its_own_monitor),
+        isolated(any_order_of_closing_works),
         isolated(the_import_is_closed_before_exit),
         isolated(fork_gives_neither_side_a_stale_hit),
         isolated(a_shared_fabric_can_be_closed_as_often_as_it_was_opened),

@@ -110,13 +110,13 @@ static void assert_heard_over(const char *component, const char *plugin, const c
     assert_int_equal(job.status, 0);
 }
 
-/* Here Open MPI patches libc and imports a monitor of its own. */
+/* Here Open MPI patches libc, and is turned away when it would import a monitor of its own. */
 static void an_mpi_job_over_libfabric_is_heard(void **state)
 {
     assert_heard_over("mtl: ofi", "libfabric",
                       "-x FI_PROVIDER=tcp,ofi_rxm -x FI_TCP_IFACE=lo --mca pml cm --mca mtl ofi "
                       "--mca mtl_ofi_provider_include 'tcp;ofi_rxm'",
-                      "another monitor is imported");
+                      "libfabric: imported");
 }
 
 static void an_mpi_job_over_ucx_is_heard(void **state)

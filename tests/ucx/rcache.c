@@ -13,12 +13,15 @@ struct region {
 
 static ucs_rcache_t *rcache;
 int registrations;
+void (*after_pinning)(char *buffer);
 
 static ucs_status_t on_register(void *context, ucs_rcache_t *cache, void *buffer,
                                 ucs_rcache_region_t *region, uint16_t flags)
 {
     ((struct region *)region)->pin = pin_byte(buffer);
     registrations++;
+    if (after_pinning)
+        after_pinning(buffer);
     return UCS_OK;
 }
 

@@ -13,4 +13,7 @@ char read_through_rcache(char *buffer);
 
 extern int registrations;
 
+/* If set, runs after a buffer is pinned, while UCX still has its cache locked. */
+extern void (*after_pinning)(char *buffer);
+
 #endif

@@ -80,6 +80,32 @@ static void a_release_of_everything_empties_the_cache(void)
     assert_true(hits(buffer));
 }
 
+static int lookups;
+
+static int count_lookup(const void *address, Dl_info *info, const reltap_link *link)
+{
+    lookups++;
+    return ((__typeof__(dladdr) *)link->next)(address, info);
+}
+
+static void discard(char *buffer)
+{
+    after_pinning = NULL;
+    discard_buffer(buffer, 'b');
+}
+
+/* UCX starts each use of the loader with dladdr. */
+static void a_release_while_pinning_is_queued_without_the_loader(void)
+{
+    open_all();
+    hook_typed("dladdr", (void *)count_lookup, 2);
+    char *buffer = map_buffer(NULL, 'a');
+    after_pinning = discard;
+    assert_int_equal(read_through_rcache(buffer), 'a');
+    assert_int_equal(read_through_rcache(buffer), 'b');
+    assert_int_equal(lookups, 0);
+}
+
 static void declines_when_coverage_is_short(void)
 {
     setenv("RELTAP_SOURCES", "reloc", 1);
@@ -194,6 +220,7 @@ int main(int argc, char **argv)
         isolated(the_cache_hits_and_gives_the_right_bytes),
         isolated(passes_the_self_test_of_ucx),
         isolated(a_release_of_everything_empties_the_cache),
+        isolated(a_release_while_pinning_is_queued_without_the_loader),
         isolated(declines_when_coverage_is_short),
         isolated(caches_nothing_while_coverage_is_lost),
         isolated(every_reopening_works_and_every_close_undoes),

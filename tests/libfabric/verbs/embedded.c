@@ -39,11 +39,16 @@ static void the_domain_outlives_the_plugin_and_meets_the_next(void **state)
     assert_int_equal(wrong_bytes_after_munmap(), 0);
 }
 
-static void the_import_is_closed_after_the_domain(void **state)
+static void a_domain_that_opens_after_the_plugin_has_closed_works(void **state)
 {
     close_plugin(plugin);
     close_link();
-    assert_false(has_imported_monitor(load_libfabric()));
+    open_link();
+    char *buffer = map_buffer(NULL, 'a');
+    assert_int_equal(count_wrong_bytes(buffer), 0);
+    replace_buffer(buffer, 'b');
+    assert_int_equal(count_wrong_bytes(buffer), 0);
+    close_link();
 }
 
 int main(void)
@@ -53,7 +58,7 @@ int main(void)
         cmocka_unit_test(the_provider_starts_our_monitor),
         TRANSFER_TESTS,
         cmocka_unit_test(the_domain_outlives_the_plugin_and_meets_the_next),
-        cmocka_unit_test(the_import_is_closed_after_the_domain),
+        cmocka_unit_test(a_domain_that_opens_after_the_plugin_has_closed_works),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

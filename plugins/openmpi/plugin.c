@@ -1,0 +1,314 @@
+/* Makes reltap the source of Open MPI's release hook, which its registration cache lives by.
+ *
+ * Open MPI opens its "memory" framework when it first has a cache, and that starts its patcher. The
+ * plugin takes the place of the framework's `open`, and calls the real one only to decline. That is
+ * a pointer in Open MPI's data, so it works where calls inside libopen-pal have no relocation. */
+#include "import/library.h"
+#include "import/locks.h"
+#include "import/pinning.h"
+#include "import/relay.h"
+#include "import/report.h"
+#include "opal.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct libopal {
+    struct framework *memory;
+    struct memory_component **selected;
+    void (*release_hook)(void *address, size_t length, bool from_allocator);
+    void (*set_support)(int support);
+    int (*get_support)(void);
+};
+
+/* `opal` is filled once, and libopen-pal then stays loaded. It and the rest change under
+ * LOCK_IMPORT. `real_open` is set while we have its place, and `feeding` after `before` is. */
+static struct libopal opal;
+static int (*_Atomic real_open)(int flags);
+static atomic_bool sought, feeding;
+static struct {
+    struct memory_component *selected;
+    int support;
+} before;
+
+struct load {
+    const reltap_host *host;
+    void *relay;
+};
+
+/* Open MPI ends the job if a release starts exactly where a registration in use starts. A report
+ * that is too wide or late may do so in a correct program. One byte further on it touches the same
+ * pages, and the registration is retired when its user has finished. */
+static void announce(uintptr_t start, uintptr_t end, uint32_t flags)
+{
+    start += flags & (RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_LATE) ? 1 : 0;
+    opal.release_hook((void *)start, end - start, flags & RELTAP_FLAG_IN_ALLOCATOR);
+}
+
+static void on_release(uintptr_t start, uintptr_t end, uint32_t flags)
+{
+    if (feeding) {
+        pinning_spoil(start, end);
+        announce(start, end, flags);
+    }
+}
+
+/* A lookup (`partial` is false) that finds nothing (returns 0) comes just before the pinning. Its
+ * range was moved down to the start of a page, but not made longer. */
+static int on_iterate(void *cache, char *address, size_t length, bool partial, void *callback,
+                      void *context, const reltap_link *link)
+{
+    int (*next)(void *, char *, size_t, bool, void *, void *) = (__typeof__(next))link->next;
+    int found = next(cache, address, length, partial, callback, context);
+    if (!partial && !found && feeding)
+        pinning_begin((uintptr_t)address, (uintptr_t)address + length + (size_t)getpagesize());
+    return found;
+}
+
+/* Open MPI never asks whether an entry is still good. So one that may be stale, or may become so
+ * unheard, is dropped from the cache as soon as it is made. Its holder keeps it until it is done.
+ */
+static int on_insert(void *address, size_t length, uint64_t cookie)
+{
+    if (pinning_end_is_spoiled() || !relay_is_trusted()) {
+        announce((uintptr_t)address, (uintptr_t)address + length, RELTAP_FLAG_CONSERVATIVE);
+        relay_recover();
+    }
+    return OPAL_SUCCESS;
+}
+
+static int on_remove(void *address, size_t length, uint64_t cookie)
+{
+    return OPAL_SUCCESS;
+}
+
+static void ignore_alignment(int use_memalign, size_t threshold)
+{
+}
+
+static struct memory_component component = {
+    RELTAP_COMPONENT_HEAD,
+    .on_insert = on_insert,
+    .on_remove = on_remove,
+    .set_alignment = ignore_alignment,
+};
+
+/* Open MPI's lists name the components to use or, after a '^', those to leave out. */
+static bool user_allows_us(void)
+{
+    const char *list = opal.memory->selection;
+    if (!list || !*list || (*list == '^') != (strstr(list, "reltap") != NULL))
+        return true;
+    relay_show(RELTAP_PLUGIN_DECLINED, "its parameter 'memory' is set to %s", list);
+    return false;
+}
+
+static bool start_feeding(void)
+{
+    if (!feeding && (!user_allows_us() || !relay_start()))
+        return false;
+    lock(LOCK_IMPORT);
+    if (!feeding && real_open) {
+        before.selected = *opal.selected;
+        before.support = opal.get_support();
+        feeding = true;
+        opal.set_support(OPAL_FULL_SUPPORT);
+    }
+    bool fed = feeding;
+    if (fed)
+        *opal.selected = &component;
+    unlock(LOCK_IMPORT);
+    if (fed)
+        relay_show(RELTAP_PLUGIN_ACTIVE, "in use as the source of Open MPI's release hook");
+    return fed;
+}
+
+/* The patcher never takes its patches out again. */
+static bool patcher_has_run(void)
+{
+    return !feeding && opal.get_support() != 0;
+}
+
+static int open_memory_framework(int flags)
+{
+    int (*open)(int) = real_open;
+    if (!patcher_has_run() && start_feeding())
+        return OPAL_SUCCESS;
+    return open ? open(flags) : opal.memory->open(flags);
+}
+
+/* Open MPI itself checks only the version of the architecture. The framework's is that of the
+ * component that is built in, the patcher. Later architectures list pointers to pointers, so no
+ * more than a pointer's length is read until the first two numbers are right. */
+static bool is_known(const struct libopal *found)
+{
+    if (!found->selected || !found->release_hook || !found->set_support || !found->get_support ||
+        strcmp(found->memory->name, "memory") != 0 || !found->memory->open)
+        return false;
+    const struct memory_component *first = found->memory->built_in[0];
+    return first && first->architecture.major == 2 && first->architecture.minor == 1 &&
+           first->framework_version.major == 2 && first->framework_version.minor == 0;
+}
+
+/* `member` is as for library_find. Returns whether the framework's `open` is now ours. */
+static bool take_over(const void *member)
+{
+    void *handle = library_find(member, NULL, "opal_memory_base_framework");
+    if (!handle)
+        return false;
+    sought = true;
+    struct libopal found = {
+        library_symbol(handle, "opal_memory_base_framework"),
+        library_symbol(handle, "opal_memory"),
+        library_symbol(handle, "opal_mem_hooks_release_hook"),
+        library_symbol(handle, "opal_mem_hooks_set_support"),
+        library_symbol(handle, "opal_mem_hooks_support_level"),
+    };
+    if (!is_known(&found)) {
+        dlclose(handle);
+        relay_show(RELTAP_PLUGIN_DECLINED, "its memory framework is not version 2.0 of MCA 2.1");
+        return false;
+    }
+    lock(LOCK_IMPORT);
+    if (!opal.memory)
+        opal = found;
+    if (!real_open && relay_is_open()) {
+        real_open = opal.memory->open;
+        opal.memory->open = open_memory_framework;
+    }
+    unlock(LOCK_IMPORT);
+    return real_open;
+}
+
+/* Open MPI opens many frameworks before that for memory, and some from outside libopen-pal. */
+static int on_framework_open(struct framework *framework, int flags, const reltap_link *link)
+{
+    if (!sought)
+        take_over(framework);
+    return ((int (*)(struct framework *, int))link->next)(framework, flags);
+}
+
+static const reltap_hook_options hooks[] = {
+    {sizeof *hooks, .symbol = "mca_base_framework_open",
+     .function = (reltap_function)on_framework_open, .words = 2},
+    {sizeof *hooks, .symbol = "mca_rcache_base_vma_iterate",
+     .function = (reltap_function)on_iterate, .words = 6},
+    {0},
+};
+
+static const struct served_library open_mpi = {
+    .name = "Open MPI",
+    .waiting = "Open MPI has not asked for its release hook",
+    .flags = RELTAP_SUBSCRIBE_AGAIN,
+    .on_release = on_release,
+    .hooks = hooks,
+};
+
+/* Its soname changes with each series. */
+static int find_libopal(struct dl_phdr_info *object, size_t size, void *member)
+{
+    bool found = strstr(basename(object->dlpi_name), "open-pal");
+    if (found)
+        *(const void **)member = object->dlpi_phdr;
+    return found;
+}
+
+static void serve_if_loaded(bool now)
+{
+    const void *member = NULL;
+    if (!dl_iterate_phdr(find_libopal, &member) || !take_over(member))
+        return;
+    if (now)
+        start_feeding();
+    else if (patcher_has_run())
+        relay_show(RELTAP_PLUGIN_DECLINED, "lost the import: Open MPI has another source already");
+}
+
+static int open_plugin(const reltap_host *host, void **state)
+{
+    struct load *load = malloc(sizeof *load);
+    if (!load)
+        return -ENOMEM;
+    load->host = host;
+    int result = relay_open(host, &open_mpi, &load->relay);
+    if (result < 0) {
+        free(load);
+        return result;
+    }
+    const reltap_plugin_service *plugin = host->query(RELTAP_SERVICE_PLUGIN);
+    serve_if_loaded(plugin->option(host->session, "now", 0)->number);
+    *state = load;
+    return 0;
+}
+
+/* Gives the framework its `open` back if this was the last load. Returns whether we were feeding.
+ */
+static bool let_go_if_last(void)
+{
+    bool fed = false;
+    lock(LOCK_IMPORT);
+    if (real_open && !relay_is_open()) {
+        opal.memory->open = real_open;
+        real_open = NULL;
+        sought = false;
+        fed = atomic_exchange(&feeding, false);
+    }
+    unlock(LOCK_IMPORT);
+    return fed;
+}
+
+/* Starts the patcher for the caches that outlive us, and returns false if they have no source. Our
+ * component then stays selected, and keeps Open MPI's own cache empty. */
+static bool hand_back(void)
+{
+    bool sourced = true;
+    opal.set_support(before.support);
+    if (before.support || !opal.memory->users)
+        *opal.selected = before.selected;
+    else
+        sourced = opal.memory->open(0) == OPAL_SUCCESS && opal.get_support();
+    announce(0, ADDRESS_LIMIT, RELTAP_FLAG_CONSERVATIVE);
+    return sourced;
+}
+
+static void close_plugin(void *state)
+{
+    struct load *load = state;
+    relay_close(load->relay);
+    const reltap_log_service *log = load->host->query(RELTAP_SERVICE_LOG);
+    if (let_go_if_last() && !hand_back())
+        log->message(load->host->session, RELTAP_LOG_ERROR,
+                     "Open MPI outlives the openmpi plugin, and its own patcher is off: it will "
+                     "hear of no release, so its own cache is kept empty");
+    free(load);
+}
+
+static void report_at_exit(void *state)
+{
+    relay_at_exit(((struct load *)state)->relay);
+}
+
+static const reltap_option options[] = {
+    {sizeof *options, RELTAP_OPTION_BOOL, "now", "off",
+     "feed a loaded Open MPI at once, even beside a patcher that is running", NULL},
+    REPORT_OPTIONS,
+    {0},
+};
+
+const reltap_plugin_descriptor reltap_plugin_entry = {
+    .size = sizeof reltap_plugin_entry,
+    .abi_major = RELTAP_ABI_MAJOR,
+    .abi_minor = RELTAP_ABI_MINOR,
+    .name = "openmpi",
+    .version = RELTAP_VERSION,
+    .summary = "keeps Open MPI's registration cache correct",
+    .options = options,
+    .open = open_plugin,
+    .close = close_plugin,
+    .at_exit = report_at_exit,
+};

@@ -1,0 +1,169 @@
+/* A rank of an MPI job that knows nothing of reltap. Its arguments are things to do, in order:
+ *
+ *   send       rank 0 sends from a buffer, releases it in each way, fills the memory that takes its
+ *              place, and sends again. Rank 1 says whether those bytes were right or stale.
+ *   sessions   opens and closes an MPI session three times. It comes alone, with no MPI_Init.
+ *   other      rank 1 runs it as a shell command, with its own pid in $RANK_PID. */
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { SIZE = 256 * 1024, ABOVE_ANY_MMAP_THRESHOLD = 64 << 20 };
+
+static int rank;
+
+static void require(bool condition, const char *what)
+{
+    if (!condition) {
+        fprintf(stderr, "failed: %s\n", what);
+        _exit(1);
+    }
+}
+
+static char *map(char *address)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED_NOREPLACE : 0);
+    char *buffer = mmap(address, SIZE, PROT_READ | PROT_WRITE, flags, -1, 0);
+    require(buffer != MAP_FAILED, "mmap");
+    return buffer;
+}
+
+static char *by_free(char *buffer)
+{
+    uintptr_t address = (uintptr_t)buffer;
+    free(buffer);
+    buffer = malloc(ABOVE_ANY_MMAP_THRESHOLD);
+    require((uintptr_t)buffer == address, "malloc gives the same address again");
+    return buffer;
+}
+
+static char *by_munmap(char *buffer)
+{
+    munmap(buffer, SIZE);
+    return map(buffer);
+}
+
+static char *by_madvise(char *buffer)
+{
+    madvise(buffer, SIZE, MADV_DONTNEED);
+    return buffer;
+}
+
+static char *by_syscall(char *buffer)
+{
+    syscall(SYS_munmap, buffer, SIZE);
+    return map(buffer);
+}
+
+/* No hook hears this, so the next send is stale exactly if it hits in a cache. The first page is
+ * spared, for malloc's header. */
+static char *unheard(char *buffer)
+{
+    long page = ((long)buffer | (getpagesize() - 1)) + 1;
+#if defined(__x86_64__)
+    long result = SYS_madvise;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(page), "S"((long)SIZE / 2), "d"((long)MADV_DONTNEED)
+                     : "rcx", "r11", "memory");
+#elif defined(__aarch64__)
+    register long result __asm__("x0") = page, length __asm__("x1") = SIZE / 2;
+    register long advice __asm__("x2") = MADV_DONTNEED, number __asm__("x8") = SYS_madvise;
+    __asm__ volatile("svc 0" : "+r"(result) : "r"(length), "r"(advice), "r"(number) : "memory");
+#endif
+    require(result == 0, "madvise");
+    return buffer;
+}
+
+/* Rank 1 returns whether every byte was right. The sender waits until the receiver has finished,
+ * and then a little for any release that is on its way to the cache. */
+static bool transfer(char *buffer, char byte)
+{
+    static char received[SIZE];
+    bool right = true;
+    if (rank == 0) {
+        MPI_Send(memset(buffer, byte, SIZE), SIZE, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+    } else {
+        MPI_Recv(received, SIZE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        right = received[0] == byte && !memcmp(received, received + 1, SIZE - 1);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    usleep(2000);
+    return right;
+}
+
+/* The control comes last, on the same buffer, since it leaves the cache stale. */
+static void try_way(const char *name, char *(*release)(char *))
+{
+    char *buffer = release == by_free ? malloc(ABOVE_ANY_MMAP_THRESHOLD) : map(NULL);
+    require(transfer(buffer, 'a') && transfer(buffer, 'b'), "a plain transfer");
+    buffer = release(buffer);
+    bool right = transfer(buffer, 'c');
+    right &= transfer(buffer, 'd');
+    right &= transfer(buffer, 'e');
+    bool control = transfer(unheard(buffer), 'f');
+    if (rank == 1)
+        printf("%s: %s, unheard: %s\n", name, right ? "right" : "stale",
+               control ? "right" : "stale");
+    if (release == by_free)
+        free(buffer);
+    else
+        munmap(buffer, SIZE);
+}
+
+static void run_command(const char *command)
+{
+    char pid[16];
+    snprintf(pid, sizeof pid, "%d", getpid());
+    setenv("RANK_PID", pid, 1);
+    unsetenv("LD_PRELOAD");
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+    fflush(stdout);
+    require(rank != 1 || system(command) == 0, command);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+/* Open MPI cannot make a communicator from a session over UCX, so none is made. */
+static int repeat_sessions(void)
+{
+#if MPI_VERSION >= 4 || (defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5)
+    for (int round = 0; round < 3; round++) {
+        MPI_Session session;
+        MPI_Group group;
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+        MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+        MPI_Group_rank(group, &rank);
+        if (rank == 1)
+            printf("%d\n", round);
+        MPI_Group_free(&group);
+        MPI_Session_finalize(&session);
+    }
+#endif
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1 && !strcmp(argv[1], "sessions"))
+        return repeat_sessions();
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "send") != 0) {
+            run_command(argv[i]);
+            continue;
+        }
+        try_way("free", by_free);
+        try_way("munmap", by_munmap);
+        try_way("madvise", by_madvise);
+        try_way("syscall", by_syscall);
+    }
+    return MPI_Finalize();
+}

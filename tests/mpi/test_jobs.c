@@ -1,0 +1,97 @@
+/* MPI jobs over shared memory and loopback. Nothing is pinned there, so these check who is fed and
+ * who has patched, and test_verbs.c checks the bytes. */
+#include "stacks.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define TCP \
+    "FI_PROVIDER=tcp,ofi_rxm FI_TCP_IFACE=lo OMPI_MCA_mtl_ofi_provider_include='tcp;ofi_rxm' "
+#define UCX_SHARED_MEMORY "UCX_TLS=sm,self "
+
+static const struct job OVER_UCX[] = {
+    {"open_mpi_over_ucx", SYSTEM_OPEN_MPI, UCX_SHARED_MEMORY OPEN_MPI_OVER_UCX, "Open MPI"},
+    {"open_mpi_5_over_ucx", OPEN_MPI_5, UCX_SHARED_MEMORY OPEN_MPI_OVER_UCX, "UCX"},
+    {"mpich_over_ucx", MPICH, UCX_SHARED_MEMORY MPICH_OVER("ucx"), "UCX"},
+};
+static const struct job OVER_FABRIC[] = {
+    {"open_mpi_over_libfabric", SYSTEM_OPEN_MPI, TCP OPEN_MPI_OVER_FABRIC, NULL},
+    {"open_mpi_5_over_libfabric", OPEN_MPI_5, TCP OPEN_MPI_OVER_FABRIC, NULL},
+    {"mpich_over_libfabric", MPICH, TCP MPICH_OVER("ofi"), NULL},
+};
+static const struct job WITH_SESSIONS[] = {
+    {"sessions_in_open_mpi_5", OPEN_MPI_5, "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,sm", NULL},
+    {"sessions_in_open_mpi_5_over_ucx", OPEN_MPI_5, UCX_SHARED_MEMORY OPEN_MPI_OVER_UCX, "UCX"},
+    {"sessions_in_open_mpi_5_over_libfabric", OPEN_MPI_5, TCP OPEN_MPI_OVER_FABRIC, "Open MPI"},
+    {"sessions_in_mpich_over_ucx", MPICH, UCX_SHARED_MEMORY MPICH_OVER("ucx"), "UCX"},
+    {"sessions_in_mpich_over_libfabric", MPICH, TCP MPICH_OVER("ofi"), NULL},
+};
+
+static void is_fed_and_has_no_other_hooker(void **state)
+{
+    const struct job *job = *state;
+    assert_fed(run_job(job, 2, UNDER_MPI, AUDIT_THE_RANK), job->fed);
+}
+
+/* The tcp provider has no cache. */
+static void has_our_monitor_and_no_other_hooker(void **state)
+{
+    struct outcome outcome = run_job(*state, 2, UNDER_MPI, AUDIT_THE_RANK);
+    assert_int_equal(count_occurrences(outcome.err, ": libfabric: UNUSED (imported;"), 2);
+}
+
+static void repeats_sessions(void **state)
+{
+    const struct job *job = *state;
+    struct outcome outcome = run_job(job, 2, UNDER_MPI, "sessions");
+    assert_string_equal(outcome.out, "0\n1\n2\n");
+    if (job->fed)
+        assert_fed(outcome, job->fed);
+}
+
+static void the_audit_of_a_rank_can_fail(void **state)
+{
+    run_job(&OVER_UCX[0], 2, "", "'!'\\ " AUDIT_THE_RANK);
+}
+
+static void variables_do_the_same_as_the_option(void **state)
+{
+    const char *variables = "env LD_PRELOAD=" BUILD_DIR "/lib/libreltap-preload.so "
+                            "RELTAP_PLUGINS='openmpi:report;libfabric:report;ucx:report' "
+                            "UCX_MEM_MMAP_HOOK_MODE=reloc";
+    assert_fed(run_job(&OVER_UCX[0], 2, variables, AUDIT_THE_RANK), "Open MPI");
+}
+
+static void the_reason_for_falling_back_is_given_once(void **state)
+{
+    const struct job *job = *state;
+    struct outcome outcome = run_job(job, 3, "env RELTAP_SOURCES=reloc " UNDER_MPI, "");
+    char line[100];
+    snprintf(line, sizeof line, "not feeding %s: coverage is short", job->fed);
+    assert_int_equal(count_occurrences(outcome.err, line), 1);
+    assert_int_equal(count_occurrences(outcome.err, "not feeding libfabric"), 0);
+    snprintf(line, sizeof line, "%s: NOT FED by reltap", job->fed);
+    assert_int_equal(count_occurrences(outcome.err, line), 3);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        job_test(is_fed_and_has_no_other_hooker, &OVER_UCX[0]),
+        job_test(is_fed_and_has_no_other_hooker, &OVER_UCX[1]),
+        job_test(is_fed_and_has_no_other_hooker, &OVER_UCX[2]),
+        job_test(has_our_monitor_and_no_other_hooker, &OVER_FABRIC[0]),
+        job_test(has_our_monitor_and_no_other_hooker, &OVER_FABRIC[1]),
+        job_test(has_our_monitor_and_no_other_hooker, &OVER_FABRIC[2]),
+        job_test(repeats_sessions, &WITH_SESSIONS[0]),
+        job_test(repeats_sessions, &WITH_SESSIONS[1]),
+        job_test(repeats_sessions, &WITH_SESSIONS[2]),
+        job_test(repeats_sessions, &WITH_SESSIONS[3]),
+        job_test(repeats_sessions, &WITH_SESSIONS[4]),
+        cmocka_unit_test(the_audit_of_a_rank_can_fail),
+        cmocka_unit_test(variables_do_the_same_as_the_option),
+        cmocka_unit_test_prestate(the_reason_for_falling_back_is_given_once, (void *)&OVER_UCX[0]),
+        cmocka_unit_test_prestate(the_reason_for_falling_back_is_given_once, (void *)&OVER_UCX[2]),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
