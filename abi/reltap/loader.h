@@ -22,6 +22,12 @@ RELTAP_API int reltap_load_plugin(reltap_session *session, const char *spec,
 /* Closes the plugin and ends whatever it left behind. */
 RELTAP_API int reltap_unload_plugin(reltap_plugin *plugin);
 
+/* Sends what the session's plugins write to standard error or standard output through the output
+ * service to a copy of `descriptor` instead, or with -1 back there. That holds for plugins loaded
+ * before or after, but not in a forked child. Unless `folder` is NULL, it is where the relative
+ * file names of plugins loaded afterwards lead. Since ABI 1.1. */
+RELTAP_API int reltap_set_output(reltap_session *session, int descriptor, const char *folder);
+
 enum reltap_plugin_state {
     RELTAP_PLUGIN_WAITING = 1, /* for something to work on, such as a library not yet loaded */
     RELTAP_PLUGIN_READY = 2,   /* offered to its user, who has yet to take it up */
@@ -58,6 +64,12 @@ typedef struct reltap_option {
     const char *choices; /* such as "text|jsonl" */
 } reltap_option;
 
+/* What a plugin needs of the process, as far as its file shows. */
+enum reltap_plugin_need {
+    RELTAP_NEEDS_LIBRARIES = 1 << 0, /* it links libraries besides glibc's */
+    RELTAP_NEEDS_LOOKUP = 1 << 1 /* it calls dlopen or dlsym, perhaps on the program's libraries */
+};
+
 /* What a plugin's file says. Whatever could not be read is 0 or NULL. */
 typedef struct reltap_plugin_info {
     uint32_t size;
@@ -69,6 +81,8 @@ typedef struct reltap_plugin_info {
     const char *version;
     const char *summary;
     const reltap_option *const *options; /* never NULL; ends with NULL */
+    uint32_t needs;                      /* reltap_plugin_need bits; since ABI 1.1 */
+    uint32_t reserved;
 } reltap_plugin_info;
 
 /* Runs on the calling thread and may do anything. `info` lives until it returns. */

@@ -10,6 +10,10 @@
 #include "events.h"
 #include "hooks.h"
 #include "loader.h"
+#include "memory.h"
+#include "output.h"
+#include "stacks.h"
+#include "threads.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -107,8 +111,18 @@ typedef struct reltap_backlog_service {
     int (*descriptor)(reltap_backlog *);
 } reltap_backlog_service;
 
+/* Why a plugin gets a last call. More may be added: treat one that you do not know as EXEC. */
+enum reltap_last_call {
+    RELTAP_LAST_EXIT = 1,       /* exit, for a plugin that has no `at_exit` */
+    RELTAP_LAST_QUICK_EXIT = 2, /* _exit, _Exit or quick_exit */
+    RELTAP_LAST_FATAL = 3,      /* a signal is about to kill it, and the user gave fatal=yes */
+    /* After these two the process may go on, so the plugin must stay in working order. */
+    RELTAP_LAST_EXEC = 4,   /* exec or daemon, which may fail */
+    RELTAP_LAST_REQUEST = 5 /* the signal that the user named with signal= */
+};
+
 /* It must be initialised data, for the host reads it from the file before loading. Its functions
- * run with none of reltap's locks held, and may do anything. */
+ * run with none of reltap's locks held and may do anything, except for `last_call`. */
 typedef struct reltap_plugin_descriptor {
     uint32_t size;
     uint16_t abi_major; /* RELTAP_ABI_MAJOR */
@@ -126,6 +140,12 @@ typedef struct reltap_plugin_descriptor {
      * the plugin's own destructors. Other threads may still be running, and events go on until it
      * unsubscribes. May be NULL or left out. */
     void (*at_exit)(void *state);
+    /* The time to report, with a reltap_last_call. It may interrupt anything, the plugin's own
+     * callbacks included, while other threads run on. So it must not use malloc or stdio or wait
+     * for a lock; the callback-safe services work. Last calls never overlap each other, `close` or
+     * `at_exit`, and a vfork child makes none. A plugin that has one gets the options `fatal` and
+     * `signal` from the host. May be NULL. Since ABI 1.1. */
+    void (*last_call)(void *state, uint32_t occasion);
 } reltap_plugin_descriptor;
 
 /* The one symbol that a plugin defines. */

@@ -2,7 +2,7 @@ reltap_load_plugin(3)
 
 # NAME
 
-reltap_load_plugin, reltap_unload_plugin, reltap_get_plugin_status, reltap_inspect_plugin, reltap_list_plugins - load and examine plugins
+reltap_load_plugin, reltap_unload_plugin, reltap_get_plugin_status, reltap_inspect_plugin, reltap_list_plugins, reltap_set_output - load and examine plugins
 
 # SYNOPSIS
 
@@ -17,6 +17,8 @@ int reltap_get_plugin_status(reltap_plugin *plugin,
 int reltap_inspect_plugin(const char *spec,
                           reltap_plugin_info_fn callback, void *data);
 int reltap_list_plugins(reltap_plugin_info_fn callback, void *data);
+int reltap_set_output(reltap_session *session, int descriptor,
+                      const char *folder);
 ```
 
 # DESCRIPTION
@@ -39,10 +41,18 @@ ready, active or declined) and its words on it.
 *reltap_inspect_plugin*() makes the checks of *reltap_load_plugin*() and loads
 nothing. If a file was found it calls _callback_, which may be NULL, with the
 file's path, ABI version, name, version, summary and options, as far as they
-could be read, and with the reason if it would be refused.
+could be read, and with the reason if it would be refused. _needs_ says whether
+the file links libraries besides glibc's, and whether it calls *dlopen*(3) or
+*dlsym*(3).
 
 *reltap_list_plugins*() inspects each file on the search path that an earlier
 folder does not hide, in the order of their names.
+
+*reltap_set_output*() sends what the plugins of _session_ write to standard error
+or standard output, through the output service, to a copy of _descriptor_
+instead. That holds for plugins loaded before or after the call, but not in a
+forked child, and a _descriptor_ of -1 undoes it. Unless _folder_ is NULL, it is
+where the relative file names of plugins loaded afterwards lead.
 
 None of these may be called inside an event callback.
 
@@ -54,7 +64,8 @@ negative errno, and *reltap_error*(3) names the cause.
 # ERRORS
 
 *-ENOENT*
-	No such plugin. The message lists those found, and the folders searched.
+	No such plugin. The message gives the nearest name, those found, and the folders
+	searched.
 
 *-ENOEXEC*
 	The file is no plugin, is cut short or damaged, is for another processor, or
@@ -67,6 +78,13 @@ negative errno, and *reltap_error*(3) names the cause.
 *-EINVAL*
 	An unknown key, a bad value or a NULL argument. For an unknown key the
 	message lists the right ones.
+
+*-EBADF*
+	_descriptor_ is not open.
+
+*-EBUSY*
+	The process was forked during another thread's *dlopen*(3), and can load
+	nothing more.
 
 *-EDEADLK*
 	Called inside a callback.

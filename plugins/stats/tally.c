@@ -1,7 +1,6 @@
 #include "tally.h"
 
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_PROBES = 256, TYPE_BITS = 3, CAUSE_BITS = 6, OBJECT_SHIFT = TYPE_BITS + CAUSE_BITS + 1 };
@@ -52,9 +51,8 @@ void tally_clear(struct tally *tally)
     tally->uncounted = 0;
 }
 
-static int compare_rows(const void *left, const void *right)
+static int compare_rows(const struct row *one, const struct row *other)
 {
-    const struct row *one = left, *other = right;
     if (one->type != other->type)
         return one->type < other->type ? -1 : 1;
     if (one->cause != other->cause)
@@ -71,10 +69,14 @@ size_t tally_rows(struct tally *tally, struct row *rows)
         uint64_t key = cell->key;
         if (!key || !cell->count)
             continue;
-        rows[count] = read_key(key);
-        rows[count].count = cell->count;
-        rows[count++].bytes = cell->bytes;
+        struct row row = read_key(key);
+        row.count = cell->count;
+        row.bytes = cell->bytes;
+        /* Sorted by insertion, since qsort allocates. */
+        size_t at = count++;
+        for (; at && compare_rows(&row, &rows[at - 1]) < 0; at--)
+            rows[at] = rows[at - 1];
+        rows[at] = row;
     }
-    qsort(rows, count, sizeof *rows, compare_rows);
     return count;
 }

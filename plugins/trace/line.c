@@ -1,7 +1,9 @@
 #include "line.h"
 
+#include "base/sys.h"
+
 #include <math.h>
-#include <sys/syscall.h>
+
 #include <time.h>
 #include <unistd.h>
 
@@ -60,7 +62,7 @@ void line_begin(struct line *line, enum format format, const char *event, const 
     clock_gettime(CLOCK_MONOTONIC, &now);
     line->format = format;
     line->pid = getpid();
-    line->tid = (pid_t)syscall(SYS_gettid);
+    line->tid = (pid_t)sys2(SYS_gettid, 0, 0);
     line->time = (uint64_t)now.tv_sec * BILLION + (uint64_t)now.tv_nsec;
     line->text = text_in(line->buffer, sizeof line->buffer);
     if (format == FORMAT_PERFETTO) {

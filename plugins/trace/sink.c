@@ -1,17 +1,14 @@
 #include "sink.h"
 
-#include "common/file_name.h"
+#include "base/sys.h"
+#include "base/write.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <poll.h>
-#include <sched.h>
-#include <stdint.h>
 #include <string.h>
-#include <sys/syscall.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Two of the file's bytes serve as locks: one is held to move its end, and the other is shared by
@@ -21,8 +18,8 @@ enum { END_LOCK, PRESENCE_LOCK };
 static bool set_lock(int file, int byte, short type)
 {
     struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
-    return syscall(SYS_fcntl, file, F_OFD_SETLK, &lock) == 0 ||
-           (errno != EAGAIN && errno != EACCES);
+    long status = sys3(SYS_fcntl, file, F_OFD_SETLK, (long)&lock);
+    return status != -EAGAIN && status != -EACCES;
 }
 
 /* Its holder may be stopped, so this gives up. */
@@ -31,7 +28,7 @@ static bool lock_end(int file, int tries)
     while (!set_lock(file, END_LOCK, F_WRLCK)) {
         if (!--tries)
             return false;
-        sched_yield();
+        sys2(SYS_sched_yield, 0, 0);
     }
     return true;
 }
@@ -39,84 +36,68 @@ static bool lock_end(int file, int tries)
 static bool others_present(int file)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_start = PRESENCE_LOCK, .l_len = 1};
-    return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    return sys3(SYS_fcntl, file, F_OFD_GETLK, (long)&lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-static int open_path(struct sink *sink, int flags)
+static reltap_output_info look(const struct sink *sink)
 {
-    /* Reading too: a FIFO then opens without a reader. A trailer must be written over. */
-    flags |= file_name_is_stream(sink->path) ? O_WRONLY | O_APPEND : O_RDWR;
-    flags |= O_CLOEXEC | O_NOCTTY | O_NONBLOCK | (*sink->trailer ? 0 : O_APPEND);
-    long file = syscall(SYS_openat, AT_FDCWD, sink->path, flags, 0666);
-    if (file < 0)
-        return -errno;
-    held_take(&sink->held, (int)file);
-    if (file_name_is_stream(sink->path))
-        held_find_standard(&sink->held);
-    sink->is_file = S_ISREG(sink->held.file.st_mode) && !file_name_is_stream(sink->path);
-    return sink->held.descriptor < 0 ? -EMFILE : 0;
+    reltap_output_info info = {.size = sizeof info};
+    sink->service->get_info(sink->output, &info);
+    return info;
 }
 
-static int reopen(struct sink *sink)
+static bool is_of_this_run(const struct sink *sink, int file)
 {
-    if (open_path(sink, 0) == 0 && sink->is_file)
-        set_lock(sink->held.descriptor, PRESENCE_LOCK, F_RDLCK);
-    return sink->held.descriptor;
+    char start[MAX_HEADER] = "";
+    long length = (long)strlen(sink->header);
+    return sys6(SYS_pread64, file, (long)start, length, 0, 0, 0) == length &&
+           memcmp(start, sink->header, (size_t)length) == 0;
 }
 
-static int begin_file(const struct sink *sink, int file)
+static long begin_file(const struct sink *sink, int file)
 {
     char start[MAX_HEADER + MAX_TRAILER];
-    size_t length = strlen(sink->header);
-    ssize_t found = pread(file, start, length, 0);
-    bool ours = found == (ssize_t)length && memcmp(start, sink->header, length) == 0;
-    if (ours || (found > 0 && others_present(file)))
+    if (is_of_this_run(sink, file) ||
+        (sys3(SYS_lseek, file, 0, SEEK_END) > 0 && others_present(file)))
         return 0;
-    if (found > 0 && ftruncate(file, 0) != 0)
-        return -errno;
-    length = (size_t)(stpcpy(stpcpy(start, sink->header), sink->trailer) - start);
-    long count = write_quietly(file, start, length, 0);
-    return count < 0 ? (int)count : 0;
+    long status = sys2(SYS_ftruncate, file, 0);
+    size_t length = (size_t)(stpcpy(stpcpy(start, sink->header), sink->trailer) - start);
+    return status < 0 ? status : write_quietly(file, start, length, 0);
 }
 
-/* Standard error's own O_NONBLOCK is the program's, so a pipe or terminal is opened anew. */
-static void open_stderr(struct sink *sink)
-{
-    held_take_stderr(&sink->held);
-    if (!S_ISFIFO(sink->held.file.st_mode) && !isatty(STDERR_FILENO))
-        return;
-    int again = open("/proc/thread-self/fd/2", O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    if (again < 0)
-        return;
-    dup3(again, sink->held.descriptor, O_CLOEXEC);
-    close(again);
-}
-
-int sink_open(struct sink *sink)
+/* Each time that the file has been opened: at first, in a forked child, and when the program has
+ * closed it. */
+static int join_file(struct sink *sink, const reltap_output_info *info)
 {
     enum { PATIENT = 100000 };
-    sink->error = 0;
-    if (!*sink->path) {
-        open_stderr(sink);
-        return 0;
-    }
-    int status = open_path(sink, O_CREAT), file = sink->held.descriptor;
-    if (status < 0 || !sink->is_file)
-        return status;
-    if (lock_end(file, PATIENT))
+    int file = info->descriptor;
+    long status = 0;
+    sink->openings = info->openings;
+    if (*sink->trailer) /* which must be written over */
+        sys3(SYS_fcntl, file, F_SETFL, O_NONBLOCK);
+    if (!is_of_this_run(sink, file) && lock_end(file, PATIENT))
         status = begin_file(sink, file);
     set_lock(file, PRESENCE_LOCK, F_RDLCK);
     set_lock(file, END_LOCK, F_UNLCK);
-    return status;
+    return status < 0 ? (int)status : 0;
 }
 
-/* A lock belongs to an open file, which fork leaves shared. */
-void sink_inherit(struct sink *sink)
+int sink_open(struct sink *sink, reltap_session *session, const char *name)
 {
-    if (sink->is_file || sink->held.standard)
-        held_drop(&sink->held);
+    int status = sink->service->open(session, name, RELTAP_OUTPUT_NO_WAIT, &sink->output);
+    if (status < 0)
+        return status;
+    reltap_output_info info = look(sink);
+    sink->is_file = info.is_file;
+    sink->is_standard = !info.path;
     if (sink->is_file)
-        reopen(sink);
+        sink->error = -join_file(sink, &info);
+    return -sink->error;
+}
+
+bool sink_is_gone(const struct sink *sink)
+{
+    return look(sink).descriptor < 0;
 }
 
 bool sink_is_remote(const struct sink *sink)
@@ -126,7 +107,9 @@ bool sink_is_remote(const struct sink *sink)
                                      F2FS_SUPER_MAGIC, ZFS_MAGIC,       OVERLAYFS_SUPER_MAGIC,
                                      TMPFS_MAGIC,      RAMFS_MAGIC};
     struct statfs system;
-    if (!S_ISREG(sink->held.file.st_mode) || fstatfs(sink->held.descriptor, &system) != 0)
+    struct stat about;
+    int file = look(sink).descriptor;
+    if (fstat(file, &about) != 0 || !S_ISREG(about.st_mode) || fstatfs(file, &system) != 0)
         return false;
     for (size_t i = 0; i < sizeof LOCAL / sizeof *LOCAL; i++)
         if ((uint32_t)system.f_type == LOCAL[i])
@@ -141,11 +124,11 @@ static long write_before_trailer(const struct sink *sink, int file, char *lines,
         return -EAGAIN;
     size_t extra = strlen(sink->trailer);
     memcpy(lines + length, sink->trailer, extra);
-    off_t end = syscall(SYS_lseek, file, -(off_t)extra, SEEK_END);
-    long count = end < 0 ? -errno : write_quietly(file, lines, length + extra, end);
+    off_t end = sys3(SYS_lseek, file, -(off_t)extra, SEEK_END);
+    long count = end < 0 ? end : write_quietly(file, lines, length + extra, end);
     if (count >= 0 && (size_t)count < length + extra) {
         /* Leave the file as it was, which is valid. */
-        syscall(SYS_ftruncate, file, end + (off_t)extra);
+        sys2(SYS_ftruncate, file, end + (off_t)extra);
         write_quietly(file, sink->trailer, extra, end);
         count = -ENOSPC;
     }
@@ -153,26 +136,26 @@ static long write_before_trailer(const struct sink *sink, int file, char *lines,
     return count < 0 ? count : (long)length;
 }
 
-/* For a descriptor that we could not make non-blocking. */
-static bool would_block(int descriptor)
+static long write_file(struct sink *sink, char *lines, size_t length)
 {
-    struct pollfd request = {.fd = descriptor, .events = POLLOUT};
-    return syscall(SYS_ppoll, &request, 1, &(struct timespec){0}, NULL, 0) <= 0;
+    reltap_output_info info = look(sink);
+    if (info.descriptor < 0)
+        return -EAGAIN;
+    int status = info.openings == sink->openings ? 0 : join_file(sink, &info);
+    if (status < 0)
+        return status;
+    return *sink->trailer ? write_before_trailer(sink, info.descriptor, lines, length)
+                          : write_quietly(info.descriptor, lines, length, -1);
 }
 
 size_t sink_write(struct sink *sink, char *lines, size_t length)
 {
     if (sink->error)
         return 0;
-    int file = held_get(&sink->held);
-    if (file < 0 && *sink->path && !file_name_is_stream(sink->path))
-        file = reopen(sink);
-    long count = -EAGAIN;
-    if (file >= 0 && sink->is_file && *sink->trailer)
-        count = write_before_trailer(sink, file, lines, length);
-    else if (file >= 0 && (sink->is_file || !would_block(file)))
-        count = write_quietly(file, lines, length, -1);
-    if (count < 0 && count != -EAGAIN && count != -EINTR)
+    long count = sink->is_file ? write_file(sink, lines, length)
+                               : sink->service->write(sink->output, lines, length);
+    /* A vfork child may have closed a descriptor that its parent still has. */
+    if (count < 0 && count != -EAGAIN && count != -EINTR && count != -EBADF)
         sink->error = (int)-count;
     return count < 0 ? 0 : (size_t)count;
 }

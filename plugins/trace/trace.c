@@ -1,16 +1,15 @@
 /* The trace plugin: a line for each event, and for each call of the functions that it is given. */
-#include "common/events.h"
-#include "common/file_name.h"
+#include "common/options.h"
 #include "process.h"
+#include "prototypes.h"
 #include "record.h"
 #include "writer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum { WRITER_AUTO, WRITER_INLINE, WRITER_THREAD };
 enum { MIN_BUFFER = 2 * MAX_LINE, MAX_BUFFER = 1 << 30, MAX_CALLS = 256 };
@@ -29,9 +28,7 @@ struct trace {
     _Atomic uint64_t dropped;
     _Atomic uint64_t unreported; /* those that no "dropped" record tells of yet */
     bool owes_trailer;           /* this process began a stream */
-    struct file_name name;
     struct writer writer;
-    char ring[];
 };
 
 static bool add_line(struct trace *trace, const struct line *line)
@@ -57,7 +54,7 @@ static void emit(struct trace *trace, struct line *line)
     }
 }
 
-static int open_sink(struct trace *trace)
+static int open_sink(struct trace *trace, const char *file)
 {
     struct sink *sink = &trace->writer.sink;
     char name[128];
@@ -65,12 +62,15 @@ static int open_sink(struct trace *trace)
     process_run(&run);
     format_header(&header, trace->recorder.format, name);
     sink->trailer = format_trailer(trace->recorder.format);
-    int status = sink_open(sink);
-    if (status < 0)
-        sink->error = -status;
+    int status = sink_open(sink, trace->session, file);
+    if (sink->error) {
+        char message[256];
+        snprintf(message, sizeof message, "cannot write to %s: %s", file, strerror(sink->error));
+        trace->plugin->set_error(status, message);
+    }
     /* Text on a stream is read by people, who need no header. */
     trace->owes_trailer = !sink->is_file && trace->recorder.format != FORMAT_TEXT;
-    if (trace->owes_trailer)
+    if (status == 0 && trace->owes_trailer)
         writer_add(&trace->writer, header.bytes, header.length);
     return status;
 }
@@ -84,20 +84,10 @@ static void announce_process(struct trace *trace)
 
 static void restart_in_child(struct trace *trace)
 {
-    struct sink *sink = &trace->writer.sink;
-    char path[PATH_MAX] = "";
     writer_reset(&trace->writer);
     trace->dropped = 0;
     trace->unreported = 0;
     trace->owes_trailer = false;
-    if (trace->name.pattern && !file_name_expand(&trace->name, path) &&
-        strcmp(path, sink->path) != 0) {
-        held_drop(&sink->held);
-        memcpy(sink->path, path, sizeof path);
-        open_sink(trace);
-    } else {
-        sink_inherit(sink);
-    }
     announce_process(trace);
 }
 
@@ -113,11 +103,23 @@ static void on_event(const reltap_event *event, void *data)
     emit(trace, &line);
 }
 
+/* Unless open creates a file it is given no mode, and the register holds whatever it last did. */
+static void clear_unused_mode(reltap_call *call)
+{
+    const char *rest = strncmp(call->symbol, "open", 4) == 0 ? call->symbol + 4 : "-";
+    uint32_t mode = strncmp(rest, "at", 2) == 0 ? 3 : 2;
+    rest += mode == 3 ? 2 : 0;
+    if ((!*rest || strcmp(rest, "64") == 0) && call->count > mode &&
+        !(call->arguments[mode - 1].u & (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))))
+        call->arguments[mode].u = 0;
+}
+
 static void before_call(reltap_call *call, void *data)
 {
     struct trace *trace = data;
     struct line line;
     call->scratch.i = call->error;
+    clear_unused_mode(call);
     record_call(&line, &trace->recorder, call);
     emit(trace, &line);
 }
@@ -147,12 +149,11 @@ static void warn_of_losses(const struct trace *trace, uint64_t lost)
     trace->log->message(trace->session, RELTAP_LOG_WARNING, message);
 }
 
-static void finish(void *state)
+static void finish(struct trace *trace)
 {
-    struct trace *trace = state;
     struct writer *writer = &trace->writer;
     trace->ended = true;
-    writer_stop_thread(writer);
+    writer->in_background = false;
     if (writer_flush(writer)) {
         struct line line;
         record_count(&line, &trace->recorder, "end", trace->dropped);
@@ -163,8 +164,18 @@ static void finish(void *state)
     }
     uint64_t left = writer_abandon(writer);
     /* If it is standard error that takes no more, a warning would only block. */
-    if (trace->dropped + left && !(left && writer->sink.held.standard == STDERR_FILENO))
+    if (trace->dropped + left && !(left && writer->sink.is_standard))
         warn_of_losses(trace, trace->dropped + left);
+}
+
+static void last_call(void *state, uint32_t occasion)
+{
+    struct trace *trace = state;
+    if (occasion == RELTAP_LAST_EXIT || occasion == RELTAP_LAST_QUICK_EXIT ||
+        occasion == RELTAP_LAST_FATAL)
+        finish(trace);
+    else
+        writer_flush(&trace->writer);
 }
 
 static void stop_listening(struct trace *trace)
@@ -175,17 +186,12 @@ static void stop_listening(struct trace *trace)
         trace->recorder.events->unsubscribe(trace->subscription);
 }
 
-static void free_trace(struct trace *trace)
-{
-    held_drop(&trace->writer.sink.held);
-    munmap(trace, sizeof *trace + trace->writer.queue.capacity);
-}
-
 static void close_trace(void *state)
 {
-    stop_listening(state);
-    finish(state);
-    free_trace(state);
+    struct trace *trace = state;
+    stop_listening(trace);
+    writer_stop_thread(&trace->writer);
+    finish(trace);
 }
 
 static const reltap_option_value *option(const struct trace *trace, const char *name, size_t index)
@@ -193,10 +199,10 @@ static const reltap_option_value *option(const struct trace *trace, const char *
     return trace->plugin->option(trace->session, name, (uint32_t)index);
 }
 
-static enum format choose_format(const struct trace *trace)
+static enum format choose_format(const struct trace *trace, const char *file)
 {
     const reltap_option_value *format = option(trace, "format", 0);
-    const char *suffix = trace->name.pattern ? strrchr(trace->name.pattern, '.') : NULL;
+    const char *suffix = file ? strrchr(file, '.') : NULL;
     if (format)
         return (enum format)format->number;
     if (suffix && strcasecmp(suffix, ".jsonl") == 0)
@@ -204,51 +210,46 @@ static enum format choose_format(const struct trace *trace)
     return suffix && strcasecmp(suffix, ".json") == 0 ? FORMAT_PERFETTO : FORMAT_TEXT;
 }
 
-static int open_output(struct trace *trace)
+static int open_output(struct trace *trace, const char *file)
 {
-    char *path = trace->writer.sink.path, message[PATH_MAX + 128];
-    const char *problem = trace->name.pattern ? file_name_expand(&trace->name, path) : NULL;
-    if (problem)
-        return trace->plugin->set_error(-EINVAL, problem);
-    int status = open_sink(trace);
-    if (status < 0) {
-        snprintf(message, sizeof message, "cannot write to %s: %s", path, strerror(-status));
-        return trace->plugin->set_error(status, message);
-    }
+    int status = open_sink(trace, file);
+    if (status < 0)
+        return status;
     trace->ended = false;
     announce_process(trace);
     uint64_t choice = option(trace, "writer", 0)->number;
     if (choice == WRITER_THREAD || (choice == WRITER_AUTO && sink_is_remote(&trace->writer.sink)))
-        writer_start_thread(&trace->writer, trace->plugin->program_has_ended);
+        writer_start_thread(&trace->writer);
     return 0;
 }
 
-static int hook_calls(struct trace *trace)
+static int hook_call(struct trace *trace, const char *typed)
 {
-    const reltap_option_value *call, *callers = option(trace, "callers", 0);
+    const reltap_option_value *callers = option(trace, "callers", 0);
+    char signature[MAX_SIGNATURE];
+    if (trace->call_count == MAX_CALLS)
+        return trace->plugin->set_error(-E2BIG, "call may be given 256 times at most");
+    if (!prototype_complete(typed, signature))
+        return trace->plugin->set_error(-EINVAL, signature);
     reltap_signature_options options = {.size = sizeof options,
+                                        .signature = signature,
+                                        .flags = RELTAP_HOOK_ALIASES,
                                         .before = before_call,
                                         .after = after_call,
                                         .data = trace,
                                         .callers = callers ? callers->text : NULL,
                                         .accept = is_another_object};
-    for (; (call = option(trace, "call", trace->call_count)); trace->call_count++) {
-        if (trace->call_count == MAX_CALLS)
-            return trace->plugin->set_error(-E2BIG, "call may be given 256 times at most");
-        options.signature = call->text;
-        int status = trace->hooks->add_signature_hook(trace->session, &options,
-                                                      &trace->calls[trace->call_count]);
-        if (status < 0)
-            return status;
-    }
-    return 0;
+    int status = trace->hooks->add_signature_hook(trace->session, &options,
+                                                  &trace->calls[trace->call_count]);
+    trace->call_count += status == 0;
+    return status;
 }
 
 static int start(struct trace *trace)
 {
-    const reltap_option_value *file = option(trace, "file", 0);
-    file_name_init(&trace->name, file ? file->text : NULL);
-    trace->recorder.format = choose_format(trace);
+    const reltap_option_value *call, *given = option(trace, "file", 0);
+    const char *file = given ? given->text : NULL;
+    trace->recorder.format = choose_format(trace, file);
     trace->wanted = (uint32_t)option(trace, "events", 0)->number;
     reltap_subscribe_options options = {.size = sizeof options,
                                         .events = trace->wanted | RELTAP_EVENT_FORK,
@@ -256,9 +257,11 @@ static int start(struct trace *trace)
                                         .data = trace};
     /* The hooks come first and stay silent, so that a bad signature leaves the file alone. */
     trace->ended = true;
-    int status = hook_calls(trace);
+    int status = 0;
+    for (size_t i = 0; status == 0 && (call = option(trace, "call", i)); i++)
+        status = hook_call(trace, call->text);
     if (status == 0)
-        status = open_output(trace);
+        status = open_output(trace, file);
     if (status == 0)
         status = trace->recorder.events->subscribe(trace->session, &options, &trace->subscription);
     return status;
@@ -273,36 +276,37 @@ static int open_trace(const reltap_host *host, void **state)
     size_t capacity = MIN_BUFFER;
     while (capacity < asked)
         capacity *= 2;
-    struct trace *trace = mmap(NULL, sizeof *trace + capacity, PROT_READ | PROT_WRITE,
-                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (trace == MAP_FAILED)
-        return -errno;
+    const reltap_memory_service *memory = host->query(RELTAP_SERVICE_MEMORY);
+    reltap_pool *pool;
+    int status = memory->open(host->session, &pool);
+    if (status < 0)
+        return status;
+    struct trace *trace = memory->allocate(pool, sizeof *trace);
+    if (!trace || !(trace->writer.queue.bytes = memory->allocate(pool, capacity)))
+        return -ENOMEM;
     trace->session = host->session;
     trace->plugin = plugin;
     trace->hooks = host->query(RELTAP_SERVICE_HOOKS);
     trace->log = host->query(RELTAP_SERVICE_LOG);
     trace->recorder.events = host->query(RELTAP_SERVICE_EVENTS);
-    trace->writer.queue.bytes = trace->ring;
     trace->writer.queue.capacity = capacity;
-    trace->writer.sink.held.descriptor = -1;
+    trace->writer.sink.service = host->query(RELTAP_SERVICE_OUTPUT);
     *state = trace;
-    int status = start(trace);
+    status = start(trace);
     if (status < 0) {
         stop_listening(trace);
         writer_stop_thread(&trace->writer);
-        free_trace(trace);
     }
     return status;
 }
 
 static const reltap_option OPTIONS[] = {
-    {sizeof *OPTIONS, RELTAP_OPTION_TEXT, "file", NULL,
-     "write here and not to standard error; " FILE_NAME_HELP, NULL},
+    {sizeof *OPTIONS, RELTAP_OPTION_TEXT, "file", NULL, FILE_HELP, NULL},
     {sizeof *OPTIONS, RELTAP_OPTION_CHOICE, "format", NULL,
      "by default jsonl for a .jsonl file and perfetto for .json", FORMAT_CHOICES},
     {sizeof *OPTIONS, RELTAP_OPTION_SET, "events", USUAL_EVENTS, "what to trace", EVENT_CHOICES},
     {sizeof *OPTIONS, RELTAP_OPTION_LIST, "call", NULL,
-     "also trace a function, such as int unlink(str); may be repeated", NULL},
+     "also trace a function, such as open or int unlink(str); may be repeated", NULL},
     {sizeof *OPTIONS, RELTAP_OPTION_TEXT, "callers", NULL,
      "trace only the calls from objects that match this glob", NULL},
     {sizeof *OPTIONS, RELTAP_OPTION_SIZE, "buffer", "4MiB",
@@ -322,5 +326,5 @@ const reltap_plugin_descriptor reltap_plugin_entry = {
     .options = OPTIONS,
     .open = open_trace,
     .close = close_trace,
-    .at_exit = finish,
+    .last_call = last_call,
 };

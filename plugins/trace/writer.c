@@ -1,13 +1,16 @@
 #include "writer.h"
 
-#include <signal.h>
+#include "base/helper_thread.h"
+#include "base/sys.h"
+
+#include <limits.h>
 #include <time.h>
 
 enum { TICK_NS = 2000000, TICKS_A_SECOND = 1000000000 / TICK_NS };
 
 static void wait_a_tick(void)
 {
-    nanosleep(&(struct timespec){.tv_nsec = TICK_NS}, NULL);
+    sys2(SYS_nanosleep, (long)&(struct timespec){.tv_nsec = TICK_NS}, 0);
 }
 
 /* Returns the bytes written. */
@@ -15,7 +18,7 @@ static size_t write_batch(struct writer *writer)
 {
     if (writer->sent == writer->length) {
         /* A pipe keeps small writes whole, so that processes do not mix their lines. */
-        size_t limit = S_ISREG(writer->sink.held.file.st_mode) ? MAX_BATCH : PIPE_BUF;
+        size_t limit = writer->sink.is_file ? MAX_BATCH : PIPE_BUF;
         writer->length = queue_take(&writer->queue, writer->batch, limit);
         writer->sent = 0;
     }
@@ -53,27 +56,22 @@ bool writer_add(struct writer *writer, const char *line, size_t length)
 static void *write_in_background(void *argument)
 {
     struct writer *writer = argument;
-    pthread_setname_np(pthread_self(), "reltap/trace");
     for (unsigned ticks = 0; writer->in_background;) {
         if (drain(writer) > MAX_BATCH)
             continue;
         wait_a_tick();
-        if (++ticks % (TICKS_A_SECOND / 10) == 0 && writer->program_has_ended())
+        if (++ticks % (TICKS_A_SECOND / 10) == 0 && program_has_ended())
             writer->in_background = false;
     }
     drain(writer);
     return NULL;
 }
 
-void writer_start_thread(struct writer *writer, int (*program_has_ended)(void))
+void writer_start_thread(struct writer *writer)
 {
-    writer->program_has_ended = program_has_ended;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     writer->in_background = true;
-    writer->has_thread = pthread_create(&writer->thread, NULL, write_in_background, writer) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    writer->has_thread =
+        helper_thread_start(&writer->thread, "reltap/trace", write_in_background, writer) == 0;
     if (!writer->has_thread)
         writer->in_background = false;
 }
@@ -81,8 +79,7 @@ void writer_start_thread(struct writer *writer, int (*program_has_ended)(void))
 void writer_stop_thread(struct writer *writer)
 {
     writer->in_background = false;
-    /* If it was the last thread, it is the one that runs exit. */
-    if (writer->has_thread && !pthread_equal(writer->thread, pthread_self()))
+    if (writer->has_thread)
         pthread_join(writer->thread, NULL);
     writer->has_thread = false;
 }
@@ -93,7 +90,7 @@ static bool is_settled(struct writer *writer, bool *empty)
     if (atomic_flag_test_and_set(&writer->busy))
         return false;
     *empty = writer->sent == writer->length && !queue_used(&writer->queue);
-    bool settled = *empty || writer->sink.error || held_get(&writer->sink.held) < 0;
+    bool settled = *empty || writer->sink.error || sink_is_gone(&writer->sink);
     atomic_flag_clear(&writer->busy);
     return settled;
 }

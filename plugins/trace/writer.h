@@ -18,7 +18,6 @@ struct writer {
     atomic_bool in_background;
     bool has_thread;
     pthread_t thread;
-    int (*program_has_ended)(void);
     /* Whoever sets this owns what follows, and may take from the queue. */
     atomic_flag busy;
     struct sink sink;
@@ -30,7 +29,7 @@ struct writer {
 bool writer_add(struct writer *writer, const char *line, size_t length);
 
 /* If there is no thread to be had, writing goes on as before. */
-void writer_start_thread(struct writer *writer, int (*program_has_ended)(void));
+void writer_start_thread(struct writer *writer);
 void writer_stop_thread(struct writer *writer);
 
 /* Writes what is waiting, for as long as the sink keeps taking some. False if any is left. */

@@ -103,6 +103,22 @@ long sys_keep_descriptor(long file);
 /* Whether the page that holds an address can be read, asked without risking a signal. */
 bool sys_readable(const void *address);
 
+/* A signal's bit in the kernel's sets. */
+static inline uint64_t signal_bit(int number)
+{
+    return UINT64_C(1) << (number - 1);
+}
+
+/* Sets which signals the thread blocks, and returns which it did before. */
+#define ALL_SIGNALS UINT64_MAX
+static inline uint64_t sys_mask_signals(uint64_t mask)
+{
+    enum { SET_MASK = 2 };
+    uint64_t before = 0;
+    sys6(SYS_rt_sigprocmask, SET_MASK, (long)&mask, (long)&before, sizeof mask, 0, 0);
+    return before;
+}
+
 void sys_wait(const uint32_t *word, uint32_t while_it_is);
 void sys_wake(const uint32_t *word);
 

@@ -9,11 +9,6 @@
 #include <time.h>
 #include <unistd.h>
 
-static uint64_t signal_bit(int number)
-{
-    return UINT64_C(1) << (number - 1);
-}
-
 long write_quietly(int descriptor, const void *bytes, size_t length, off_t offset)
 {
     uint64_t raised = signal_bit(SIGPIPE) | signal_bit(SIGXFSZ);
@@ -29,7 +24,7 @@ long write_quietly(int descriptor, const void *bytes, size_t length, off_t offse
         sys6(SYS_rt_sigtimedwait, (long)&raised, 0, (long)&(struct timespec){0}, sizeof raised, 0,
              0);
     }
-    sys6(SYS_rt_sigprocmask, SIG_SETMASK, (long)&before, 0, sizeof before, 0, 0);
+    sys_mask_signals(before);
     return count;
 }
 

@@ -28,7 +28,7 @@ reltap_test(plugins_loader SOURCES loader.c LIBRARIES reltap LABELS sanitize)
 reltap_test(plugins_files SOURCES files.c LIBRARIES reltap LABELS sanitize)
 reltap_test(plugins_rounds SOURCES rounds.c)
 reltap_test(plugins_writer SOURCES writer.c ${PROJECT_SOURCE_DIR}/plugins/trace/writer.c
-            ${PROJECT_SOURCE_DIR}/plugins/trace/queue.c LABELS sanitize)
+            ${PROJECT_SOURCE_DIR}/plugins/trace/queue.c LIBRARIES reltap_base LABELS sanitize)
 target_include_directories(test_plugins_writer PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
 target_link_options(test_plugins_writer PRIVATE LINKER:--wrap=queue_take)
 

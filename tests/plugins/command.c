@@ -43,8 +43,10 @@ static void an_existing_preload_is_kept_and_runs_nest(void **state)
 
 static void mistakes_get_one_line_and_status_2(void **state)
 {
-    assert_refused(RUN "--plugin stast echo ran", "unknown plugin \"stast\"; found align, ");
-    assert_refused(RUN "--plugin align:byte=64 echo ran", "it takes bytes, from");
+    assert_refused(RUN "--plugin stast echo ran",
+                   "plugin \"stast\" (did you mean stats?); found align, ");
+    assert_refused(RUN "--plugin align:byte=64 echo ran",
+                   "(did you mean bytes?); it takes bytes, from");
     assert_refused(RUN "--plugin align:bytes=many echo ran", "must be a size");
     assert_refused(RUN "--plugin " FIXTURE("probe_major") " echo ran", "built for ABI");
     assert_refused(RUN "--plugin \"$(printf 'a\\nb')\" echo ran", "unknown plugin");
@@ -181,12 +183,13 @@ static void another_abi_is_a_finding_and_no_plugin_an_error(void **state)
 {
     struct outcome outcome = run_shell(PLUGIN FIXTURE("probe_major"));
     assert_int_equal(outcome.status, 1);
-    assert_contains(outcome.out, "ABI:  2.0, refused");
+    assert_contains(outcome.out, "ABI:  2.1, refused");
     assert_refused(PLUGIN FIXTURE("caller_one"), "not a plugin");
     assert_refused(PLUGIN "absent", "unknown plugin");
     outcome = run_shell("echo >junk.so; RELTAP_PLUGIN_PATH=. " PLUGIN);
     assert_int_equal(outcome.status, 1);
-    assert_contains(outcome.out, "junk.so: it is not a plugin");
+    assert_contains(outcome.out, "junk.so:");
+    assert_contains(outcome.out, "it is not a plugin");
     assert_contains(outcome.out, "stats");
 }
 

@@ -154,7 +154,8 @@ static void values_are_read_as_people_type_them(void **state)
 static void a_bad_option_is_refused_before_any_code_runs(void **state)
 {
     assert_refused(PROBE ":sise=1", -EINVAL,
-                   "plugin probe: unknown option \"sise\"; it takes text, dry-run, size, open, "
+                   "plugin probe: unknown option \"sise\" (did you mean size?); it takes text, "
+                   "dry-run, size, open, "
                    "set, list");
     assert_refused(PROBE ":size", -EINVAL, "size needs a value");
     assert_refused(PROBE ":size=12q", -EINVAL, "size must be a size such as");
@@ -163,7 +164,7 @@ static void a_bad_option_is_refused_before_any_code_runs(void **state)
     assert_refused(PROBE ":size=18446744073709551616", -EINVAL, "must be a size");
     assert_refused(PROBE ":size=16777216t", -EINVAL, "must be a size");
     assert_refused(PROBE ":dry-run=maybe", -EINVAL, "must be on or off");
-    assert_refused(PROBE ":open=wel", -EINVAL, "one of well|fail|mute");
+    assert_refused(PROBE ":open=wel", -EINVAL, "well|fail|mute, not \"wel\": did you mean well?");
     assert_refused(PROBE ":set=a,d", -EINVAL, "some of a|b|c, not \"d\"");
 }
 

@@ -14,9 +14,9 @@ size_t sink_write(struct sink *sink, char *lines, size_t length)
     return length;
 }
 
-int held_get(const struct held *held)
+bool sink_is_gone(const struct sink *sink)
 {
-    return held->descriptor;
+    return false;
 }
 
 __typeof__(queue_take) real_take __asm__("__real_queue_take"), racing_take

@@ -11,8 +11,10 @@
 
 #if defined(__x86_64__)
 enum { MACHINE = EM_X86_64, RELATIVE = R_X86_64_RELATIVE, ABSOLUTE = R_X86_64_64 };
-#else
+#elif defined(__aarch64__)
 enum { MACHINE = EM_AARCH64, RELATIVE = R_AARCH64_RELATIVE, ABSOLUTE = R_AARCH64_ABS64 };
+#else
+#error "add this CPU's ELF numbers"
 #endif
 
 /* The bytes at an address, and how many follow in the same segment. */

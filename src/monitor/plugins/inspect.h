@@ -5,17 +5,21 @@
 #include "monitor/plugins/manifest.h"
 #include "monitor/plugins/options.h"
 
-struct candidate {
+struct plugin_file {
     char *path; /* NULL if no file was found */
     struct manifest manifest;
     struct setting *settings;
+    struct {
+        bool fatal;
+        int report; /* 0 for none */
+    } signals;      /* on which the user wants its last call */
 };
 
-/* Finds and checks what a spec names, into a zeroed candidate. Free it either way. */
-int candidate_check(struct candidate *candidate, const char *spec);
-void candidate_free(struct candidate *candidate);
+/* Finds and checks what a spec names, into a zeroed file. Free it either way. */
+int plugin_file_check(struct plugin_file *file, const char *spec);
+void plugin_file_free(struct plugin_file *file);
 
 /* Puts the plugin's name before the last error message, and returns `status`. */
-int candidate_blame(const struct candidate *candidate, int status);
+int plugin_file_blame(const struct plugin_file *file, int status);
 
 #endif

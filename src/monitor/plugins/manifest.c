@@ -1,8 +1,20 @@
 #include "monitor/plugins/manifest.h"
 
 #include "base/error.h"
+#include "base/parse.h"
 
 #include <errno.h>
+#include <fnmatch.h>
+
+const reltap_option FATAL_OPTION = {.size = sizeof FATAL_OPTION,
+                                    .type = RELTAP_OPTION_BOOL,
+                                    .name = "fatal",
+                                    .fallback = "no",
+                                    .help = "also report when a signal kills the process"};
+const reltap_option SIGNAL_OPTION = {.size = sizeof SIGNAL_OPTION,
+                                     .type = RELTAP_OPTION_TEXT,
+                                     .name = "signal",
+                                     .help = "report on this signal, such as USR1, and go on"};
 
 /* A struct of the file's, with room for what a later minor version may have added. */
 union record {
@@ -94,6 +106,36 @@ static bool has_destructors(const struct elf_file *elf)
            elf_file_symbol(elf, "__cxa_atexit", &symbol);
 }
 
+static void add_host_option(struct manifest *manifest, const reltap_option *option)
+{
+    const reltap_option **place = manifest->option_list;
+    while (*place && !parse_equal((*place)->name, option->name))
+        place++;
+    if (!*place)
+        *place = option;
+}
+
+static uint32_t find_needs(const struct elf_file *elf)
+{
+    static const char GLIBC[] = "@(lib@(c|m|dl|rt|pthread).so.*|ld-linux*)";
+    static const char *const LOOKUPS[] = {"dlopen", "dlmopen", "dlsym", "dlvsym"};
+    uint32_t needs = 0;
+    Elf64_Dyn entry;
+    for (uint64_t at = elf->dynamic; elf_file_read(elf, at, &entry, sizeof entry) && entry.d_tag;
+         at += sizeof entry) {
+        if (entry.d_tag != DT_NEEDED)
+            continue;
+        const char *name = elf_file_string(elf, elf_file_tag(elf, DT_STRTAB) + entry.d_un.d_val);
+        if (!name || fnmatch(GLIBC, name, FNM_EXTMATCH) != 0)
+            needs |= RELTAP_NEEDS_LIBRARIES;
+    }
+    Elf64_Sym symbol;
+    for (size_t i = 0; i < sizeof LOOKUPS / sizeof *LOOKUPS; i++)
+        if (elf_file_symbol(elf, LOOKUPS[i], &symbol))
+            needs |= RELTAP_NEEDS_LOOKUP;
+    return needs;
+}
+
 static int read_descriptor(struct manifest *manifest, uint64_t address)
 {
     const struct elf_file *elf = &manifest->elf;
@@ -115,7 +157,13 @@ static int read_descriptor(struct manifest *manifest, uint64_t address)
     int status = descriptor_read(&checked, &record.descriptor);
     if (status < 0)
         return status;
-    return info->name ? read_options(manifest, (uintptr_t)checked.options) : damaged("descriptor");
+    status =
+        info->name ? read_options(manifest, (uintptr_t)checked.options) : damaged("descriptor");
+    if (status == 0 && checked.last_call) {
+        add_host_option(manifest, &FATAL_OPTION);
+        add_host_option(manifest, &SIGNAL_OPTION);
+    }
+    return status;
 }
 
 int manifest_read(struct manifest *manifest, const char *path)
@@ -130,5 +178,6 @@ int manifest_read(struct manifest *manifest, const char *path)
         symbol.st_shndx == SHN_UNDEF)
         return fail(ENOEXEC, "it is not a plugin: it does not export " DESCRIPTOR_SYMBOL);
     manifest->has_destructors = has_destructors(&manifest->elf);
+    manifest->info.needs = find_needs(&manifest->elf);
     return read_descriptor(manifest, symbol.st_value);
 }

@@ -8,14 +8,18 @@
 
 #define DESCRIPTOR_SYMBOL "reltap_plugin_entry"
 
-enum { MAX_OPTIONS = 64 };
+enum { MAX_OPTIONS = 64, HOST_OPTIONS = 2 };
+
+/* The options that a plugin with a last call gets from the host, unless it has those names itself.
+ */
+extern const reltap_option FATAL_OPTION, SIGNAL_OPTION;
 
 struct manifest {
     reltap_plugin_info info; /* its strings are in the file's copy */
     bool has_destructors;
     struct elf_file elf;
     reltap_option options[MAX_OPTIONS];
-    const reltap_option *option_list[MAX_OPTIONS + 1];
+    const reltap_option *option_list[MAX_OPTIONS + HOST_OPTIONS + 1];
 };
 
 /* Fills in a zeroed manifest as far as it can. The message of a failure does not name the file.

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <reltap/session.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,6 +15,16 @@ struct setting {
     reltap_option_value value;
     char text[];
 };
+
+char *options_expand_home(const char *text)
+{
+    const char *home = strncmp(text, "~/", 2) == 0 ? secure_getenv("HOME") : NULL;
+    char *expanded;
+    if (asprintf(&expanded, "%s%s", home ? home : "", home ? text + 1 : text) >= 0)
+        return expanded;
+    fail_with(ENOMEM, "out of memory");
+    return NULL;
+}
 
 static bool parse_member(const char *text, const char *choices, uint64_t *bits)
 {
@@ -68,9 +79,12 @@ static int parse_number(const reltap_option *option, const char *text, uint64_t 
     default:
         break;
     }
-    if (wanted)
-        return fail(EINVAL, "%s must be %s%s, not \"%s\"", option->name, wanted, choices, text);
-    return 0;
+    if (!wanted)
+        return 0;
+    nearest_name best = {0};
+    parse_nearest(&best, text, choices);
+    fail(EINVAL, "%s must be %s%s, not \"%s\"", option->name, wanted, choices, text);
+    return *best.name ? fail(EINVAL, "%s: did you mean %s?", reltap_error(), best.name) : -EINVAL;
 }
 
 static int add(struct setting **place, const reltap_option *option, const char *text, bool given)
@@ -104,7 +118,13 @@ static const reltap_option *find_option(const reltap_option *const *declared, co
 
 static int unknown_key(const reltap_option *const *declared, const char *key)
 {
-    fail(EINVAL, "unknown option \"%s\"; it takes %s", key, *declared ? (*declared)->name : "none");
+    nearest_name best = {0};
+    for (const reltap_option *const *option = declared; *option; option++)
+        parse_nearest(&best, key, (*option)->name);
+    fail(EINVAL, "unknown option \"%s\"", key);
+    if (*best.name)
+        fail(EINVAL, "%s (did you mean %s?)", reltap_error(), best.name);
+    fail(EINVAL, "%s; it takes %s", reltap_error(), *declared ? (*declared)->name : "none");
     while (*declared && *++declared)
         fail(EINVAL, "%s, %s", reltap_error(), (*declared)->name);
     return -EINVAL;
@@ -116,7 +136,8 @@ static int parse_given(struct setting **settings, const reltap_option *const *de
     for (char *key; (key = parse_item(&text, ','));) {
         const char *value = parse_value(key, '=');
         const reltap_option *option = find_option(declared, key);
-        if (!option && !value && last && last->type == RELTAP_OPTION_SET) {
+        if (!option && !value && last &&
+            (last->type == RELTAP_OPTION_SET || last->type == RELTAP_OPTION_LIST)) {
             /* The "b" of "key=a,b". */
             option = last;
             value = key;
@@ -125,7 +146,9 @@ static int parse_given(struct setting **settings, const reltap_option *const *de
             return unknown_key(declared, key);
         if (!value && option->type != RELTAP_OPTION_BOOL)
             return fail(EINVAL, "%s needs a value, as in %s=...", option->name, option->name);
-        int status = add(settings, option, value ? value : "on", true);
+        char *expanded = options_expand_home(value ? value : "on");
+        int status = expanded ? add(settings, option, expanded, true) : -ENOMEM;
+        free(expanded);
         if (status < 0)
             return status;
         last = option;

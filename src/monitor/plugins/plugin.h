@@ -8,8 +8,8 @@
 #include <reltap/debug.h>
 #include <stdatomic.h>
 
-/* Whoever moves a plugin out of RUNNING, under the patcher's lock, is the one to end it. So
- * exactly one of `close` and `at_exit` is called. */
+/* Whoever swaps a plugin's phase from RUNNING is the one to end it. So it gets exactly one of
+ * `close`, `at_exit` and a final last call. */
 enum phase { PHASE_OPENING, PHASE_RUNNING, PHASE_CLOSING, PHASE_EXITED };
 
 struct reltap_plugin {
@@ -19,15 +19,18 @@ struct reltap_plugin {
      * after it. All sequentially consistent. */
     atomic_uint begun, ended;
     enum phase phase;
-    struct owned owned; /* by the session that loaded it */
-    struct candidate file;
+    uintptr_t serial;         /* no other load has it, though another may get this address */
+    struct owned owned;       /* by the session that loaded it */
+    struct owned preparation; /* for last calls, by its own session */
+    bool prepared;
+    bool has_typed_hook; /* which may use the pool and the redirection after `close` */
+    reltap_pool *pool;   /* NULL until a service needs it */
+    struct redirection *redirection;
+    struct plugin_file file;
     void *library;
     reltap_plugin_descriptor descriptor;
     reltap_host host;
     void *state;
 };
-
-/* reltap_host's `query`. */
-const void *find_service(const char *name);
 
 #endif

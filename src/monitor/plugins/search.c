@@ -1,6 +1,7 @@
 #include "monitor/plugins/search.h"
 
 #include "base/error.h"
+#include "base/parse.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -136,7 +137,13 @@ static int mention_folder(const char *folder, void *separator)
 
 static int not_found(const char *name, const struct names *names)
 {
-    fail(ENOENT, "unknown plugin \"%s\"; found%s", name, names->count ? "" : " none");
+    nearest_name best = {0};
+    for (size_t i = 0; i < names->count; i++)
+        parse_nearest(&best, name, names->items[i]);
+    fail(ENOENT, "unknown plugin \"%s\"", name);
+    if (*best.name)
+        fail(ENOENT, "%s (did you mean %s?)", reltap_error(), best.name);
+    fail(ENOENT, "%s; found%s", reltap_error(), names->count ? "" : " none");
     for (size_t i = 0; i < names->count; i++)
         fail(ENOENT, "%s%s %s", reltap_error(), i ? "," : "", names->items[i]);
     const char *separator = " in ";

@@ -1,7 +1,12 @@
-/* The tables through which a plugin reaches the host. */
+#include "monitor/plugins/services.h"
+
 #include "base/error.h"
 #include "base/helper_thread.h"
 #include "monitor/plugins/plugin.h"
+#include "monitor/plugins/services/memory.h"
+#include "monitor/plugins/services/output.h"
+#include "monitor/plugins/services/stacks.h"
+#include "monitor/plugins/services/storage.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -47,6 +52,15 @@ int reltap_get_plugin_status(reltap_plugin *plugin, reltap_plugin_status *status
     return struct_write(status, &now, sizeof now);
 }
 
+static int add_typed_hook(reltap_session *session, const reltap_hook_options *options,
+                          reltap_hook **hook)
+{
+    int status = reltap_add_hook(session, options, hook);
+    if (status == 0 && session->plugin)
+        __atomic_store_n(&session->plugin->has_typed_hook, true, __ATOMIC_RELAXED);
+    return status;
+}
+
 static const reltap_plugin_service PLUGIN = {
     .size = sizeof PLUGIN,
     .option = get_option,
@@ -78,7 +92,7 @@ static const reltap_events_service EVENTS = {
 
 static const reltap_hooks_service HOOKS = {
     .size = sizeof HOOKS,
-    .add_hook = reltap_add_hook,
+    .add_hook = add_typed_hook,
     .add_signature_hook = reltap_add_signature_hook,
     .remove_hook = reltap_remove_hook,
 };
@@ -105,9 +119,11 @@ const void *find_service(const char *name)
         const char *name;
         const void *table;
     } SERVICES[] = {
-        {RELTAP_SERVICE_PLUGIN, &PLUGIN}, {RELTAP_SERVICE_LOG, &LOG},
-        {RELTAP_SERVICE_EVENTS, &EVENTS}, {RELTAP_SERVICE_HOOKS, &HOOKS},
-        {RELTAP_SERVICE_ALLOC, &ALLOC},   {RELTAP_SERVICE_BACKLOG, &BACKLOG},
+        {RELTAP_SERVICE_PLUGIN, &PLUGIN},         {RELTAP_SERVICE_LOG, &LOG},
+        {RELTAP_SERVICE_EVENTS, &EVENTS},         {RELTAP_SERVICE_HOOKS, &HOOKS},
+        {RELTAP_SERVICE_ALLOC, &ALLOC},           {RELTAP_SERVICE_THREADS, &THREADS_SERVICE},
+        {RELTAP_SERVICE_MEMORY, &MEMORY_SERVICE}, {RELTAP_SERVICE_OUTPUT, &OUTPUT_SERVICE},
+        {RELTAP_SERVICE_STACKS, &STACKS_SERVICE}, {RELTAP_SERVICE_BACKLOG, &BACKLOG},
     };
     for (size_t i = 0; name && i < sizeof SERVICES / sizeof *SERVICES; i++)
         if (strcmp(name, SERVICES[i].name) == 0)

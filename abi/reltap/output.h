@@ -1,0 +1,63 @@
+/* A service for plugins: output that outlives what the program does to its descriptors. Since ABI
+ * 1.1.
+ *
+ * The program may close standard error, close every descriptor, reuse their numbers, change folder
+ * or fork: the output still goes where it should, and never into a file of the program's. No write
+ * raises SIGPIPE or SIGXFSZ. */
+#ifndef RELTAP_OUTPUT_H
+#define RELTAP_OUTPUT_H
+
+#include "base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* It is closed once the plugin's `close` has returned. A typed hook that writes later gets -EBADF.
+ */
+typedef struct reltap_output reltap_output;
+
+/* With neither flag an output is a log: each write is added to the end of the file at once. */
+enum reltap_output_flag {
+    /* Writes are gathered, by one thread at a time, until `send` puts them out whole in place of
+     * what the file held. The file is not created before that. */
+    RELTAP_OUTPUT_REPORT = 1 << 0,
+    /* A write takes what a pipe or terminal has room for, or fails with -EAGAIN. */
+    RELTAP_OUTPUT_NO_WAIT = 1 << 1
+};
+
+typedef struct reltap_output_info {
+    uint32_t size;
+    /* For a log, a descriptor that leads to it just now, or -1. Do not close it or keep it. */
+    int32_t descriptor;
+    uint32_t openings; /* rises each time that the file has had to be opened */
+    uint32_t is_file;  /* 1 for a regular file that was opened by its name, and is not a stream */
+    int64_t rank;      /* the process's MPI rank, or -1 */
+    const char *host;
+    const char *path; /* this process's, or NULL for standard error and standard output */
+} reltap_output_info;
+
+#define RELTAP_SERVICE_OUTPUT "reltap.output/1"
+typedef struct reltap_output_service {
+    uint32_t size;
+    uint32_t reserved;
+    /* `name` is NULL for standard error, "-" for standard output, or a file's name, in which %p,
+     * %h, %r and %% stand for the pid, the host, the MPI rank and a percent sign. A forked child
+     * gets a file of its own if the name has %p. A name that cannot be written is refused here.
+     * `flags` are reltap_output_flag bits. The other functions are callback-safe and keep errno. */
+    int (*open)(reltap_session *, const char *name, uint32_t flags, reltap_output **);
+    /* Returns how many bytes were taken, or a negative errno. */
+    int64_t (*write)(reltap_output *, const void *bytes, uint64_t length);
+    /* One `write` of what snprintf gives. snprintf itself allocates only for wide strings, numbered
+     * arguments and very large widths or precisions, so leave those out. */
+    __attribute__((format(printf, 2, 3)))
+    int64_t (*print)(reltap_output *, const char *format, ...);
+    /* Ends a report. A failure is also logged, so call it only from `close` or a last call. */
+    int (*send)(reltap_output *);
+    int (*get_info)(reltap_output *, reltap_output_info *);
+} reltap_output_service;
+
+#ifdef __cplusplus
+}
+#endif
+#endif
