@@ -75,7 +75,7 @@ static void a_site_keeps_every_register_and_can_be_unwound(void)
     assert_memory_equal(&before, &after, sizeof before);
 
     size_t at = 0;
-    while (at < COUNT(frames) - 3 && (!frames[at] || strcmp(file_at(frames[at]), "guarded.so")))
+    while (at < COUNT(frames) - 3 && (!frames[at] || strcmp(file_at(frames[at]), "bti_guarded.so")))
         at++;
     assert_ptr_equal(frames[at + 2], __builtin_return_address(0));
 }
