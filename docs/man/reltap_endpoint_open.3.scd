@@ -92,6 +92,9 @@ errno with a message in *reltap_error*(3).
 *EACCES*
 	The shm peer belongs to another user.
 
+*EMFILE*, *ENOMEM*, *EFBIG*
+	A resource limit was met. RLIMIT_FSIZE covers shared memory too.
+
 *ECHILD*
 	The endpoint was opened before a fork, and this is the child.
 

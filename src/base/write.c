@@ -9,22 +9,33 @@
 #include <time.h>
 #include <unistd.h>
 
-long write_quietly(int descriptor, const void *bytes, size_t length, off_t offset)
+struct held_signals hold_write_signals(void)
 {
     uint64_t raised = signal_bit(SIGPIPE) | signal_bit(SIGXFSZ);
-    uint64_t quiet = raised | signal_bit(SIGTTOU), before = 0, pending = 0;
-    sys6(SYS_rt_sigprocmask, SIG_BLOCK, (long)&quiet, (long)&before, sizeof quiet, 0, 0);
-    if (before & raised) /* one that is pending already is the program's, and must stay */
-        sys2(SYS_rt_sigpending, (long)&pending, sizeof pending);
+    uint64_t quiet = raised | signal_bit(SIGTTOU);
+    struct held_signals held = {0};
+    sys6(SYS_rt_sigprocmask, SIG_BLOCK, (long)&quiet, (long)&held.mask, sizeof quiet, 0, 0);
+    if (held.mask & raised) /* one that is pending already is the program's, and must stay */
+        sys2(SYS_rt_sigpending, (long)&held.pending, sizeof held.pending);
+    return held;
+}
+
+void release_write_signals(struct held_signals held, int raised)
+{
+    uint64_t ours = raised ? signal_bit(raised) & ~held.pending : 0;
+    if (ours)
+        sys6(SYS_rt_sigtimedwait, (long)&ours, 0, (long)&(struct timespec){0}, sizeof ours, 0, 0);
+    sys_mask_signals(held.mask);
+}
+
+long write_quietly(int descriptor, const void *bytes, size_t length, off_t offset)
+{
+    struct held_signals held = hold_write_signals();
     long count = sys6(offset < 0 ? SYS_write : SYS_pwrite64, descriptor, (long)bytes, (long)length,
                       offset, 0, 0);
     /* A reader that leaves in the middle gives a short count, and the signal too. */
-    if (count == -EPIPE || count == -EFBIG || (count >= 0 && (size_t)count < length)) {
-        raised = signal_bit(count == -EFBIG ? SIGXFSZ : SIGPIPE) & ~pending;
-        sys6(SYS_rt_sigtimedwait, (long)&raised, 0, (long)&(struct timespec){0}, sizeof raised, 0,
-             0);
-    }
-    sys_mask_signals(before);
+    bool broken = count == -EPIPE || (count >= 0 && (size_t)count < length);
+    release_write_signals(held, count == -EFBIG ? SIGXFSZ : broken ? SIGPIPE : 0);
     return count;
 }
 

@@ -4,7 +4,16 @@
 #define BASE_WRITE_H
 
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
+
+/* Between these two calls the thread gets no SIGPIPE, SIGXFSZ or SIGTTOU. `raised` is the one that
+ * the calls between may have caused, which is discarded, or 0. */
+struct held_signals {
+    uint64_t mask, pending;
+};
+struct held_signals hold_write_signals(void);
+void release_write_signals(struct held_signals held, int raised);
 
 /* Writes at `offset`, or as write does if that is -1, and raises no SIGPIPE, SIGXFSZ or SIGTTOU.
  * Returns the count or a negative errno. */

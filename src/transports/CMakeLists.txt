@@ -1,7 +1,8 @@
 # libreltap-transport, which sees libreltap only through abi/.
 add_library(reltap_transport SHARED
   address.c endpoint.c fork.c peer.c
-  shm/link.c shm/remote.c shm/segment.c shm/shm.c shm/stream.c shm/xpmem.c)
+  shm/handover.c shm/link.c shm/remote.c shm/segment.c shm/shm.c shm/stream.c shm/timings.c
+  shm/xpmem.c)
 add_library(reltap::transport ALIAS reltap_transport)
 target_include_directories(reltap_transport PRIVATE ..)
 target_link_libraries(reltap_transport PUBLIC reltap PRIVATE reltap_base ${CMAKE_DL_LIBS})
@@ -14,7 +15,8 @@ set_target_properties(reltap_transport PROPERTIES
 
 reltap_optional(RELTAP_OFI "the ofi transport" libfabric>=1.9)
 if(RELTAP_OFI_FOUND)
-  target_sources(reltap_transport PRIVATE ofi/fabric.c ofi/memory.c ofi/ofi.c ofi/stream.c ofi/wire.c)
+  target_sources(reltap_transport PRIVATE ofi/fabric.c ofi/memory.c ofi/ofi.c ofi/siblings.c
+                 ofi/stream.c ofi/wire.c)
   target_link_libraries(reltap_transport PRIVATE PkgConfig::RELTAP_OFI)
 endif()
 target_compile_definitions(reltap_transport PRIVATE HAVE_OFI=$<BOOL:${RELTAP_OFI_FOUND}>)

@@ -10,6 +10,7 @@
 #include <reltap/session.h>
 
 #include "base/sized.h"
+#include "base/sys.h"
 #include "transports/transport.h"
 
 int transport_error(int error, const char *format, ...)
@@ -26,6 +27,14 @@ int transport_error(int error, const char *format, ...)
 int transport_errno(const char *what)
 {
     return transport_error(-errno, "cannot %s: %m", what);
+}
+
+int keep_descriptor(int fd)
+{
+    long kept = fd < 0 ? -errno : sys_keep_descriptor(fd);
+    if (kept < 0)
+        errno = (int)-kept;
+    return kept < 0 ? -1 : (int)kept;
 }
 
 uint64_t clock_ms(void)

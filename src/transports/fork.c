@@ -9,13 +9,12 @@
 
 unsigned fork_generation;
 
-/* Held across fork, and from a socket's creation until it is listed. Nothing under it blocks,
- * allocates or may be cancelled. */
+/* Also held from a socket's creation until it is listed. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct private_socket *sockets;
 static int cancel_state;
 
-static void take_lock(void)
+void lock_lists(void)
 {
     int state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
@@ -23,7 +22,7 @@ static void take_lock(void)
     cancel_state = state;
 }
 
-static void drop_lock(void)
+void unlock_lists(void)
 {
     int state = cancel_state;
     pthread_mutex_unlock(&lock);
@@ -37,7 +36,7 @@ static void enter_child(void)
         close(sockets->fd);
         sockets->link = NULL;
     }
-    drop_lock();
+    unlock_lists();
 }
 
 static int watch_error;
@@ -45,7 +44,7 @@ static int watch_error;
 /* libc forgets the handlers when this library is unloaded. */
 static void install_handlers(void)
 {
-    watch_error = pthread_atfork(take_lock, drop_lock, enter_child);
+    watch_error = pthread_atfork(lock_lists, unlock_lists, enter_child);
 }
 
 int fork_watch(void)
@@ -59,22 +58,22 @@ int fork_watch(void)
 bool private_socket_open(struct private_socket *sock, const struct private_socket *listener)
 {
     const int flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
-    take_lock();
-    int fd = listener ? accept4(listener->fd, NULL, NULL, flags)
-                      : socket(AF_UNIX, SOCK_SEQPACKET | flags, 0);
+    lock_lists();
+    int fd = keep_descriptor(listener ? accept4(listener->fd, NULL, NULL, flags)
+                                      : socket(AF_UNIX, SOCK_SEQPACKET | flags, 0));
     if (fd >= 0) {
         *sock = (struct private_socket){.next = sockets, .link = &sockets, .fd = fd};
         if (sockets)
             sockets->link = &sock->next;
         sockets = sock;
     }
-    drop_lock();
+    unlock_lists();
     return fd >= 0;
 }
 
 void private_socket_close(struct private_socket *sock)
 {
-    take_lock();
+    lock_lists();
     if (sock->link) {
         close(sock->fd);
         *sock->link = sock->next;
@@ -82,5 +81,5 @@ void private_socket_close(struct private_socket *sock)
             sock->next->link = sock->link;
         sock->link = NULL;
     }
-    drop_lock();
+    unlock_lists();
 }

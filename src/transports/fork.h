@@ -11,6 +11,11 @@ extern unsigned fork_generation;
 /* Call before relying on anything else here. */
 int fork_watch(void);
 
+/* The lock of the lists that all endpoints share. It is held across fork, so nothing under it may
+ * block or allocate. */
+void lock_lists(void);
+void unlock_lists(void);
+
 /* A socket that is closed in the child of a fork, so that its other end hangs up exactly when this
  * process closes it, dies or calls exec. It starts zeroed, and must not move while it is open. */
 struct private_socket {

@@ -87,6 +87,9 @@ __attribute__((format(printf, 2, 3), cold)) int transport_error(int error, const
 /* The same for errno, after a failed attempt to do `what`. */
 int transport_errno(const char *what);
 
+/* Moves a new descriptor off 0, 1 and 2. Passes -1 through, and sets errno if it fails. */
+int keep_descriptor(int fd);
+
 /* A coarse clock that needs no system call. */
 uint64_t clock_ms(void);
 

@@ -10,6 +10,9 @@ set_tests_properties(transport_ring PROPERTIES LABELS sanitize TIMEOUT 120)
 reltap_test(transport_shm SOURCES shm.c LIBRARIES transport_harness)
 reltap_test(transport_shm_corrupt SOURCES shm_corrupt.c LIBRARIES transport_harness LABELS sanitize)
 reltap_test(transport_shm_kills SOURCES shm_kills.c LIBRARIES transport_harness)
+reltap_test(transport_shm_limits SOURCES shm_limits.c LIBRARIES transport_harness TIMEOUT 300)
+reltap_test(transport_shm_timings SOURCES shm_timings.c ../../src/transports/shm/timings.c
+            LIBRARIES transport_harness)
 reltap_test(transport_xpmem SOURCES xpmem.c LIBRARIES transport_harness)
 
 reltap_test(transport_library SOURCES library.c holdings.c TIMEOUT 300)
@@ -26,9 +29,10 @@ if(RELTAP_OFI_FOUND)
   add_test(NAME transport_tcp COMMAND test_transport tcp)
   set_tests_properties(transport_tcp PROPERTIES TIMEOUT 240)
   reltap_test(transport_ofi SOURCES ofi.c LIBRARIES transport_harness PkgConfig::RELTAP_OFI)
+  reltap_test(transport_ofi_providers SOURCES ofi_providers.c LIBRARIES transport_harness)
   # By default each endpoint spends most of its short life here filling 100 MB of buffers.
   set(small_queues FI_OFI_RXM_MSG_RX_SIZE=128 FI_OFI_RXM_RX_SIZE=128 FI_OFI_RXM_TX_SIZE=256)
-  set_tests_properties(transport_tcp transport_ofi transport_library PROPERTIES
+  set_tests_properties(transport_tcp transport_ofi transport_ofi_providers transport_library PROPERTIES
     ENVIRONMENT "${small_queues}")
   if(NOT CMAKE_CROSSCOMPILING)
     # libfabric's own cache is off, so that ours alone decides which pages are sent. With

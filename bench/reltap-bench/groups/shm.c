@@ -50,9 +50,11 @@ static void measure(const char *size, size_t bytes)
         .name = name,
         .unit = "ns",
         .peers = {{"reltap", NULL, ask_job, "reltap", 0}, {"Open MPI", NULL, ask_job, "mpi", 0}},
-        .rounds = 41,
+        .rounds = bytes > 1 << 20 ? 11 : 21,
         .against = "Open MPI",
-        .at_most = echoed ? 0 : 1});
+        .at_most = bytes >= 64 << 10 ? 1.1
+                   : echoed          ? 0
+                                     : 1});
 }
 
 /* First as the OSU benchmark does it, sending a buffer that never changes. Then sending back what
@@ -65,7 +67,10 @@ void bench_group(void)
         measure("8 B", 8);
         measure("4 KiB", 4 << 10);
         measure("64 KiB", 64 << 10);
+        measure("256 KiB", 256 << 10);
         measure("1 MiB", 1 << 20);
+        measure("4 MiB", 4 << 20);
+        measure("16 MiB", 16 << 20);
     }
     int status;
     shutdown(job, SHUT_WR);

@@ -8,7 +8,7 @@
 #include <reltap/session.h>
 #include <reltap/transport.h>
 
-enum { LONGEST = 1 << 20, SAMPLE_MS = 8 };
+enum { LONGEST = 16 << 20, SAMPLE_MS = 8 };
 
 static int rank;
 static reltap_endpoint *endpoint;

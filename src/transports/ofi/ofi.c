@@ -3,9 +3,12 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <signal.h>
 
 #include <reltap/align.h>
 #include <reltap/session.h>
+
+#include "base/write.h"
 
 enum {
     CONNECT_TIMEOUT_MS = 60000,
@@ -15,6 +18,17 @@ enum {
     GRACE_MS = 250, /* for what a failed peer still has in the provider */
     LINGER_MS = 1000
 };
+
+/* A provider may make a file that is larger than RLIMIT_FSIZE. Threads that it starts here inherit
+ * the mask, which only spares them these signals too. */
+static int open_fabric_quietly(struct ofi_endpoint *endpoint,
+                               const reltap_endpoint_options *options)
+{
+    struct held_signals held = hold_write_signals();
+    int error = ofi_open_fabric(endpoint, options);
+    release_write_signals(held, SIGXFSZ);
+    return error;
+}
 
 static int open_endpoint(reltap_endpoint *base, const reltap_endpoint_options *options)
 {
@@ -27,7 +41,8 @@ static int open_endpoint(reltap_endpoint *base, const reltap_endpoint_options *o
     if (!error && options->align_bytes)
         error = reltap_request_alignment(endpoint->session, options->align_bytes,
                                          options->align_from, NULL);
-    if (error < 0 || (error = ofi_open_fabric(endpoint, options)) ||
+    if (error < 0 || (error = open_fabric_quietly(endpoint, options)) ||
+        (error = ofi_add_sibling(endpoint)) ||
         (error = ofi_open_cache(endpoint, options->max_registered_bytes)) ||
         (error = ofi_map_frames(endpoint, &endpoint->landings, LANDING_COUNT)))
         return error;
@@ -56,10 +71,13 @@ static bool take_leave(struct ofi_peer *peer)
 static void linger(reltap_endpoint *base)
 {
     for (uint64_t end = clock_ms() + LINGER_MS; (base->now_ms = clock_ms()) < end; sched_yield()) {
+        /* First, to learn who has gone before us. */
+        if (ofi_poll(base) < 0)
+            return;
         bool done = true;
         for (reltap_peer *peer = base->peers; peer; peer = peer->next)
             done &= take_leave((struct ofi_peer *)peer);
-        if (done || ofi_poll(base) < 0)
+        if (done)
             return;
     }
 }
@@ -78,11 +96,13 @@ static void close_endpoint(reltap_endpoint *base)
     struct ofi_endpoint *endpoint = (struct ofi_endpoint *)base;
     /* In a child, closing libfabric's objects would end the parent's connections. */
     if (!endpoint_inherited(base)) {
-        linger(base);
-        ofi_close_endpoint(endpoint);
+        if (base->peers)
+            linger(base);
+        if (!endpoint->sibling)
+            ofi_close_endpoint(endpoint);
         reltap_cache_close(endpoint->cache);
         for_all_frames(endpoint, ofi_unregister_frames);
-        ofi_close_fabric(endpoint);
+        (endpoint->sibling ? ofi_close_sibling : ofi_close_fabric)(endpoint);
         for_all_frames(endpoint, ofi_unmap_frames);
     }
     reltap_close(endpoint->session);
@@ -93,7 +113,7 @@ static int connect_peer(reltap_peer *base, const struct address *address)
     struct ofi_peer *peer = (struct ofi_peer *)base;
     struct ofi_endpoint *endpoint = ofi_endpoint_of(peer);
     int error = peer->frames.frame ? 0 : ofi_map_frames(endpoint, &peer->frames, PEER_FRAMES);
-    if (error)
+    if (error || (error = ofi_link_siblings(endpoint, address->id)))
         return error;
     int count = fi_av_insert(endpoint->addresses, address->name, 1, &peer->address, 0, NULL);
     if (count != 1)

@@ -41,6 +41,7 @@ struct ofi_endpoint {
     struct fid_av *addresses;
     struct fid_cq *completions;
     struct fid_ep *ep;
+    struct sibling *sibling; /* NULL unless the provider is shm */
 
     struct frames landings;
     struct post landing_posts[LANDING_COUNT];
@@ -95,6 +96,12 @@ int ofi_errno(ssize_t code);
 int ofi_open_fabric(struct ofi_endpoint *endpoint, const reltap_endpoint_options *options);
 void ofi_close_endpoint(struct ofi_endpoint *endpoint);
 void ofi_close_fabric(struct ofi_endpoint *endpoint);
+
+/* siblings.c: endpoints of the shm provider in one process. ofi_close_sibling takes the place of
+ * ofi_close_fabric for those. */
+int ofi_add_sibling(struct ofi_endpoint *endpoint);
+int ofi_link_siblings(struct ofi_endpoint *endpoint, uint64_t other_id);
+void ofi_close_sibling(struct ofi_endpoint *endpoint);
 
 /* memory.c: registration, in whatever mode the provider asks for. */
 int ofi_open_cache(struct ofi_endpoint *endpoint, uint64_t max_bytes);

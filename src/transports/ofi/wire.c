@@ -171,7 +171,9 @@ static int land(struct ofi_endpoint *endpoint, const struct frame *frame, size_t
     struct ofi_peer *peer = (struct ofi_peer *)base;
     if (base->receives.error)
         return 0;
-    int error = peer->frames.frame ? 0 : ofi_map_frames(endpoint, &peer->frames, PEER_FRAMES);
+    /* A stranger that only probes and goes must leave no mapping. */
+    bool needs_frames = !peer->frames.frame && frame->kind != FRAME_REPORT;
+    int error = !needs_frames ? 0 : ofi_map_frames(endpoint, &peer->frames, PEER_FRAMES);
     if (error)
         peer_fail(base, error, "the peer's first message was lost: %s", strerror(-error));
     else

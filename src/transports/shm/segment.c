@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/write.h"
 #include "transports/transport.h"
 
 enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
@@ -26,18 +28,27 @@ struct segment *segment_map(int fd)
     return segment;
 }
 
+/* RLIMIT_FSIZE covers a memfd too. */
+static bool set_size(int fd)
+{
+    struct held_signals held = hold_write_signals();
+    bool done = ftruncate(fd, sizeof(struct segment)) == 0;
+    release_write_signals(held, done ? 0 : SIGXFSZ);
+    return done;
+}
+
 int segment_create(int64_t xpmem_id, struct segment **segment)
 {
     uint64_t cookie;
     int error = random_word(&cookie);
     if (error)
         return error;
-    int fd = memfd_create("reltap-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = keep_descriptor(memfd_create("reltap-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (fd < 0)
         return transport_errno("create a segment");
     struct segment *made = NULL;
-    if (fchmod(fd, S_IRUSR | S_IWUSR) != 0 || ftruncate(fd, sizeof *made) != 0 ||
-        fcntl(fd, F_ADD_SEALS, SEALS) != 0 || !(made = segment_map(fd))) {
+    if (fchmod(fd, S_IRUSR | S_IWUSR) != 0 || !set_size(fd) || fcntl(fd, F_ADD_SEALS, SEALS) != 0 ||
+        !(made = segment_map(fd))) {
         error = transport_errno("set up a segment");
         close(fd);
         return error;

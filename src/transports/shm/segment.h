@@ -59,6 +59,11 @@ struct segment {
     alignas(APART) char ring[RING_BYTES];
 };
 
+static inline uint64_t whole_lines(uint64_t bytes)
+{
+    return (bytes + LINE - 1) & ~(uint64_t)(LINE - 1);
+}
+
 /* Returns a descriptor for the receiver. */
 int segment_create(int64_t xpmem_id, struct segment **segment);
 

@@ -3,10 +3,8 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
-/* How long a peer may be silent before we ask the kernel about it. */
-enum { SILENCE_MS = 20 };
+#include <reltap/session.h>
 
 static struct shm_endpoint *endpoint_of(const struct shm_peer *peer)
 {
@@ -60,14 +58,29 @@ static void close_endpoint(reltap_endpoint *base)
         xpmem_stop(&endpoint->xpmem);
 }
 
-static void look_for_segment(struct shm_peer *peer)
+static void look_for_arrival(struct shm_peer *peer)
 {
     struct shm_receiver *in = &peer->in;
-    int error = link_claim(&endpoint_of(peer)->listener, peer->base.id, &in->arrival);
-    if (in->arrival && !(in->segment = in->arrival->segment))
-        error = -in->arrival->error;
+    int error =
+        in->arrival ? 0 : link_claim(&endpoint_of(peer)->listener, peer->base.id, &in->arrival);
     if (error)
         peer_fail(&peer->base, error, "cannot take the peer's segment: %s", strerror(-error));
+    shm_take_parts(peer);
+}
+
+static void send_some(struct shm_peer *peer)
+{
+    if (!peer->out.segment && peer->base.sends.first)
+        shm_send_parts(peer);
+    if (peer->out.segment)
+        shm_send_boxes(peer);
+}
+
+static bool has_message(struct shm_peer *peer)
+{
+    if (!peer->in.segment)
+        look_for_arrival(peer);
+    return shm_has_box(peer) || (peer->in.arrival && peer->in.arrival->parts);
 }
 
 static void note_gone(struct shm_peer *peer)
@@ -80,11 +93,11 @@ static void wind_down(struct shm_peer *peer)
 {
     reltap_peer *base = &peer->base;
     if (!base->sends.error) {
-        shm_send_boxes(peer); /* its last act may have been to take an offer */
+        send_some(peer); /* its last act may have been to take an offer */
         stop_sending(&peer->out);
         peer_end_queue(base, &base->sends);
     }
-    if (base->error != -ECONNRESET || !shm_has_box(peer)) {
+    if (!base->receives.error && (base->error != -ECONNRESET || !has_message(peer))) {
         stop_receiving(peer);
         peer_end_queue(base, &base->receives);
     }
@@ -94,31 +107,26 @@ static int connect_peer(reltap_peer *base, const struct address *address)
 {
     struct shm_peer *peer = (struct shm_peer *)base;
     struct shm_endpoint *endpoint = endpoint_of(peer);
-    int fd = segment_create(endpoint->xpmem.id, &peer->out.segment);
-    if (fd < 0)
-        return fd;
-    int error = link_greet(&peer->out.socket, endpoint->base.address.id, address->id, fd);
-    close(fd);
+    int error = shm_greet(peer);
     if (error == -ECONNRESET) {
         /* It may have connected, sent and gone before we came to connect. */
         link_claim(&endpoint->listener, base->id, &peer->in.arrival);
         if (peer->in.arrival) {
-            peer->in.segment = peer->in.arrival->segment;
             note_gone(peer);
             error = 0;
         }
     }
     if (error)
         stop_sending(&peer->out);
-    else if (!base->error)
-        look_for_segment(peer);
+    else
+        look_for_arrival(peer);
     return error;
 }
 
 static void push(reltap_peer *base)
 {
     struct shm_peer *peer = (struct shm_peer *)base;
-    shm_send_boxes(peer);
+    send_some(peer);
     if (base->error)
         wind_down(peer);
 }
@@ -126,35 +134,60 @@ static void push(reltap_peer *base)
 static void pull(reltap_peer *base)
 {
     struct shm_peer *peer = (struct shm_peer *)base;
+    if (!peer->in.segment && base->receives.first)
+        shm_take_parts(peer);
     if (peer->in.segment)
         shm_take_boxes(peer);
     if (base->error)
         wind_down(peer);
 }
 
-/* The only system calls of a poll, and none is made while boxes flow. */
+static uint64_t traffic_of(const struct shm_peer *peer)
+{
+    return peer->in.taken + peer->out.taken;
+}
+
+/* With sweep_if_due, the only system calls of a poll. None is made while boxes flow. */
 static void check_on(struct shm_peer *peer)
 {
-    uint64_t traffic = peer->in.taken + peer->out.taken;
-    bool silent = traffic == peer->alive_traffic;
+    bool silent = traffic_of(peer) == peer->alive_traffic;
     peer->alive_ms = peer->base.endpoint->now_ms;
-    peer->alive_traffic = traffic;
-    if (peer->base.error || (!silent && peer->in.segment))
+    peer->alive_traffic = traffic_of(peer);
+    if (peer->base.error || (!silent && peer->in.segment && peer->out.greeted))
         return;
+    int error = peer->out.greeted ? 0 : shm_greet(peer);
+    if (error)
+        peer_fail(&peer->base, error, "%s", reltap_error());
     /* In this order, since it may have said hello just before it went. */
-    bool gone = link_hung_up(&peer->out.socket);
+    bool gone = peer->out.greeted && link_hung_up(&peer->out.socket);
     if (!peer->in.segment)
-        look_for_segment(peer);
+        look_for_arrival(peer);
     if (gone)
         note_gone(peer);
+}
+
+/* A connection that fails here is reported to whoever waits for it, by link_claim. */
+static int sweep_if_due(reltap_endpoint *base)
+{
+    struct shm_endpoint *endpoint = (struct shm_endpoint *)base;
+    if (base->now_ms < endpoint->checked_ms + SILENCE_MS)
+        return 0;
+    uint64_t traffic = 0;
+    for (const reltap_peer *peer = base->peers; peer; peer = peer->next)
+        traffic += traffic_of((const struct shm_peer *)peer);
+    if (traffic == endpoint->checked_traffic || endpoint->listener.arrivals)
+        link_sweep(&endpoint->listener);
+    endpoint->checked_ms = base->now_ms;
+    endpoint->checked_traffic = traffic;
+    return 0;
 }
 
 static void progress(reltap_peer *base)
 {
     struct shm_peer *peer = (struct shm_peer *)base;
-    if (base->endpoint->now_ms >= peer->alive_ms + (peer->in.segment ? SILENCE_MS : 1))
+    if (base->endpoint->now_ms >= peer->alive_ms + (peer->in.arrival ? SILENCE_MS : 1))
         check_on(peer);
-    shm_send_boxes(peer);
+    send_some(peer);
     pull(base);
 }
 
@@ -167,5 +200,6 @@ const struct transport shm_transport = {
     .connect = connect_peer,
     .push = push,
     .pull = pull,
+    .poll = sweep_if_due,
     .progress = progress,
 };

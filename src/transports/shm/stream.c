@@ -6,20 +6,12 @@
 
 enum {
     OFFER_FROM = 16 << 10,
-    /* A message and its copy no longer fit in one core's cache. From here two cores that share the
-     * work through the ring beat one that makes a single copy. */
-    SHARE_FROM = 768 << 10,
     WATCH_NS = 2000,
     /* The receiver copies one part while the sender copies the next. */
     PART_MIN = 2 << 10,
     PART_MAX = 16 << 10,
-    SLICE_BYTES = 16 << 20 /* no call copies more of an offer, so that none takes long */
+    SLICE_BYTES = TIMED_UNTIL /* no call copies more of an offer, so that none takes long */
 };
-
-static uint64_t whole_lines(uint64_t bytes)
-{
-    return (bytes + LINE - 1) & ~(uint64_t)(LINE - 1);
-}
 
 static bool read_counters(struct shm_peer *peer)
 {
@@ -147,24 +139,29 @@ bool shm_has_box(const struct shm_peer *peer)
            atomic_load(&next_box(&peer->in)->sequence) == (uint32_t)(peer->in.taken + 1);
 }
 
+static uint64_t clock_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 static bool take_part(struct shm_peer *peer, uint64_t length, uint64_t part)
 {
     struct shm_receiver *in = &peer->in;
     uint64_t at = in->ring_taken % RING_BYTES;
     if (part > RING_BYTES - at)
         return peer_corrupt(&peer->base, "length");
+    bool last = peer->base.receives.first->moved + part == length;
     if (!peer_deliver(&peer->base, length, in->segment->ring + at, part))
         return false;
+    if (last && in->shared_since_ns)
+        timings_add(&in->timings, length, WAY_SHARED, clock_ns() - in->shared_since_ns);
+    if (last)
+        in->shared_since_ns = 0;
     in->ring_taken += whole_lines(part);
     atomic_store_explicit(&in->segment->ring_taken, in->ring_taken, memory_order_release);
     return true;
-}
-
-static uint64_t clock_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 /* If it is at work on something else, or waits for our CPU, the ring would only stall. */
@@ -197,14 +194,21 @@ static bool take_offer(struct shm_peer *peer, uint64_t length, uint64_t address)
     uint64_t wanted = smaller(length, receive->capacity);
     if (receive->moved > wanted)
         return peer_corrupt(&peer->base, "offer");
-    if (!receive->moved && wanted == length && length >= SHARE_FROM && sender_is_polling(segment))
+    bool timed = !receive->moved && wanted == length && length >= TIMED_FROM;
+    uint64_t start_ns = timed ? clock_ns() : 0;
+    if (timed && timings_choose(&peer->in.timings, length) == WAY_SHARED &&
+        sender_is_polling(segment)) {
+        peer->in.shared_since_ns = start_ns;
         return refuse_offer(peer);
+    }
     uint64_t slice = smaller(wanted - receive->moved, SLICE_BYTES);
     bool copied = slice == 0 || shm_read_remote(peer, receive->buffer + receive->moved,
                                                 address + receive->moved, slice);
     /* An exchange, unlike a load, cannot be done before the copy. */
     if (!copied || atomic_fetch_or(&segment->closed, 0))
         return refuse_offer(peer);
+    if (timed)
+        timings_add(&peer->in.timings, slice, WAY_SINGLE, clock_ns() - start_ns);
     receive->moved += slice;
     if (receive->moved < wanted)
         return false;
