@@ -163,7 +163,8 @@ static void a_filters_library_is_loaded_and_an_auxiliary_one_may_be_missing(void
 
 static void nodefaultlib_leaves_out_the_systems_folders(void **state)
 {
-    must("cc -shared library.o -o libstrict.so -Wl,--no-as-needed,-z,nodefaultlib -lm");
+    must("cc -shared library.o -o libstrict.so -Wl,--no-as-needed,-z,nodefaultlib -lm"
+         " -Wl,--enable-new-dtags,-rpath,absent");
     link_against("-L. -lstrict");
     assert_matches(at(agree_with_loader(2, "", "bin/program"), "errors"), "cause=needs libm.so.6*",
                    1);

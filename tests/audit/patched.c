@@ -107,7 +107,8 @@ static void deleted_and_replaced_files_are_coped_with(void **state)
     must("mkdir gone; cp subject vandal.so $(" LOADER_OF(
         "subject") " --list ./subject |"
                    "grep -o '/[^ ]*/libc.so[^ ]*') gone");
-    pid_t pid = start("exec %senv LD_LIBRARY_PATH=gone gone/subject open:gone/vandal.so", prefix);
+    pid_t pid =
+        start("exec %senv LD_PRELOAD=gone/libc.so.6 gone/subject open:gone/vandal.so", prefix);
     must("rm gone/*; cp subject gone/vandal.so");
     audit(0, AUDIT " pid %d", pid);
     assert_matches(at(audit(0, "%s" AUDIT " pid %d", prefix, pid), "processes"), "notes=[]", 1);

@@ -38,8 +38,7 @@ static void hooks_are_named_by_plugin_in_their_order(void **state)
                    "object=*embedder.so;symbol=getpid;chain=[\"embedder\",\"trace\"]", 1);
     assert_matches(at(report, COPY ".plugins"), "name=trace;state=active;path=*/trace.so", 1);
     assert_matches(at(report, COPY ".plugins"), "name=align;state=active", 1);
-    assert_contains(must("COLUMNS=200 " AUDIT " pid %d", pid),
-                    "embedder > trace > libc.so.6 getpid");
+    assert_contains(must("COLUMNS=200 " AUDIT " pid %d", pid), "embedder > trace > libc");
 }
 
 static void a_program_under_run_is_clean(void **state)

@@ -65,7 +65,10 @@ const char *text_of(const json_t *object, const char *key)
 
 long long number_of(const json_t *object, const char *key)
 {
-    return json_integer_value(json_object_get(object, key));
+    const json_t *number = json_object_get(object, key);
+    /* Some tools that rewrite JSON turn 1 into 1.0. */
+    double real = json_real_value(number);
+    return real > 0 && real < 1e15 ? (long long)real : json_integer_value(number);
 }
 
 size_t count_of(const json_t *object, const char *key)

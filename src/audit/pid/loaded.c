@@ -9,7 +9,7 @@
 
 enum { MOST_OBJECTS = 1 << 16, MOST_NAMESPACES = 256 };
 
-/* The public parts of the loader's r_debug and link_map. */
+/* The starts of the loader's r_debug and link_map. */
 struct remote_debug {
     int32_t version;
     uint64_t first, breakpoint;
@@ -18,6 +18,7 @@ struct remote_debug {
 };
 struct remote_link {
     uint64_t bias, name, dynamic, next, previous;
+    uint64_t real; /* glibc only: in a stand-in for ld.so, the first namespace's entry for it */
 };
 
 static bool is_dynamic_section(const struct object *object, uint64_t address)
@@ -106,7 +107,11 @@ static void walk_namespace(struct loaded *loaded, struct process *process, uint6
             loaded->unsettled = true;
             return;
         }
-        add_object(loaded, process, &link, space);
+        /* Some releases leave the stand-in's own fields empty. */
+        struct remote_link real = link;
+        if (space && link.real && link.real != at)
+            process_read(process, link.real, &real, sizeof real);
+        add_object(loaded, process, &real, space);
     }
 }
 
