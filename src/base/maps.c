@@ -6,14 +6,18 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
-static bool read_mapping(const char *line, struct mapping *mapping)
+bool maps_parse_line(const char *line, struct mapping *mapping)
 {
     const char *first = line;
     mapping->start = proc_number(&line, 16);
     if (line == first || line[-1] != '-')
         return false;
     mapping->end = proc_number(&line, 16);
-    line += strcspn(line, " "); /* the permissions */
+    size_t letters = sizeof mapping->permissions - 1;
+    if (strcspn(line, " ") != letters)
+        return false;
+    *(char *)mempcpy(mapping->permissions, line, letters) = '\0';
+    line += letters;
     mapping->offset = proc_number(&line, 16);
     unsigned major = (unsigned)proc_number(&line, 16), minor = (unsigned)proc_number(&line, 16);
     mapping->device = makedev(major, minor);
@@ -31,7 +35,7 @@ static bool visit_line(const char *line, void *argument)
 {
     const struct visitor *visitor = argument;
     struct mapping mapping;
-    return !read_mapping(line, &mapping) || visitor->visit(&mapping, visitor->argument);
+    return !maps_parse_line(line, &mapping) || visitor->visit(&mapping, visitor->argument);
 }
 
 bool maps_each(bool (*visit)(const struct mapping *, void *), void *argument)
@@ -53,7 +57,7 @@ static bool find_field(const char *line, void *argument)
 {
     struct field *field = argument;
     struct mapping mapping;
-    if (field->address && read_mapping(line, &mapping))
+    if (field->address && maps_parse_line(line, &mapping))
         field->elsewhere = field->address < mapping.start || field->address >= mapping.end;
     size_t length = strlen(field->name);
     if (field->elsewhere || strncmp(line, field->name, length) != 0)

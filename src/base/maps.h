@@ -10,8 +10,12 @@ struct mapping {
     uintptr_t start, end;
     uint64_t offset, inode;
     dev_t device;
-    const char *path; /* perhaps cut short */
+    char permissions[5]; /* such as "r-xp" */
+    const char *path;    /* perhaps cut short */
 };
+
+/* Reads a line of any process's maps or smaps. False if it is not one that starts a mapping. */
+bool maps_parse_line(const char *line, struct mapping *mapping);
 
 /* Calls `visit` for each mapping in order, until it returns false. False if they cannot be read. */
 bool maps_each(bool (*visit)(const struct mapping *, void *), void *argument);

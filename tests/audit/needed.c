@@ -1,4 +1,6 @@
 /* patch-audit file --deps against the loader's own list. */
+#include <string.h>
+
 #include "audit/harness.h"
 
 /* AddressSanitizer otherwise refuses to start beside a preloaded library. */
@@ -166,8 +168,10 @@ static void nodefaultlib_leaves_out_the_systems_folders(void **state)
     must("cc -shared library.o -o libstrict.so -Wl,--no-as-needed,-z,nodefaultlib -lm"
          " -Wl,--enable-new-dtags,-rpath,absent");
     link_against("-L. -lstrict");
-    assert_matches(at(agree_with_loader(2, "", "bin/program"), "errors"), "cause=needs libm.so.6*",
-                   1);
+    /* A toolchain with a libc of its own gives that a path, and then libm is found. */
+    bool missing = strstr(run_shell("bin/program").err, "libm.so.6") != NULL;
+    assert_matches(at(agree_with_loader(missing ? 2 : 0, "", "bin/program"), "errors"),
+                   "cause=needs libm.so.6*", missing);
 }
 
 static void a_missing_loader_is_an_error(void **state)

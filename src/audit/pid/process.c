@@ -62,34 +62,15 @@ static char *status_of(pid_t pid)
     return read_in(folder, "status", NULL);
 }
 
-/* The kernel writes a newline in a path as \012. */
-static void take_path(struct mapping *mapping, char *path)
+/* The kernel writes a newline in a path as \012, and marks a file that has been deleted. */
+static void restore_path(char *path)
 {
     static const char mark[] = " (deleted)";
     for (char *at = path; (at = strstr(at, "\\012")); memmove(at, at + 3, strlen(at + 3) + 1))
         *at++ = '\n';
     size_t length = strlen(path);
-    mapping->deleted = length > strlen(mark) && !strcmp(path + length - strlen(mark), mark);
-    if (mapping->deleted)
+    if (length > strlen(mark) && !strcmp(path + length - strlen(mark), mark))
         path[length - strlen(mark)] = '\0';
-    mapping->path = path;
-}
-
-static bool parse_mapping(char *line, struct mapping *mapping)
-{
-    char *fields[5], *end = NULL;
-    for (size_t i = 0; i < COUNT(fields); i++)
-        if (!(fields[i] = strsep(&line, " ")))
-            return false;
-    mapping->start = strtoull(fields[0], &end, 16);
-    if (*end != '-' || strlen(fields[1]) != sizeof mapping->permissions - 1)
-        return false;
-    mapping->end = strtoull(end + 1, NULL, 16);
-    memcpy(mapping->permissions, fields[1], sizeof mapping->permissions);
-    mapping->offset = strtoull(fields[2], NULL, 16);
-    mapping->inode = strtoull(fields[4], NULL, 10);
-    take_path(mapping, line ? line + strspn(line, " ") : strchr(fields[4], '\0'));
-    return mapping->start < mapping->end;
 }
 
 void process_set_maps(struct process *process, char *text)
@@ -99,8 +80,10 @@ void process_set_maps(struct process *process, char *text)
     for (char *line; (line = strsep(&text, "\n"));) {
         struct mapping mapping = {0};
         /* The file is made as it is read, so a line may go over old ground. */
-        if (!parse_mapping(line, &mapping) || mapping.end <= reached)
+        if (!maps_parse_line(line, &mapping) || mapping.end <= mapping.start ||
+            mapping.end <= reached)
             continue;
+        restore_path(line + (mapping.path - line));
         if (mapping.start < reached) {
             mapping.offset += reached - mapping.start;
             mapping.start = reached;
@@ -211,12 +194,20 @@ const struct mapping *process_mapping_at(const struct process *process, uint64_t
                    sizeof *process->mappings.items, compare_address);
 }
 
+static bool is_device(const char *path)
+{
+    static const char *const memory[] = {"/dev/shm/", "/dev/hugepages", "/dev/zero"};
+    for (size_t i = 0; i < COUNT(memory); i++)
+        if (!strncmp(path, memory[i], strlen(memory[i])))
+            return false;
+    return !strncmp(path, "/dev/", strlen("/dev/"));
+}
+
 size_t process_read_some(struct process *process, uint64_t address, void *to, size_t size)
 {
     /* Reading a device's registers can do things. */
     const struct mapping *mapping = process_mapping_at(process, address);
-    if (!size || (mapping && !mapping->deleted && !strncmp(mapping->path, "/dev/", 5) &&
-                  strncmp(mapping->path, "/dev/shm/", 9) != 0))
+    if (!size || (mapping && is_device(mapping->path)))
         return 0;
     ssize_t got = pread(process->memory, to, size, (off_t)address);
     /* A bad address gives an error; only a lost address space gives nothing. */
@@ -272,10 +263,9 @@ static bool find_accounting(const char *line, void *argument)
         search->accounted = strstr(line, " ac") != NULL;
         return false;
     }
-    const char *rest = line;
-    uint64_t start = proc_number(&rest, 16);
-    if (rest > line && rest[-1] == '-')
-        search->inside = start <= search->address && search->address < proc_number(&rest, 16);
+    struct mapping mapping;
+    if (maps_parse_line(line, &mapping))
+        search->inside = mapping.start <= search->address && search->address < mapping.end;
     return true;
 }
 

@@ -7,13 +7,7 @@
 #include <sys/types.h>
 
 #include "audit/output/memory.h"
-
-struct mapping {
-    uint64_t start, end, offset, inode;
-    char permissions[5];
-    const char *path; /* "" if it has none */
-    bool deleted;
-};
+#include "base/maps.h"
 
 struct process {
     pid_t pid;
@@ -22,7 +16,7 @@ struct process {
     int pagemap; /* -1 if the kernel has none */
     bool gone;   /* a read found that it has exited, or run another program */
     char *maps_text;
-    ARRAY(struct mapping) mappings;
+    ARRAY(struct mapping) mappings;        /* with whole paths, less any " (deleted)" */
     uint64_t program_headers, loader_base; /* from the auxiliary vector */
 };
 
