@@ -148,6 +148,14 @@ static void a_descendant_that_cannot_load_a_plugin_carries_on(void **state)
     assert_contains(outcome.err, "align.so: No such file");
 }
 
+static void a_warning_that_cannot_be_written_kills_nobody(void **state)
+{
+#define WARNED "env RELTAP_RUN=1 " PRELOADED("absent; align")
+    succeed("mkfifo pipe && exec 3<>pipe 4>pipe 3<&- && " WARNED
+            "true 2>&4 && RELTAP_LOG=debug " WARNED "true 2>&4");
+    succeed("ulimit -f 0; " WARNED "true 2>log && RELTAP_LOG=debug " WARNED "true 2>log");
+}
+
 static void the_last_callback_comes_as_late_as_the_plugin_allows(void **state)
 {
     const char *log =
@@ -210,6 +218,7 @@ int main(void)
         TEST(it_works_from_a_moved_install),
         TEST(variables_alone_do_the_same),
         TEST(a_descendant_that_cannot_load_a_plugin_carries_on),
+        TEST(a_warning_that_cannot_be_written_kills_nobody),
         TEST(the_last_callback_comes_as_late_as_the_plugin_allows),
         TEST(a_shorter_descriptor_works_and_its_tail_is_not_read),
         TEST(plugins_are_listed_and_shown),

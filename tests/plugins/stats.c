@@ -112,6 +112,14 @@ static void a_relative_name_is_kept_across_chdir(void **state)
                                    " known && cat two"));
 }
 
+static void a_dash_is_standard_output_and_a_tilde_the_home_folder(void **state)
+{
+    assert_known_counts(parse_json(RUN "--plugin stats:file=- " WORKLOAD " known"));
+    assert_known_counts(parse_json("mkdir home && cp " BUILD_DIR "/lib/reltap/stats.so home && "
+                                   "HOME=$PWD/home " RUN "--plugin '~/stats.so:file=~/s' " WORKLOAD
+                                   " known && cat home/s"));
+}
+
 static void a_bad_name_is_refused_at_the_start(void **state)
 {
     assert_refused(RUN "--plugin stats:file=absent/x echo ran", "absent/: No such file");
@@ -162,6 +170,7 @@ int main(void)
         TEST(a_forked_child_counts_only_its_own),
         TEST(the_name_gives_pid_host_and_rank),
         TEST(a_relative_name_is_kept_across_chdir),
+        TEST(a_dash_is_standard_output_and_a_tilde_the_home_folder),
         TEST(a_bad_name_is_refused_at_the_start),
         TEST(names_are_escaped),
         TEST(align_aligns_large_blocks),

@@ -57,6 +57,29 @@ static void calls_show_escaped_arguments_and_results(void **state)
     assert_null(strstr(succeed(TRACE(CALLS ",callers=libc.*") WORKLOAD " strings").err, "unlink"));
 }
 
+static void a_bare_name_is_enough_and_takes_its_aliases(void **state)
+{
+    succeed(
+        "echo '#include <fcntl.h>\n#include <unistd.h>\nint main(int count, char **words) {"
+        "char bytes[9]; return read(open(\"/dev/zero\", count - 1), bytes, count) != 1; }' | " CC
+        " -xc - -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64 -o fortified");
+    const char *text = succeed(TRACE("events=none,call=open,read") "./fortified").err;
+    assert_contains(text, " call open(\"/dev/zero\", 0, 0) caller=fortified+");
+    assert_contains(text, " return read result=1\n");
+    assert_refused(TRACE("call=unlnik") "true", "(did you mean unlink?)");
+}
+
+static void a_const_char_pointer_is_a_string_unless_a_length_follows(void **state)
+{
+    const char *text =
+        succeed(TRACE("events=none,call=int unlink(const char* path),"
+                      "call=int munmap(char const *, size_t)") WORKLOAD " strings known")
+            .err;
+    assert_contains(text, " call unlink(\"no ");
+    assert_contains(text, " call munmap(0x");
+    assert_refused(TRACE("call=int f(const char *, itn)") "true", "column 21");
+}
+
 static void it_can_trace_what_it_uses_itself(void **state)
 {
     const char *text =
@@ -223,6 +246,8 @@ int main(void)
         TEST(events_have_time_thread_and_caller),
         TEST(text_goes_to_stderr),
         TEST(calls_show_escaped_arguments_and_results),
+        TEST(a_bare_name_is_enough_and_takes_its_aliases),
+        TEST(a_const_char_pointer_is_a_string_unless_a_length_follows),
         TEST(it_can_trace_what_it_uses_itself),
         TEST(a_bad_option_leaves_the_file_alone),
         TEST(perfetto_gets_slices_and_a_curve),
