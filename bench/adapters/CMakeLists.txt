@@ -16,6 +16,8 @@ function(bench_adapter name)
 endfunction()
 
 bench_adapter(reltap SOURCES reltap.c LIBRARIES reltap)
+bench_adapter(busy SOURCES reltap.c LIBRARIES reltap)
+target_compile_definitions(adapter_busy PRIVATE BUSY=1)
 
 reltap_optional(ADAPTER_UCX "UCX as a peer" ucx-ucs)
 if(ADAPTER_UCX_FOUND)

@@ -3,7 +3,10 @@
 #include "base/proc.h"
 #include "base/sys.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 
 bool maps_parse_line(const char *line, struct mapping *mapping)
@@ -34,7 +37,7 @@ struct visitor {
 static bool visit_line(const char *line, void *argument)
 {
     const struct visitor *visitor = argument;
-    struct mapping mapping;
+    struct mapping mapping = {0};
     return !maps_parse_line(line, &mapping) || visitor->visit(&mapping, visitor->argument);
 }
 
@@ -44,6 +47,78 @@ bool maps_each(bool (*visit)(const struct mapping *, void *), void *argument)
     struct visitor visitor = {visit, argument};
     return proc_each_line("/proc/self/maps", visit_line, &visitor) ||
            proc_each_line("/proc/thread-self/maps", visit_line, &visitor);
+}
+
+/* PROCMAP_QUERY, which older headers lack. */
+struct query {
+    uint64_t size, flags, address;
+    uint64_t start, end, permissions, page_size, offset, inode;
+    uint32_t major, minor, name_size, build_id_size;
+    uint64_t name, build_id;
+};
+#define QUERY_MAPPING _IOWR('f', 17, struct query)
+enum { QUERY_OR_NEXT = 0x10, QUERY_FILES = 0x20 };
+
+struct walk {
+    uintptr_t from;
+    uintptr_t (*visit)(const struct mapping *, void *);
+    void *argument;
+};
+
+static bool step(const struct mapping *mapping, void *argument)
+{
+    struct walk *walk = argument;
+    if (mapping->end > walk->from) {
+        uintptr_t next = walk->visit(mapping, walk->argument);
+        walk->from = next > mapping->end ? next : mapping->end;
+    }
+    return walk->from != MAPS_END;
+}
+
+/* The kernel passes over anonymous mappings a hundred times faster than we can, but cannot be told
+ * where to stop. So it is asked to only once they have proved many. */
+static bool walk_by_query(long file, struct walk *walk)
+{
+    enum { PATIENCE = 32 };
+    char path[512] = "";
+    uint32_t room = sizeof path;
+    for (unsigned anonymous = 0;;) {
+        struct query query = {.size = sizeof query,
+                              .flags = QUERY_OR_NEXT | (anonymous < PATIENCE ? 0 : QUERY_FILES),
+                              .address = walk->from,
+                              .name_size = room,
+                              .name = room ? (uintptr_t)path : 0};
+        path[0] = '\0';
+        long result = sys3(SYS_ioctl, file, (long)QUERY_MAPPING, (long)&query);
+        room = result == -ENAMETOOLONG ? 0 : sizeof path;
+        if (!room)
+            continue;
+        if (result)
+            return result == -ENOENT;
+        struct mapping mapping = {query.start,
+                                  query.end,
+                                  query.offset,
+                                  query.inode,
+                                  makedev(query.major, query.minor),
+                                  path,
+                                  query.page_size,
+                                  ""};
+        anonymous += !mapping.device;
+        if (!step(&mapping, walk))
+            return true;
+    }
+}
+
+bool maps_walk(uintptr_t from, uintptr_t (*visit)(const struct mapping *, void *), void *argument)
+{
+    struct walk walk = {from, visit, argument};
+    if (from == MAPS_END)
+        return true;
+    long file = sys_open("/proc/thread-self/maps", O_RDONLY);
+    bool done = file >= 0 && walk_by_query(file, &walk);
+    if (file >= 0)
+        sys2(SYS_close, file, 0);
+    return done || maps_each(step, &walk);
 }
 
 struct field {
@@ -67,20 +142,22 @@ static bool find_field(const char *line, void *argument)
     return false;
 }
 
-static bool find_file_backed(const struct mapping *mapping, void *argument)
+static uintptr_t note_page_size(const struct mapping *mapping, void *argument)
 {
     struct field *field = argument;
-    field->elsewhere = field->address < mapping->start || !mapping->inode;
-    return mapping->end <= field->address;
+    bool may_be_huge = mapping->start <= field->address && mapping->device;
+    field->bytes = may_be_huge ? mapping->page_size : page_size();
+    return MAPS_END;
 }
 
 uintptr_t maps_page_size(uintptr_t address)
 {
-    /* smaps walks every page table, so ask it only about what could be hugetlb. */
-    struct field field = {.name = "KernelPageSize:", .address = address};
-    if (maps_each(find_file_backed, &field) && !field.elsewhere)
+    struct field field = {.name = "KernelPageSize:", .address = address, .bytes = page_size()};
+    if (!maps_walk(address, note_page_size, &field))
+        return 0;
+    if (!field.bytes) /* smaps walks every page table, so it is the last resort */
         proc_each_line("/proc/thread-self/smaps", find_field, &field);
-    return field.bytes > page_size() ? field.bytes : page_size();
+    return field.bytes;
 }
 
 uintptr_t maps_huge_page_size(void)

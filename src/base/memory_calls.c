@@ -12,7 +12,7 @@ const struct memory_call memory_calls[] = {
     {SYS_remap_file_pages, "remap_file_pages", NULL, 0},
     {SYS_truncate, "truncate", "truncate64", 0},
     {SYS_ftruncate, "ftruncate", "ftruncate64", 0},
-    {SYS_fallocate, "fallocate", "fallocate64", CALL_CANCELS},
+    {SYS_fallocate, "fallocate", "fallocate64", 0},
 };
 
 const char *memory_call_name(long number)

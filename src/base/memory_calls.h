@@ -4,13 +4,12 @@
 
 #include "base/sys.h"
 
-/* Older headers lack it. It is the same on every CPU. */
-enum { CALL_PROCESS_MADVISE = 440 };
+/* Older headers lack these. They are the same on every CPU. */
+enum { CALL_OPENAT2 = 437, CALL_PROCESS_MADVISE = 440 };
 
 enum memory_call_flag {
     CALL_IN_MALLOC = 1 << 0, /* libc makes it for itself, so every libc has a site for it */
-    CALL_RIVALS = 1 << 1,    /* other hookers look up libc's function and overwrite it */
-    CALL_CANCELS = 1 << 2    /* libc's function is a cancellation point */
+    CALL_RIVALS = 1 << 1     /* other hookers look up libc's function and overwrite it */
 };
 
 struct memory_call {

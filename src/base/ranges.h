@@ -11,14 +11,13 @@
 #include "base/sys.h"
 
 struct range {
-    uintptr_t start;
-    uintptr_t reach; /* the highest end of this node and its left subtree */
+    uintptr_t start, end;
+    uintptr_t highest; /* the highest end in this whole subtree */
     struct range *left, *right;
-    uintptr_t end;
-    uintptr_t highest; /* the highest end of this whole subtree */
-    void *value;       /* the user's */
-    uint32_t count;    /* the user's */
-    int32_t height;
+    void *value;    /* the user's */
+    uint32_t count; /* the user's */
+    uint8_t marks;  /* the user's */
+    uint8_t height;
 };
 
 struct ranges {
@@ -29,11 +28,12 @@ struct ranges {
 /* Sets that share a pool share a writer. */
 struct range_pool {
     struct range *free, *unused, *unused_end;
+    struct range *chunks; /* each starts with a node that spans it, and leads `left` to the next */
     size_t bytes;
 };
 
-/* Returns the node for exactly this range, adding one with no value and count if need be. NULL if
- * memory has run out. It does not use malloc. */
+/* Returns the node for exactly this range, adding one with no value, count or marks if need be.
+ * NULL if memory has run out. It does not use malloc. */
 struct range *ranges_add(struct ranges *set, struct range_pool *pool, uintptr_t start,
                          uintptr_t end);
 struct range *ranges_find(const struct ranges *set, uintptr_t start, uintptr_t end);
@@ -45,22 +45,17 @@ typedef void range_fn(struct range *node, void *argument);
 bool ranges_visit(const struct ranges *set, uintptr_t start, uintptr_t end, range_fn *visit,
                   void *argument);
 
-/* False only if nothing in the set overlaps the range. The bounds are read plainly, which saves an
- * instruction each: a torn one is caught like a stale one. */
-RACY static inline bool ranges_may_overlap(const struct ranges *set, uintptr_t start, uintptr_t end)
-{
-    uint64_t version = LOAD(set->version, ACQUIRE);
-    const struct range *node = LOAD(set->root, RELAXED);
-    while (node) {
-        if (end <= node->start)
-            node = LOAD(node->left, RELAXED);
-        else if (start < node->reach)
-            return true;
-        else
-            node = LOAD(node->right, RELAXED);
-    }
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    return set->version != (version & ~1ULL);
-}
+/* The lowest address from `address` on that is in a range, or UINTPTR_MAX if there is none. If a
+ * change got in the way, `address` itself. */
+uintptr_t ranges_next(const struct ranges *set, uintptr_t address);
+
+/* For the writer: calls `visit` for each part of a range that no node with one of `marks` covers.
+ */
+void ranges_each_gap(const struct ranges *set, uintptr_t start, uintptr_t end, uint8_t marks,
+                     void (*visit)(uintptr_t start, uintptr_t end, void *), void *argument);
+
+/* Recovers from a writer that a fork cut short. The caller empties the pool's sets first. Each node
+ * goes back in the set that `set_of` gives, or is freed if that is NULL. */
+void ranges_rebuild(struct range_pool *pool, struct ranges *(*set_of)(const struct range *));
 
 #endif

@@ -46,7 +46,7 @@ static inline long sys6(long number, long a, long b, long c, long d, long e, lon
     return number;
 }
 
-enum { ADDRESS_TAG_BITS = 0 };
+enum { ADDRESS_TAG_BITS = 0, SWAP_IS_FENCE = true };
 #elif defined(__aarch64__)
 static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -65,7 +65,7 @@ static inline long sys2(long number, long a, long b)
     return sys6(number, a, b, 0, 0, 0, 0);
 }
 
-enum { ADDRESS_TAG_BITS = 8 };
+enum { ADDRESS_TAG_BITS = 8, SWAP_IS_FENCE = false };
 #else
 #error "add this CPU's system call instruction to src/base/sys.h"
 #endif
@@ -79,6 +79,15 @@ static inline long sys3(long number, long a, long b, long c)
 static inline uintptr_t untagged(uintptr_t address)
 {
     return (uintptr_t)((intptr_t)(address << ADDRESS_TAG_BITS) >> ADDRESS_TAG_BITS);
+}
+
+/* After a sequentially consistent swap, keeps all later loads behind all earlier stores. */
+static inline void fence_after_swap(void)
+{
+    if (SWAP_IS_FENCE)
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    else
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
 static inline bool sys_failed(long result)

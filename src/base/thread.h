@@ -28,17 +28,17 @@ enum {
 struct thread {
     _Alignas(64) reltap_debug_thread shown; /* tid is 0 while the record is free */
     int *errno_at;
-    uint32_t generation;   /* rises each time that the record passes to a thread */
-    bool ends_pool;        /* the next record in memory is not one */
-    void *storage;         /* the plugins' per-thread storage, which passes on with the record */
-    struct flight *flight; /* where the thread last published a release */
+    uint32_t generation; /* rises each time that the record passes to a thread */
+    bool ends_pool;      /* the next record in memory is not one */
+    void *storage;       /* the plugins' per-thread storage, which passes on with the record */
+    size_t flight; /* the offset in the table of flights at which it last published a release */
 
     /* The rest starts as zero for each thread. */
     uint8_t allocating; /* while any of these bits is set, allocations raise no event */
     struct pending_new new;
     const void *deleting;
 
-    const void *caller;    /* of the libc function whose site is about to report */
+    long reported[3]; /* the number and two arguments of a call that its site need not report */
     const void *signature; /* the signature hook whose callback is running */
     struct job *job;       /* waiting for the loader's lock */
 

@@ -1,13 +1,16 @@
 target_sources(reltap PRIVATE session/session.c)
-target_sources(reltap PRIVATE events/dispatch.c events/queries.c events/watch.c)
+target_sources(reltap PRIVATE
+  events/dispatch.c events/flight.c events/queries.c events/watch.c events/watch_map.c)
 
 target_sources(reltap PRIVATE alloc/allocator.c alloc/aligner.c alloc/extras.c alloc/events.c)
 
 target_sources(reltap PRIVATE
-  sources/calls.c sources/direct.c sources/files.c sources/forward.c sources/freed.c
-  sources/kernel.c sources/kernel_queue.c sources/reloc.c sources/site.c)
+  sources/calls.c sources/files.c sources/forward.c sources/freed.c sources/frequent.c
+  sources/kernel.c sources/kernel_queue.c sources/kernel_ranges.c sources/reloc.c sources/site.c
+  sources/source.c sources/userfault.c)
 target_sources(reltap PRIVATE
-  control/coverage.c control/fork.c control/selftest.c control/subscribe.c control/update.c)
+  control/coverage.c control/fork.c control/selftest.c control/subscribe.c control/watch.c
+  control/update.c)
 
 target_sources(reltap PRIVATE
   hooks/aliases.c hooks/align.c hooks/hook.c hooks/loader_bypass.c hooks/signature.c

@@ -1,15 +1,9 @@
-/* What the running sources add up to for a subscription. */
 #include "monitor/control/coverage.h"
 
 #include "base/debug.h"
-#include "base/error.h"
 #include "base/parse.h"
 #include "monitor/alloc/allocator.h"
-#include "monitor/control/selftest.h"
-#include "monitor/control/update.h"
 #include "monitor/events/dispatch.h"
-#include "monitor/sources/kernel.h"
-#include "patcher/patcher.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,16 +15,13 @@ enum {
     LIBC = RELTAP_WAY_LIBC,
     ALLOCATOR = RELTAP_WAY_ALLOCATOR,
     INLINE = RELTAP_WAY_INLINE,
-    FILES = RELTAP_WAY_FILE,
-    BY_KERNEL = IMPORTED | LIBC | ALLOCATOR | INLINE,
     ENOUGH = IMPORTED | LIBC | ALLOCATOR
 };
 
-static unsigned failed;           /* the tests of selftest that last failed */
+struct hearing hearing[SOURCES];
 static reltap_coverage latest[2]; /* for a subscription to everything, and to watched ranges */
 
-__attribute__((format(printf, 2, 3))) static void explain(reltap_coverage *coverage,
-                                                          const char *format, ...)
+void coverage_explain(reltap_coverage *coverage, const char *format, ...)
 {
     size_t used = strlen(coverage->reason), size = sizeof coverage->reason;
     if (used && used + 2 < size)
@@ -41,24 +32,18 @@ __attribute__((format(printf, 2, 3))) static void explain(reltap_coverage *cover
     va_end(arguments);
 }
 
-/* The self-tests that should pass. */
-static unsigned claims(const struct conditions *now)
+unsigned coverage_ask(bool fallbacks)
 {
-    return IMPORTED | FILES | (now->site ? LIBC : 0) | (kernel_is_running() ? INLINE : 0) |
-           (now->freed && allocator_tells_sizes() ? ALLOCATOR : 0);
+    unsigned ways = 0;
+    for (size_t i = 0; i < SOURCES; i++)
+        if (sources[i]->fallback == fallbacks)
+            ways |= hearing[i].ways = sources[i]->hears(&hearing[i].why_not);
+    return ways;
 }
 
-static unsigned ways_by_hooks(const struct conditions *now, bool watched)
+const reltap_coverage *coverage_latest(bool watched)
 {
-    unsigned passed = claims(now) & ~failed, ways = passed & (IMPORTED | LIBC | FILES);
-    if (now->unhooked)
-        ways &= LIBC; /* even with sites, its calls of syscall() go unseen */
-    if (watched && passed & ALLOCATOR && !now->unhooked)
-        ways |= ALLOCATOR;
-    /* An allocator that makes no system calls of its own can only release through these. */
-    if ((~ways & (IMPORTED | LIBC)) == 0 && !allocator_is_opaque())
-        ways |= ALLOCATOR;
-    return ways;
+    return &latest[watched];
 }
 
 static bool may_cache_on_reloc(void)
@@ -68,49 +53,57 @@ static bool may_cache_on_reloc(void)
     return text && parse_bool(text, &allowed) && allowed;
 }
 
-static void explain_shortfall(reltap_coverage *coverage, const struct conditions *now, bool watched)
+static void explain_sources(reltap_coverage *coverage, bool fallbacks, unsigned missing)
 {
-    unsigned missing = (ENOUGH | (now->go ? INLINE : 0)) & ~coverage->ways;
-    if (now->unhooked)
-        explain(coverage, "%s", now->unhooked);
-    else if (failed & (IMPORTED | FILES))
-        explain(coverage, "another hooker holds our slots, or /proc is missing");
-    if (now->no_site)
-        explain(coverage, "site is off: %s", now->no_site);
-    if (missing & INLINE)
-        explain(coverage, "Go makes its own system calls");
-    if (missing & ALLOCATOR && !(missing & LIBC))
-        explain(coverage, "the allocator makes its own system calls");
-    if (!watched && missing)
-        explain(coverage, "kernel serves only watched ranges");
-    else if (watched && !(coverage->ways & INLINE) &&
-             (missing || kernel_problem() || failed & INLINE))
-        explain(coverage, "kernel is off: %s",
-                kernel_problem() ? kernel_problem()
-                : now->no_kernel ? now->no_kernel
-                                 : "it failed its self-test");
-    if (missing == LIBC && !coverage->cacheable)
-        explain(coverage, "RELTAP_CACHE_ON_RELOC=1 accepts the risk");
+    for (size_t i = 0; i < SOURCES; i++) {
+        const char *why_not = hearing[i].why_not;
+        if (sources[i]->fallback != fallbacks || !why_not ||
+            (why_not == source_not_asked_for && fallbacks && !missing))
+            continue;
+        if (coverage->sources & sources[i]->bit)
+            coverage_explain(coverage, "%s", why_not);
+        else
+            coverage_explain(coverage, "%s is off: %s", sources[i]->name, why_not);
+    }
 }
 
-static reltap_coverage assess(const struct conditions *now, bool watched)
+static void explain_shortfall(reltap_coverage *coverage, unsigned missing, bool watched)
+{
+    explain_sources(coverage, false, missing);
+    if (missing & INLINE)
+        coverage_explain(coverage, "Go makes its own system calls");
+    if (missing & ALLOCATOR && !(missing & LIBC))
+        coverage_explain(coverage, "the allocator makes its own system calls");
+    if (watched)
+        explain_sources(coverage, true, missing);
+    else if (missing)
+        coverage_explain(coverage, "kernel serves only watched ranges");
+    if (missing == LIBC && !coverage->cacheable)
+        coverage_explain(coverage, "RELTAP_CACHE_ON_RELOC=1 accepts the risk");
+}
+
+static reltap_coverage assess(const struct demand *demand, bool watched)
 {
     reltap_coverage coverage = {.size = sizeof coverage};
-    if (!now->releases) {
-        explain(&coverage, "nothing subscribes to releases");
+    if (!listeners_to(RELTAP_EVENT_RELEASE)) {
+        coverage_explain(&coverage, "nothing subscribes to releases");
         return coverage;
     }
-    coverage.sources = RELTAP_SOURCE_RELOC | (now->site ? RELTAP_SOURCE_SITE : 0);
-    coverage.ways = ways_by_hooks(now, watched);
-    if (watched && claims(now) & ~failed & INLINE) {
-        coverage.sources |= RELTAP_SOURCE_KERNEL;
-        coverage.late = BY_KERNEL & ~coverage.ways;
-        coverage.ways |= BY_KERNEL;
+    coverage.sources = RELTAP_SOURCE_RELOC;
+    for (size_t i = 0; i < SOURCES; i++) {
+        if (!hearing[i].ways || (sources[i]->fallback && !watched))
+            continue;
+        coverage.sources |= sources[i]->bit;
+        *(sources[i]->late ? &coverage.late : &coverage.ways) |= hearing[i].ways;
     }
-    unsigned needed =
-        (may_cache_on_reloc() ? IMPORTED | ALLOCATOR : ENOUGH) | (now->go ? INLINE : 0);
-    coverage.cacheable = (coverage.ways & needed) == needed;
-    explain_shortfall(&coverage, now, watched);
+    /* An allocator that makes no system calls of its own can only release through these. */
+    if ((~coverage.ways & (IMPORTED | LIBC)) == 0 && !allocator_is_opaque())
+        coverage.ways |= ALLOCATOR;
+    coverage.late &= ~coverage.ways;
+    coverage.ways |= coverage.late;
+    unsigned missing = (ENOUGH | (demand->go ? INLINE : 0)) & ~coverage.ways;
+    coverage.cacheable = !missing || (missing == LIBC && may_cache_on_reloc());
+    explain_shortfall(&coverage, missing, watched);
     return coverage;
 }
 
@@ -120,15 +113,12 @@ static bool is_worse(const reltap_coverage *after, const reltap_coverage *before
                             after->cacheable < before->cacheable);
 }
 
-void coverage_review(void)
+void coverage_review(const struct demand *demand)
 {
     static uint64_t told; /* those who subscribed since have lost nothing */
-    const struct conditions *now = monitor_conditions();
-    if (!now->releases)
-        failed = 0;
     uint64_t losers = 0;
     for (int watched = 0; watched < 2; watched++) {
-        reltap_coverage coverage = assess(now, watched);
+        reltap_coverage coverage = assess(demand, watched);
         if (is_worse(&coverage, &latest[watched]))
             losers |= watched ? watchers : ~watchers;
         latest[watched] = coverage;
@@ -138,52 +128,4 @@ void coverage_review(void)
     told = listeners_to(RELTAP_EVENT_RELEASE);
     if (losers)
         dispatch_loss(losers);
-}
-
-static void run_tests(void)
-{
-    monitor_update();
-    unsigned claimed = claims(monitor_conditions());
-    failed = claimed & ~selftest(claimed);
-    coverage_review();
-}
-
-static void test_and_repair(void)
-{
-    if (patcher_repair())
-        dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
-    run_tests();
-    if (failed & LIBC) {
-        monitor_distrust_sites();
-        run_tests();
-    }
-}
-
-struct request {
-    const reltap_subscription *subscription;
-    reltap_coverage coverage;
-};
-
-static int answer(void *argument)
-{
-    struct request *request = argument;
-    const reltap_subscription *subscription = request->subscription;
-    if (!subscription->sources) {
-        explain(&request->coverage, "the sources are set to none (see RELTAP_SOURCES)");
-    } else if (!(subscription->shown.events & RELTAP_EVENT_RELEASE)) {
-        explain(&request->coverage, "the subscription is not to releases");
-    } else {
-        test_and_repair();
-        request->coverage = latest[!!(subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED)];
-    }
-    return 0;
-}
-
-int reltap_get_coverage(reltap_subscription *subscription, reltap_coverage *coverage)
-{
-    struct request request = {subscription, {.size = sizeof request.coverage}};
-    int result = check_call(subscription, __func__);
-    if (!result)
-        result = patcher_run(answer, &request);
-    return result ? result : struct_write(coverage, &request.coverage, sizeof request.coverage);
 }

@@ -1,38 +1,36 @@
-/* Carrying the monitor across fork, with no lock left held in the child. */
+/* Carrying the monitor across fork, which takes none of our locks and so never waits for a thread.
+ */
 #include "monitor/control/fork.h"
 
 #include "base/error.h"
-#include "monitor/events/watch.h"
-#include "monitor/sources/kernel.h"
+#include "monitor/events/dispatch.h"
+#include "monitor/events/flight.h"
+#include "monitor/sources/source.h"
 #include "patcher/lock.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <unistd.h>
 
-static void announce(uint16_t cause)
-{
-    dispatch(&(reltap_event){.type = RELTAP_EVENT_FORK, .cause = cause});
-}
-
 static void before_fork(void)
 {
-    announce(RELTAP_CAUSE_FORK_PREPARE);
+    dispatch_fork(RELTAP_CAUSE_FORK_PREPARE);
 }
 
 static void in_parent(void)
 {
-    announce(RELTAP_CAUSE_FORK_PARENT);
+    dispatch_fork(RELTAP_CAUSE_FORK_PARENT);
 }
 
 static void in_child(void)
 {
     int saved_errno = errno;
     thread_after_fork();
-    bool whole = watches_in_child();
-    announce(RELTAP_CAUSE_FORK_CHILD);
-    kernel_after_fork();
-    if (!patcher_after_fork() || !whole)
+    EACH_SOURCE(after_fork);
+    audience_heard(); /* ends another thread's self-test, and mends any watch that was half made */
+    dispatch_fork(RELTAP_CAUSE_FORK_CHILD);
+    flights_after_fork();
+    if (!patcher_after_fork())
         dispatch_loss(EVERYONE);
     errno = saved_errno;
 }
@@ -42,6 +40,7 @@ static int registration;
 static void prepare(void)
 {
     page_mask = (uintptr_t)sysconf(_SC_PAGESIZE) - 1;
+    flights_prepare();
     registration = pthread_atfork(before_fork, in_parent, in_child);
 }
 

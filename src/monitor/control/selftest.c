@@ -1,142 +1,72 @@
-#include "monitor/control/selftest.h"
-
+/* reltap_get_coverage, which repairs the hooks and tests every source before it answers. */
+#include "base/error.h"
+#include "monitor/alloc/events.h"
+#include "monitor/control/coverage.h"
+#include "monitor/control/update.h"
 #include "monitor/events/dispatch.h"
-#include "monitor/sources/direct.h"
-#include "monitor/sources/kernel.h"
-#include "patcher/lock.h"
-#include "patcher/objects/objects.h"
+#include "patcher/patcher.h"
 
-#include <stdlib.h>
-#include <sys/mman.h>
+#include <signal.h>
 
-/* The page being released, and by whom. Another thread may be given the address at once, and its
- * own release of it must not be swallowed: hence the thread, and a kernel test that unmaps nothing.
- */
-static uintptr_t target;
-static const struct thread *tester; /* NULL for the kernel source */
-static bool heard;
-
-static bool listen_for_target(const reltap_event *event)
+/* A handler that ran inside a test could be given the scratch page's address, and its release would
+ * be taken for the test's. The signals of faults and traps kill if they are blocked. */
+static void test_sources(void)
 {
-    const struct thread *from = event->source == RELTAP_SOURCE_KERNEL ? NULL : thread_self();
-    if (LOAD(target, ACQUIRE) - (uintptr_t)event->address >= event->length ||
-        from != LOAD(tester, RELAXED) || event->cause == RELTAP_CAUSE_GAP)
-        return false;
-    if (event->type == RELTAP_EVENT_RELEASE)
-        STORE(heard, true, RELEASE);
-    return true;
+    static const int raised_here[] = {SIGSEGV, SIGBUS, SIGTRAP, SIGSYS};
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < COUNT(raised_here); i++)
+        sigdelset(&blocked, raised_here[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    EACH_SOURCE(test);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static void expect(const void *address, const struct thread *from)
+static void test_and_repair(void)
 {
-    STORE(heard, false, RELAXED);
-    STORE(tester, from, RELAXED);
-    STORE(target, (uintptr_t)address, RELEASE);
-}
-
-static bool was_heard(void)
-{
-    STORE(target, UINTPTR_MAX, RELEASE);
-    return LOAD(heard, ACQUIRE);
-}
-
-static bool test_unmap(int (*unmap)(void *, size_t))
-{
-    void *page = unmap ? sys_map(page_size()) : NULL;
-    if (!page)
-        return false;
-    expect(page, thread_self());
-    if (unmap(page, page_size()))
-        sys2(SYS_munmap, (long)page, (long)page_size());
-    return was_heard();
-}
-
-/* libc reaches these as its malloc does, with no slot between. brk is left out, since moving the
- * break under another thread's sbrk corrupts the heap. */
-static bool test_libc(const struct image *libc)
-{
-    int (*advise)(void *, size_t, int) = image_function_named(libc, "madvise");
-    void *(*map)(void *, size_t, int, int, int, off_t) = image_function_named(libc, "mmap");
-    void *(*remap)(void *, size_t, size_t, int, ...) = image_function_named(libc, "mremap");
-    size_t page = page_size();
-    char *pages = advise && map && remap ? sys_map(2 * page) : NULL;
-    if (!pages)
-        return false;
-    expect(pages, thread_self());
-    advise(pages, page, MADV_DONTNEED);
-    bool all = was_heard();
-    expect(pages, thread_self());
-    map(pages, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-    all &= was_heard();
-    expect(pages + page, thread_self());
-    bool shrunk = remap(pages, 2 * page, page, 0) == pages;
-    all &= was_heard();
-    sys2(SYS_munmap, (long)pages, (long)(shrunk ? page : 2 * page));
-    return all && test_unmap(image_function_named(libc, "munmap"));
-}
-
-static bool test_freed_block(void)
-{
-    /* Allocation subscribers did not hear our malloc, so they must not hear the free. */
-    struct thread *self = thread_self();
-    void *block = malloc(1);
-    if (!block)
-        return false;
-    expect(block, self);
-    self->deleting = block;
-    patcher_shim()->free(block);
-    self->deleting = NULL;
-    return was_heard();
-}
-
-static bool test_file(void)
-{
-    long file = sys2(SYS_memfd_create, (long)"reltap-selftest", MFD_CLOEXEC),
-         size = (long)page_size();
-    if (file < 0)
-        return true; /* the same hooks passed test_unmap, and no more can be learned */
-    long page = sys2(SYS_ftruncate, file, size);
-    if (!page)
-        page = sys6(SYS_mmap, 0, size, PROT_READ, MAP_SHARED, file, 0);
-    bool seen = false;
-    if (!sys_failed(page)) {
-        expect((void *)page, thread_self());
-        patcher_shim()->ftruncate((int)file, 0);
-        seen = was_heard();
-        sys2(SYS_munmap, page, size);
+    if (patcher_repair())
+        dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
+    monitor_update();
+    unsigned claimed = coverage_latest(false)->ways;
+    test_sources();
+    monitor_update();
+    if (claimed & ~coverage_latest(false)->ways) { /* so fallbacks may have started */
+        test_sources();
+        monitor_update();
     }
-    sys2(SYS_close, file, 0);
-    return seen;
 }
 
-static bool test_kernel(void)
+struct request {
+    const reltap_subscription *subscription;
+    reltap_coverage coverage;
+};
+
+static int answer(void *argument)
 {
-    void *page = kernel_spare_page();
-    if (!page)
-        return false;
-    expect(page, NULL);
-    kernel_discard(page);
-    kernel_sync();
-    return was_heard();
+    struct request *request = argument;
+    const reltap_subscription *subscription = request->subscription;
+    const char *unheard =
+        subscription->shown.events & ALLOCATION_EVENTS ? allocation_events_shortfall() : NULL;
+    if (!subscription->sources) {
+        coverage_explain(&request->coverage, "the sources are set to none (see RELTAP_SOURCES)");
+    } else if (subscription->shown.events & RELTAP_EVENT_RELEASE) {
+        test_and_repair();
+        request->coverage = *coverage_latest(subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED);
+    } else {
+        coverage_explain(&request->coverage, "the subscription is not to releases");
+    }
+    if (unheard)
+        coverage_explain(&request->coverage, "%s", unheard);
+    return 0;
 }
 
-unsigned selftest(unsigned ways)
+int reltap_get_coverage(reltap_subscription *subscription, reltap_coverage *coverage)
 {
-    was_heard();
-    direct_allow(false);
-    STORE(dispatch_filter, listen_for_target, RELEASE);
-    unsigned passed = 0;
-    if (ways & RELTAP_WAY_IMPORTED && test_unmap(patcher_shim()->munmap))
-        passed |= RELTAP_WAY_IMPORTED;
-    if (ways & RELTAP_WAY_LIBC && objects_libc() && test_libc(&objects_libc()->image))
-        passed |= RELTAP_WAY_LIBC;
-    if (ways & RELTAP_WAY_ALLOCATOR && test_freed_block())
-        passed |= RELTAP_WAY_ALLOCATOR;
-    if (ways & RELTAP_WAY_FILE && test_file())
-        passed |= RELTAP_WAY_FILE;
-    if (ways & RELTAP_WAY_INLINE && test_kernel())
-        passed |= RELTAP_WAY_INLINE;
-    STORE(dispatch_filter, NULL, RELEASE);
-    direct_allow(true);
-    return passed;
+    struct request request = {subscription, {.size = sizeof request.coverage}};
+    int result = check_call(subscription, __func__);
+    if (result)
+        return result;
+    EACH_SOURCE(wake);
+    result = patcher_run(answer, &request);
+    return result ? result : struct_write(coverage, &request.coverage, sizeof request.coverage);
 }

@@ -1,8 +1,11 @@
 /* Subscribing and unsubscribing. */
 #include "base/debug.h"
 #include "base/error.h"
+#include "monitor/alloc/events.h"
 #include "monitor/control/update.h"
-#include "monitor/events/watch.h"
+#include "monitor/control/watch.h"
+#include "monitor/events/dispatch.h"
+#include "monitor/sources/source.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
 
@@ -12,6 +15,7 @@ struct request {
     reltap_session *session;
     reltap_subscribe_options options;
     reltap_subscription *subscription, **out;
+    const char *unheard; /* the allocations that it will not hear */
 };
 
 static void list_places(void)
@@ -25,12 +29,16 @@ static void list_places(void)
 
 static void set_events(reltap_subscription *subscription, uint32_t events)
 {
-    uint64_t bit = 1ULL << subscription->shown.index;
+    uint64_t bit = bit_of(subscription);
+    watch_lock();
+    watches_end(subscription);
     STORE(subscription->shown.events, events, SEQ_CST);
     for (int i = 0; i < EVENT_TYPES; i++)
         STORE(listeners[i], events >> i & 1 ? listeners[i] | bit : listeners[i] & ~bit, SEQ_CST);
     bool watches = events && subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED;
     STORE(watchers, watches ? watchers | bit : watchers & ~bit, RELEASE);
+    audience_update();
+    watch_unlock();
 }
 
 static void replay_objects(reltap_subscription *subscription)
@@ -41,7 +49,7 @@ static void replay_objects(reltap_subscription *subscription)
                                        .flags = RELTAP_FLAG_REPLAYED,
                                        .address = object->shown.address,
                                        .length = object->shown.length},
-                       1ULL << subscription->shown.index);
+                       bit_of(subscription));
 }
 
 static int start(void *argument)
@@ -68,7 +76,6 @@ static int start(void *argument)
     s->on_end = options->on_end;
     s->sources = request->session->sources;
     STORE(s->rank, options->priority * (1LL << 32) + age++, RELAXED);
-    watches_open(s, !(options->flags & RELTAP_SUBSCRIBE_WATCHED));
     ADD(statistics.subscriptions, 1, RELAXED);
     request->subscription = s;
     if (request->out)
@@ -78,12 +85,13 @@ static int start(void *argument)
     int result = monitor_update();
     if (!result)
         replay_objects(s);
+    if (!result && s->shown.events & ALLOCATION_EVENTS)
+        request->unheard = allocation_events_shortfall();
     return result;
 }
 
 static int stop(void *subscription)
 {
-    watches_close(subscription);
     set_events(subscription, 0);
     monitor_update();
     return 0;
@@ -96,7 +104,7 @@ static void end_subscription(struct owned *owned)
     patcher_run(stop, subscription);
     if (unfenced && !thread_is_alone())
         sys_barrier();
-    dispatch_wait(subscription);
+    dispatch_finish(subscription);
     patcher_lock();
     subscription->taken = false;
     ADD(statistics.subscriptions, -1, RELAXED);
@@ -140,7 +148,10 @@ int reltap_subscribe(reltap_session *session, const reltap_subscribe_options *op
         result = patcher_run(start, &request);
     if (!result) {
         session_own(session, &request.subscription->owned, end_and_tell);
+        EACH_SOURCE(wake);
         monitor_warn(session);
+        if (request.unheard)
+            session_log(session, RELTAP_LOG_WARNING, "%s", request.unheard);
     } else if (request.subscription) {
         end_subscription(&request.subscription->owned);
         if (subscription)

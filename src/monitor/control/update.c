@@ -1,13 +1,8 @@
 #include "monitor/control/update.h"
 
-#include "monitor/alloc/allocator.h"
 #include "monitor/alloc/events.h"
 #include "monitor/control/coverage.h"
 #include "monitor/events/dispatch.h"
-#include "monitor/sources/direct.h"
-#include "monitor/sources/freed.h"
-#include "monitor/sources/kernel.h"
-#include "monitor/sources/reloc.h"
 #include "monitor/sources/site.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
@@ -15,24 +10,14 @@
 #include <stdio.h>
 #include <string.h>
 
-static struct conditions now;
+static struct demand demand;
 static int hook_users, hook_users_with_sites;
-static bool sites_distrusted, needs_update;
+static bool needs_update, all_hooked;
 
-const struct conditions *monitor_conditions(void)
-{
-    return &now;
-}
-
-void monitor_count_hook(unsigned sources, int change)
+void monitor_count_hook(unsigned asked, int change)
 {
     hook_users += change;
-    hook_users_with_sites += sources & RELTAP_SOURCE_SITE ? change : 0;
-}
-
-void monitor_distrust_sites(void)
-{
-    sites_distrusted = true;
+    hook_users_with_sites += asked & RELTAP_SOURCE_SITE ? change : 0;
 }
 
 static bool is_go(const struct object *object)
@@ -41,7 +26,6 @@ static bool is_go(const struct object *object)
            image_find(&object->image, &(struct query){.name = "_cgo_topofstack"});
 }
 
-/* Valgrind runs its own translation of the code, and knows no userfaultfd. */
 static bool under_valgrind(void)
 {
     const struct link_map *map = objects_program();
@@ -62,16 +46,16 @@ static void announce_object(uint32_t type, const struct object *object, uint32_t
 
 static void on_loaded(const struct object *object, bool late)
 {
-    bool go = !now.go && is_go(object);
+    bool go = !demand.go && is_go(object);
     if (go || object->refused || object->is_libc) {
-        now.go |= go;
-        now.unhooked = patcher_problem();
-        if (now.site && (now.no_site = site_shortfall()))
-            now.site = false;
+        demand.go |= go;
+        demand.heard = coverage_ask(false);
+        coverage_ask(true);
         needs_update = true;
-        coverage_review();
+        coverage_review(&demand);
     }
-    if (late && object->patch_count && now.releases && !now.site && !kernel_is_running())
+    if (late && object->patch_count && listeners_to(RELTAP_EVENT_RELEASE) &&
+        !(coverage_latest(true)->ways & RELTAP_WAY_LIBC))
         dispatch_gap(EVERYONE);
     announce_object(RELTAP_EVENT_LOAD, object, late ? RELTAP_FLAG_LATE : 0);
 }
@@ -79,23 +63,24 @@ static void on_loaded(const struct object *object, bool late)
 static void on_unloaded(const struct object *object, bool gone)
 {
     announce_object(RELTAP_EVENT_UNLOAD, object, gone ? RELTAP_FLAG_LATE : 0);
-    if (gone && !now.site)
+    if (gone && !(demand.heard & RELTAP_WAY_LIBC))
         announce_object(RELTAP_EVENT_RELEASE, object, RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE);
     needs_update |= object->refused || object->is_libc;
 }
 
 static void on_settled(void)
 {
-    if (needs_update || !now.unhooked != !patcher_problem())
+    if (needs_update || all_hooked != !patcher_problem())
         monitor_update();
 }
 
 static void on_disturbed(bool uncovered, bool diverted)
 {
-    sites_distrusted &= !uncovered;
+    if (uncovered)
+        site_trust_again();
     monitor_update();
     /* Only the self-test can show that we hear this rival, and it is not safe to run here. */
-    if (diverted && now.site)
+    if (diverted && demand.heard & RELTAP_WAY_LIBC)
         dispatch(&(reltap_event){.type = RELTAP_EVENT_COVERAGE_LOST});
     if (uncovered && !thread_is_alone())
         dispatch_gap(EVERYONE);
@@ -105,70 +90,23 @@ static const struct observer observer = {on_loaded, on_unloaded, on_settled, on_
 
 static unsigned sources_of(uint64_t set)
 {
-    unsigned sources = 0;
+    unsigned asked = 0;
     for (; set; set &= set - 1)
-        sources |= first_of(set)->sources;
-    return sources;
+        asked |= first_of(set)->sources;
+    return asked;
 }
 
-static void survey_objects(void)
+/* Returns `result`, or if that is 0 the first error. */
+static int set_sources(bool fallbacks, int result)
 {
-    now.go = false;
-    now.unhooked = patcher_problem();
-    for (const struct object *object = objects_first(); object; object = object->next)
-        now.go |= is_go(object);
-}
-
-/* The sources that do not wait to see how others fare. */
-static int start_hooks(unsigned sources, unsigned memory_sources)
-{
-    bool may_write = !under_valgrind();
-    bool sanitized = thread_sanitizer_is_present();
-    bool sites = may_write && !sanitized && memory_sources & RELTAP_SOURCE_SITE;
-    int result = patcher_start(&observer, may_write && sources & RELTAP_SOURCE_SITE);
-    if (!result)
-        result = reloc_set(memory_sources);
-    if (!result)
-        result = allocation_events_set();
-    site_set(sites);
+    for (size_t i = 0; i < SOURCES; i++) {
+        int outcome = sources[i]->fallback == fallbacks ? sources[i]->set(&demand) : 0;
+        result = result ? result : outcome;
+    }
     int committed = patcher_commit();
-
-    now.no_site = !may_write  ? "valgrind does not run rewritten code"
-                  : sanitized ? "ThreadSanitizer cannot run callbacks in a thread that is ending"
-                  : !sites    ? "it is not among the sources asked for"
-                  : sites_distrusted ? "another hooker keeps libc's calls from it"
-                                     : site_shortfall();
-    now.site = !now.no_site;
-    survey_objects();
+    unsigned heard = coverage_ask(fallbacks);
+    demand.heard = fallbacks ? demand.heard : heard;
     return result ? result : committed;
-}
-
-static int start_fallbacks(unsigned sources)
-{
-    bool automatic = sources & SOURCES_AUTO && (!now.site || now.go);
-    if (!(sources & RELTAP_SOURCE_KERNEL) && !automatic)
-        now.no_kernel = "it is not among the sources asked for";
-    else if (under_valgrind())
-        now.no_kernel = "valgrind has no userfaultfd";
-    else
-        now.no_kernel = kernel_start();
-    if (now.no_kernel)
-        kernel_stop();
-    now.freed = sources && (!now.site || allocator_is_opaque());
-    int result = freed_set(now.freed), committed = patcher_commit();
-    return result ? result : committed;
-}
-
-static void stop_everything(void)
-{
-    kernel_stop();
-    freed_set(false);
-    allocation_events_set();
-    reloc_set(false);
-    site_set(false);
-    patcher_stop();
-    now = (struct conditions){0};
-    sites_distrusted = false;
 }
 
 int monitor_update(void)
@@ -176,34 +114,52 @@ int monitor_update(void)
     uint64_t everyone = 0, releases = listeners_to(RELTAP_EVENT_RELEASE);
     for (int i = 0; i < EVENT_TYPES; i++)
         everyone |= listeners[i];
-    int result = 0;
+    unsigned asked = sources_of(everyone) | (hook_users_with_sites ? RELTAP_SOURCE_SITE : 0);
+    bool runs = asked || hook_users, valgrind = runs && under_valgrind();
+    int result = runs ? patcher_start(&observer, asked & RELTAP_SOURCE_SITE && !valgrind) : 0;
+    int allocations = allocation_events_set();
+
     needs_update = false;
-    direct_allow(false);
-    if (sources_of(everyone) || hook_users) {
-        now.releases = releases;
-        result =
-            start_hooks(sources_of(everyone) | (hook_users_with_sites ? RELTAP_SOURCE_SITE : 0),
-                        sources_of(releases | listeners_to(RELTAP_EVENT_MAP)));
-        int fallbacks = start_fallbacks(sources_of(releases & watchers));
-        result = result ? result : fallbacks;
-        direct_allow(true);
-    } else {
-        stop_everything();
-    }
-    coverage_review();
+    demand = (struct demand){.sources = sources_of(releases | listeners_to(RELTAP_EVENT_MAP)),
+                             .watchers = sources_of(releases & watchers),
+                             .maps = listeners_to(RELTAP_EVENT_MAP),
+                             .valgrind = valgrind};
+    for (const struct object *o = objects_first(); o && releases && !demand.go; o = o->next)
+        demand.go = is_go(o);
+    /* Stopping goes in the other order, so that no thread of ours is left when sites are restored.
+     */
+    result = set_sources(!demand.sources, result ? result : allocations);
+    result = set_sources(!!demand.sources, result);
+    all_hooked = !patcher_problem();
+    if (!runs)
+        patcher_stop();
+    coverage_review(&demand);
     return result;
+}
+
+static int describe_shortfalls(const reltap_session *session, char messages[][256])
+{
+    int count = 0;
+    for (size_t i = 0; i < SOURCES; i++) {
+        const char *why_not = hearing[i].why_not;
+        if (sources[i]->fallback || !(session->sources & sources[i]->bit) || !why_not ||
+            why_not == source_not_asked_for)
+            continue;
+        if (sources[i] == &reloc_source) /* it is never off */
+            snprintf(messages[count++], sizeof *messages, "%s", why_not);
+        else
+            snprintf(messages[count++], sizeof *messages, "the %s source is off: %s",
+                     sources[i]->name, why_not);
+    }
+    return count;
 }
 
 void monitor_warn(const reltap_session *session)
 {
-    char no_site[256] = "", unhooked[256];
+    char messages[SOURCES][256];
     patcher_lock();
-    snprintf(unhooked, sizeof unhooked, "%s", now.unhooked ? now.unhooked : "");
-    if (now.releases && now.no_site && session->sources & RELTAP_SOURCE_SITE)
-        snprintf(no_site, sizeof no_site, "%s", now.no_site);
+    int count = describe_shortfalls(session, messages);
     patcher_unlock();
-    if (unhooked[0])
-        session_log(session, RELTAP_LOG_WARNING, "%s", unhooked);
-    if (no_site[0])
-        session_log(session, RELTAP_LOG_WARNING, "the site source is off: %s", no_site);
+    for (int i = 0; i < count; i++)
+        session_log(session, RELTAP_LOG_WARNING, "%s", messages[i]);
 }

@@ -1,48 +1,25 @@
 #include "monitor/events/dispatch.h"
 
 #include "base/debug.h"
+#include "monitor/events/watch.h"
 
 #include <errno.h>
 
 reltap_subscription subscriptions[MAX_SUBSCRIPTIONS];
 uint64_t listeners[EVENT_TYPES], watchers;
-bool (*dispatch_filter)(const reltap_event *event);
-
-reltap_subscription *take_next(uint64_t *set)
-{
-    reltap_subscription *next = first_of(*set);
-    for (uint64_t rest = *set & (*set - 1); rest; rest &= rest - 1)
-        if (LOAD(first_of(rest)->rank, RELAXED) < LOAD(next->rank, RELAXED))
-            next = first_of(rest);
-    *set &= ~(1ULL << next->shown.index);
-    return next;
-}
-
-static uint64_t watching(uint64_t set, const reltap_event *release)
-{
-    uintptr_t start = (uintptr_t)release->address;
-    for (uint64_t rest = set; rest; rest &= rest - 1)
-        if (!ranges_may_overlap(&first_of(rest)->watches, start, start + release->length))
-            set &= ~(rest & -rest);
-    return set;
-}
 
 void dispatch_among(reltap_event *event, uint64_t among)
 {
-    bool (*filter)(const reltap_event *) = LOAD(dispatch_filter, ACQUIRE);
-    if (unlikely(filter) && event->type <= RELTAP_EVENT_MAP && filter(event))
-        return;
     uint64_t set = listeners_to(event->type) & among;
     if (event->type == RELTAP_EVENT_RELEASE)
-        set = watching(set, event);
-    if (!set)
+        set &= audience_of(event);
+    if (!set || (event->type == RELTAP_EVENT_MAP && audience_hides(event)))
         return;
-    int saved_errno = errno;
-    struct thread *self = thread_self();
+    struct thread *own = thread_self();
     event->size = sizeof *event;
-    while (set)
-        deliver_to(take_next(&set), self, event->type, event);
-    errno = saved_errno;
+    deliver(set, own ? own : thread_borrow(), event->type, event);
+    if (!own)
+        thread_give_back();
 }
 
 void dispatch_gap(uint64_t among)
@@ -62,9 +39,61 @@ void dispatch_loss(uint64_t among)
     dispatch_gap(among);
 }
 
-void dispatch_wait(const reltap_subscription *subscription)
+static void tell_fork(const reltap_subscription *to, uint16_t cause)
+{
+    to->shown.callback(
+        &(reltap_event){.size = sizeof(reltap_event), .type = RELTAP_EVENT_FORK, .cause = cause},
+        to->data);
+}
+
+static bool take_fork(reltap_subscription *subscription)
+{
+    uint32_t forks = LOAD(subscription->forks, RELAXED);
+    while (forks && !SWAP(subscription->forks, &forks, forks - 1))
+        ;
+    return forks;
+}
+
+static void tell_side(reltap_subscription *to, struct thread *self, uint16_t cause)
+{
+    bool listens = LOAD(to->shown.events, SEQ_CST) & RELTAP_EVENT_FORK;
+    if (cause == RELTAP_CAUSE_FORK_CHILD)
+        listens |= __atomic_exchange_n(&to->forks, 0, __ATOMIC_RELAXED) != 0;
+    if (!listens)
+        return;
+    if (cause == RELTAP_CAUSE_FORK_PARENT && !take_fork(to))
+        tell_fork(to, RELTAP_CAUSE_FORK_PREPARE);
+    STORE(self->shown.deliveries, self->shown.deliveries + 1, RELAXED);
+    tell_fork(to, cause);
+    ADD(to->forks, cause == RELTAP_CAUSE_FORK_PREPARE, RELEASE);
+}
+
+void dispatch_fork(uint16_t cause)
+{
+    uint64_t set = listeners_to(RELTAP_EVENT_FORK);
+    for (size_t i = 0; cause == RELTAP_CAUSE_FORK_CHILD && i < MAX_SUBSCRIPTIONS; i++)
+        set |= (uint64_t) !!subscriptions[i].forks << i;
+    if (!set)
+        return;
+    int saved_errno = errno;
+    struct thread *own = thread_self(), *self = own ? own : thread_borrow();
+    while (set) {
+        size_t index = take_next_index(&set);
+        ADD(self->inside[index], 1, SEQ_CST);
+        tell_side(&subscriptions[index], self, cause);
+        ADD(self->inside[index], -1, RELEASE);
+    }
+    if (!own)
+        thread_give_back();
+    errno = saved_errno;
+}
+
+/* It does not wait for a fork, whose next handler may want a lock that our caller holds. */
+void dispatch_finish(reltap_subscription *subscription)
 {
     for (struct thread *thread = thread_first(); thread; thread = thread_next(thread))
         for (unsigned steps = 0; LOAD(thread->inside[subscription->shown.index], SEQ_CST);)
             sys_pause(&steps);
+    while (take_fork(subscription))
+        tell_fork(subscription, RELTAP_CAUSE_FORK_PARENT);
 }

@@ -13,8 +13,9 @@ int reltap_report_release(reltap_session *session, const void *address, uint64_t
         return fail_with(EINVAL, "reltap_report_release: the session is NULL");
     if (flags & ~(RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_LATE | RELTAP_FLAG_IN_ALLOCATOR))
         return fail_with(EINVAL, "reltap_report_release: a flag is not one that a release has");
-    uintptr_t start = page_down((uintptr_t)address), end = page_end((uintptr_t)address, length);
-    if (start != (uintptr_t)address || end - start > length)
+    uintptr_t given = untagged((uintptr_t)address);
+    uintptr_t start = page_down(given), end = page_end(given, length);
+    if (start != given || end - start > length)
         flags |= RELTAP_FLAG_CONSERVATIVE;
     if (length && start < end)
         dispatch(&(reltap_event){.type = RELTAP_EVENT_RELEASE,

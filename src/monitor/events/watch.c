@@ -1,34 +1,106 @@
 #include "monitor/events/watch.h"
 
 #include "base/debug.h"
-#include "base/error.h"
 #include "base/fork_lock.h"
-#include "monitor/sources/kernel.h"
 
-#include <errno.h>
-
-#define NO_PAGE 1
-
-uintptr_t watch_starts[];
+struct audience audience;
+uint64_t watch_serial;
 
 static struct fork_lock lock;
 static struct range_pool pool;
-static struct range whole = {.end = UINTPTR_MAX, .reach = UINTPTR_MAX, .highest = UINTPTR_MAX};
 
-static bool torn;
+/* The watch that is being added or removed. A node is a watch only while its count is not 0. */
+static struct range changing;
+
+static struct {
+    const struct thread *thread;
+    uintptr_t page;
+    bool heard;
+} test;
+
+static void update_summary(void)
+{
+    uint64_t undrawn = 0;
+    for (uint64_t set = watchers; set; set &= set - 1)
+        undrawn |= first_of(set)->undrawn ? set & -set : 0;
+    STORE(audience.undrawn, undrawn, SEQ_CST);
+    STORE(audience.unusual, undrawn || audience.again || test.thread, SEQ_CST);
+    STORE(audience.unmarked, audience.unfiltered || undrawn || test.thread, SEQ_CST);
+}
+
+void audience_update(void)
+{
+    uint64_t releases = listeners_to(RELTAP_EVENT_RELEASE), again = 0, owners[8] = {0};
+    unsigned taken = 0;
+    for (reltap_subscription *s = subscriptions; s < subscriptions + MAX_SUBSCRIPTIONS; s++)
+        taken |= s->column = releases & watchers & bit_of(s) ? s->column : 0;
+    for (uint64_t set = releases; set; set &= set - 1) {
+        reltap_subscription *s = first_of(set);
+        if (watchers & bit_of(s) && !s->column)
+            taken |= s->column = (uint8_t)(~taken & (taken + 1));
+        if (s->column)
+            owners[__builtin_ctz(s->column)] = bit_of(s);
+        again |= s->shown.flags & RELTAP_SUBSCRIBE_AGAIN ? bit_of(s) : 0;
+    }
+    STORE(audience.again, again, RELAXED);
+    STORE(audience.unfiltered, releases & ~watchers, RELAXED);
+    STORE(audience.by_columns[0], audience.unfiltered, RELAXED);
+    for (unsigned i = 1; i <= UINT8_MAX; i++)
+        STORE(audience.by_columns[i], audience.by_columns[i & (i - 1)] | owners[__builtin_ctz(i)],
+              RELAXED);
+    update_summary();
+}
+
+static void count(const struct range *watch, int change)
+{
+    reltap_subscription *subscription = watch->value;
+    subscription->shown.watches += change;
+    STORE(statistics.watches, statistics.watches + change, RELAXED);
+    STORE(statistics.watch_bytes, pool.bytes, RELAXED);
+    if (!(watch->marks & WATCH_DRAWN) && (subscription->undrawn += change) <= 1)
+        update_summary();
+}
+
+static void erase_gap(uintptr_t start, uintptr_t end, void *subscription)
+{
+    watch_map_erase(((reltap_subscription *)subscription)->column, start, end);
+}
+
+/* What another watch still covers must not be erased even for a moment. */
+static void erase(const struct range *watch)
+{
+    reltap_subscription *subscription = watch->value;
+    ranges_each_gap(&subscription->watches, watch->start, watch->end, WATCH_DRAWN, erase_gap,
+                    subscription);
+}
+
+static struct ranges *count_again(const struct range *node)
+{
+    if (!node->count)
+        return NULL;
+    count(node, 1);
+    return &((reltap_subscription *)node->value)->watches;
+}
+
+static void mend(void)
+{
+    statistics.watches = 0;
+    for (reltap_subscription *s = subscriptions; s < subscriptions + MAX_SUBSCRIPTIONS; s++) {
+        s->watches = (struct ranges){.version = 1};
+        s->shown.watches = s->undrawn = 0;
+    }
+    ranges_rebuild(&pool, count_again);
+    for (reltap_subscription *s = subscriptions; s < subscriptions + MAX_SUBSCRIPTIONS; s++)
+        STORE(s->watches.version, 2, RELEASE);
+    if (changing.value)
+        erase(&changing);
+    audience_update();
+}
 
 void watch_lock(void)
 {
-    if (fork_lock_take(&lock))
-        return;
-    torn = true;
-    /* Some tree is torn. Those who watch lose their watches, and hear everything instead. */
-    for (uint64_t set = watchers; set; set &= set - 1) {
-        first_of(set)->watches = (struct ranges){.root = &whole};
-        first_of(set)->shown.watches = 0;
-    }
-    statistics.watches = 0;
-    pool = (struct range_pool){0};
+    if (!fork_lock_take(&lock))
+        mend();
 }
 
 void watch_unlock(void)
@@ -36,46 +108,46 @@ void watch_unlock(void)
     fork_lock_give(&lock);
 }
 
-bool watches_in_child(void)
+static void begin_change(reltap_subscription *subscription, uintptr_t start, uintptr_t end)
 {
-    watch_lock();
-    bool intact = !torn;
-    torn = false;
-    watch_unlock();
-    return intact;
+    changing.start = start;
+    changing.end = end;
+    STORE(changing.value, subscription, RELEASE);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
-static void count(reltap_subscription *subscription, int change)
+struct range *watch_add(reltap_subscription *subscription, uintptr_t start, uintptr_t end)
 {
-    subscription->shown.watches += change;
-    STORE(statistics.watches, statistics.watches + change, RELAXED);
-    STORE(statistics.watch_bytes, pool.bytes, RELAXED);
+    struct range *watch = ranges_add(&subscription->watches, &pool, start, end);
+    if (!watch)
+        return NULL;
+    if (!watch->count) {
+        begin_change(subscription, start, end);
+        STORE(watch->value, subscription, RELAXED);
+        STORE(watch->marks, watch_map_draw(subscription->column, start, end) ? WATCH_DRAWN : 0,
+              RELAXED);
+        count(watch, 1);
+    }
+    /* A count that saturates lasts for good. */
+    STORE(watch->count, watch->count + (watch->count < UINT32_MAX), RELEASE);
+    STORE(changing.value, NULL, RELEASE);
+    STORE(subscription->watched_at, watch_serial + 1, RELAXED);
+    ADD(watch_serial, 1, SEQ_CST);
+    fence_after_swap();
+    return watch;
 }
 
-static void remove_watch(reltap_subscription *subscription, struct range *node)
+void watch_remove(struct range *watch)
 {
-    uintptr_t start = node->start, end = node->end;
-    bool registered = node->value;
-    if (*watch_bucket(start) == start)
-        STORE(*watch_bucket(start), NO_PAGE, RELAXED);
-    ranges_remove(&subscription->watches, &pool, node);
-    count(subscription, -1);
-    if (registered)
-        kernel_unwatch(start, end);
-}
-
-void watches_open(reltap_subscription *subscription, bool everything)
-{
-    STORE(*watch_bucket(0), NO_PAGE, RELAXED); /* where the initial 0 would mean something */
-    STORE(subscription->watches.root, everything ? &whole : NULL, RELEASE);
-}
-
-void watches_close(reltap_subscription *subscription)
-{
-    watch_lock();
-    for (struct range *root; (root = subscription->watches.root) && root != &whole;)
-        remove_watch(subscription, root);
-    watch_unlock();
+    const struct range gone = *watch;
+    reltap_subscription *subscription = gone.value;
+    begin_change(subscription, gone.start, gone.end);
+    watch->count = 0;
+    ranges_remove(&subscription->watches, &pool, watch);
+    if (gone.marks & WATCH_DRAWN)
+        erase(&gone);
+    count(&gone, -1);
+    STORE(changing.value, NULL, RELEASE);
 }
 
 bool watches_visit(uintptr_t start, uintptr_t end, range_fn *visit, void *argument)
@@ -86,80 +158,79 @@ bool watches_visit(uintptr_t start, uintptr_t end, range_fn *visit, void *argume
     return steady;
 }
 
-static int check_watch(const reltap_subscription *subscription, const void *address,
-                       uint64_t length, const char *function)
+uintptr_t watches_next(uint64_t among, uintptr_t address)
 {
-    int result = check_call(subscription, function);
-    if (result)
-        return result;
-    if (!(subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED))
-        return fail(EINVAL, "%s: the subscription is not RELTAP_SUBSCRIBE_WATCHED", function);
-    uintptr_t start = (uintptr_t)address, end = page_end(start, length);
-    if (!length || end <= start || end - start < length)
-        return fail(EINVAL, "%s: the range at %p is empty or wraps around", function, address);
-    return 0;
+    uintptr_t next = among & LOAD(audience.unfiltered, RELAXED) ? address : UINTPTR_MAX;
+    if (LOAD(test.thread, RELAXED) == this_thread && this_thread && address <= test.page)
+        next = next < test.page ? next : test.page;
+    for (uint64_t set = among & LOAD(watchers, ACQUIRE); set && next > address; set &= set - 1) {
+        uintptr_t own = ranges_next(&first_of(set)->watches, address);
+        next = own < next ? own : next;
+    }
+    return next;
 }
 
-static void end_watch(reltap_subscription *subscription, struct range *node)
+uint64_t may_have_pinned_since(uint64_t serial)
 {
-    if (node->count < UINT32_MAX && !--node->count)
-        remove_watch(subscription, node);
+    uint64_t since = 0, set = LOAD(watch_serial, SEQ_CST) == serial ? 0 : LOAD(watchers, ACQUIRE);
+    for (; set; set &= set - 1)
+        since |= LOAD(first_of(set)->watched_at, RELAXED) > serial ? set & -set : 0;
+    return since | LOAD(audience.again, RELAXED);
 }
 
-static int without_kernel(const reltap_subscription *subscription)
+static uint64_t ask_trees(uint64_t set, const reltap_event *release)
 {
-    if (subscription->shown.flags & RELTAP_SUBSCRIBE_PARTIAL)
-        return RELTAP_WATCH_PARTIAL;
-    return fail_with(EAGAIN, "reltap_watch: userfaultfd cannot take that range, or has too many");
+    uintptr_t start = (uintptr_t)release->address;
+    for (uint64_t rest = set; rest; rest &= rest - 1)
+        if (ranges_next(&first_of(rest)->watches, start) - start >= release->length)
+            set &= ~(rest & -rest);
+    return set;
 }
 
-static int add_watch(reltap_subscription *subscription, uintptr_t start, uintptr_t end)
+uint64_t audience_refine(uint64_t set, const reltap_event *release)
 {
-    if (subscription->watches.root == &whole)
-        return kernel_is_running() ? without_kernel(subscription) : 0;
-    struct range *node = ranges_add(&subscription->watches, &pool, start, end);
-    if (!node)
-        return fail_with(ENOMEM, "reltap_watch: no memory for another range");
-    if (!node->count)
-        count(subscription, 1);
-    node->count += node->count < UINT32_MAX; /* one that saturates lasts for good */
-    STORE(*watch_bucket(start), start, RELAXED);
-    int result = kernel_watch(node) ? 0 : without_kernel(subscription);
-    if (result < 0)
-        end_watch(subscription, node);
-    return result;
+    if (audience_hides(release))
+        return 0;
+    return set | ask_trees(LOAD(audience.undrawn, RELAXED) & ~set, release);
 }
 
-int reltap_watch(reltap_subscription *subscription, const void *address, uint64_t length)
+uint64_t audience_of(const reltap_event *release)
 {
-    int result = check_watch(subscription, address, length, __func__);
-    if (result)
-        return result;
+    uintptr_t start = (uintptr_t)release->address, last = start + release->length - 1;
+    bool is_mapped = watch_map_spans(start, last) && !(start >> MAPPED_BITS);
+    uint8_t columns = is_mapped ? watch_map_columns(watch_map_read(start, last)) : 0;
+    return audience_refine(LOAD(audience.by_columns[columns], RELAXED) |
+                               (is_mapped ? 0 : ask_trees(LOAD(watchers, ACQUIRE), release)),
+                           release);
+}
+
+static void set_tester(const struct thread *thread)
+{
     watch_lock();
-    result = add_watch(subscription, page_down((uintptr_t)address),
-                       page_end((uintptr_t)address, length));
+    STORE(test.thread, thread, RELAXED);
+    update_summary();
     watch_unlock();
-    return result;
 }
 
-int reltap_unwatch(reltap_subscription *subscription, const void *address, uint64_t length)
+void audience_expect(const void *page)
 {
-    int result = check_watch(subscription, address, length, __func__);
-    if (result || LOAD(subscription->watches.root, RELAXED) == &whole)
-        return result;
-    watch_lock();
-    struct range *node = ranges_find(&subscription->watches, page_down((uintptr_t)address),
-                                     page_end((uintptr_t)address, length));
-    if (node)
-        end_watch(subscription, node);
-    watch_unlock();
-    return node ? 0 : fail_with(ENOENT, "reltap_unwatch: no watch has exactly those pages");
+    test.page = (uintptr_t)page;
+    test.heard = false;
+    set_tester(this_thread);
 }
 
-int reltap_sync(reltap_session *session)
+bool audience_heard(void)
 {
-    int result = check_call(session, __func__);
-    if (!result)
-        kernel_sync();
-    return result;
+    set_tester(NULL);
+    return test.heard;
+}
+
+bool audience_hides(const reltap_event *event)
+{
+    const struct thread *tester = LOAD(test.thread, RELAXED);
+    if (!tester || tester != this_thread || event->cause == RELTAP_CAUSE_GAP ||
+        test.page - (uintptr_t)event->address >= event->length)
+        return false;
+    test.heard |= event->type == RELTAP_EVENT_RELEASE;
+    return true;
 }

@@ -5,6 +5,7 @@
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/files.h"
 #include "monitor/sources/kernel.h"
+#include "patcher/sites.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -28,28 +29,9 @@ enum {
 /* No CPU has a hugetlb page smaller than this many ordinary ones. */
 #define SMALLEST_HUGE_PAGE (16 * page_size())
 
-static void announce(const struct call *call, uint32_t type, uintptr_t start, uintptr_t end,
-                     uint16_t cause, uint32_t flags)
+static struct release_kind kind_of(const struct call *call, uint16_t cause, uint32_t flags)
 {
-    if (start < end)
-        dispatch(&(reltap_event){.type = type,
-                                 .cause = cause,
-                                 .source = call->source,
-                                 .flags = flags | RELTAP_FLAG_IN_ALLOCATOR,
-                                 .address = (void *)start,
-                                 .length = end - start,
-                                 .caller = call->caller});
-}
-
-void call_releases(const struct call *call, uintptr_t start, uintptr_t end, uint16_t cause,
-                   uint32_t flags)
-{
-    announce(call, RELTAP_EVENT_RELEASE, start, end, cause, flags);
-}
-
-void call_releases_unknown(const struct call *call, uintptr_t start, uint16_t cause)
-{
-    call_releases(call, start, page_down(UINTPTR_MAX), cause, RELTAP_FLAG_CONSERVATIVE);
+    return (struct release_kind){cause, call->source, flags | RELTAP_FLAG_IN_ALLOCATOR};
 }
 
 /* The kernel source would report the range again, slowly, and make a growing mremap fail. */
@@ -66,11 +48,13 @@ static void take_from_kernel(struct call *call, uintptr_t start, uintptr_t end)
 static void release(struct call *call, uintptr_t start, uint64_t length, uint16_t cause,
                     uint32_t flags)
 {
+    start = untagged(start);
     uintptr_t end = start + page_up(length);
-    if (start & page_mask)
+    if (start & page_mask || start >= end)
         return;
     take_from_kernel(call, start, end);
-    call_releases(call, start, end, cause, flags);
+    releases_announce(&call->releases, start, end, kind_of(call, cause, flags), call->caller,
+                      EVERYONE);
 }
 
 static uint64_t round_up(uint64_t length, uint64_t unit)
@@ -107,15 +91,32 @@ static void before_mmap(struct call *call)
         release(call, a[0], call->length, RELTAP_CAUSE_MMAP, 0);
 }
 
+enum { LARGEST_HUGE_PAGE = 1 << 30 };
+
+/* From Linux 6.17 mremap moves several mappings at once, and keeps what faces the holes between. */
+static bool may_have_holes(uintptr_t start, uint64_t length)
+{
+    return LOAD(sys_sandboxed, RELAXED) || sys3(SYS_msync, (long)start, (long)length, MS_ASYNC);
+}
+
 static void before_mremap(struct call *call)
 {
     const long *a = call->arguments;
-    uintptr_t old = a[0], unit = page_size();
+    uintptr_t old = untagged(a[0]), unit = page_size();
+    uint64_t most = round_up(a[1], LARGEST_HUGE_PAGE);
     int flags = (int)a[3];
     /* A hugetlb mapping cannot grow, and its lengths are rounded up to its pages. */
-    if (may_round_to_huge(old) && (uint64_t)a[2] <= round_up(a[1], 1 << 30) &&
-        (flags & MREMAP_FIXED || (uint64_t)a[2] < (uint64_t)a[1]))
-        unit = maps_page_size(old);
+    if (may_round_to_huge(old) && (uint64_t)a[2] <= most &&
+        (flags & MREMAP_FIXED || (uint64_t)a[2] < (uint64_t)a[1]) &&
+        watches_next(EVERYONE, 0) != UINTPTR_MAX && !(unit = maps_page_size(old))) {
+        uint64_t largest = (old | LARGEST_HUGE_PAGE) & -(old | LARGEST_HUGE_PAGE);
+        release(call, old + page_up(a[1]), round_up(a[1], largest) - page_up(a[1]),
+                RELTAP_CAUSE_MREMAP, RELTAP_FLAG_CONSERVATIVE);
+        if (flags & MREMAP_FIXED)
+            release(call, a[4] + page_up(a[2]), round_up(a[2], largest) - page_up(a[2]),
+                    RELTAP_CAUSE_MREMAP, RELTAP_FLAG_CONSERVATIVE);
+        unit = page_size();
+    }
     uint64_t before = round_up(a[1], unit), after = round_up(a[2], unit);
     if (!after)
         return;
@@ -123,7 +124,8 @@ static void before_mremap(struct call *call)
     if (flags & (MREMAP_FIXED | REMAP_KEEP_OLD)) {
         release(call, old, before, RELTAP_CAUSE_MREMAP, 0);
         if (flags & MREMAP_FIXED)
-            release(call, a[4], after, RELTAP_CAUSE_MREMAP, 0);
+            release(call, a[4], after, RELTAP_CAUSE_MREMAP,
+                    before == after && may_have_holes(old, before) ? RELTAP_FLAG_CONSERVATIVE : 0);
     } else if (after > before && flags & MREMAP_MAYMOVE) {
         release(call, old, before, RELTAP_CAUSE_MREMAP, RELTAP_FLAG_CONSERVATIVE);
     } else {
@@ -148,8 +150,6 @@ static void advise(struct call *call, uintptr_t start, uint64_t length, int advi
     bool known = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
                  advice == ADVICE_DONTNEED_LOCKED || advice == ADVICE_GUARD_INSTALL;
     release(call, start, length, RELTAP_CAUSE_MADVISE, known ? 0 : RELTAP_FLAG_CONSERVATIVE);
-    if (advice == MADV_REMOVE && !(start & page_mask))
-        files_removing(call, start, start + page_up(length));
 }
 
 static void before_process_madvise(struct call *call)
@@ -162,9 +162,11 @@ static void before_process_madvise(struct call *call)
         return;
     for (size_t i = 0; i < (size_t)a[2]; i++) {
         if (!sys_readable(&ranges[i].iov_base) || !sys_readable(&ranges[i].iov_len))
-            return;
+            break;
         advise(call, (uintptr_t)ranges[i].iov_base, ranges[i].iov_len, (int)a[3]);
     }
+    if ((int)a[3] == MADV_REMOVE)
+        files_before(call);
 }
 
 static uintptr_t current_break(void)
@@ -190,38 +192,54 @@ static void before_brk(struct call *call)
 struct segment {
     struct call *call; /* NULL to only measure */
     uintptr_t base, end;
-    uint64_t inode;
+    uint64_t id, size;
 };
 
-static bool visit_segment(const struct mapping *mapping, void *argument)
+static uint64_t size_asked_for(int id)
+{
+    struct shmid_ds status = {0};
+    return sys3(SYS_shmctl, id, IPC_STAT, (long)&status) ? 0 : status.shm_segsz;
+}
+
+static uintptr_t visit_segment(const struct mapping *mapping, void *argument)
 {
     struct segment *segment = argument;
     bool is_part = mapping->start >= segment->base &&
                    mapping->start - segment->base == mapping->offset &&
                    !strncmp(mapping->path, "/SYSV", 5);
-    if (is_part && (!segment->end || mapping->inode == segment->inode)) {
-        segment->inode = mapping->inode;
+    if (is_part && (!segment->end || mapping->inode == segment->id)) {
+        if (!segment->end)
+            segment->size = size_asked_for((int)(segment->id = mapping->inode));
         segment->end = mapping->end;
         if (segment->call)
             release(segment->call, mapping->start, mapping->end - mapping->start,
                     RELTAP_CAUSE_SHMDT, 0);
     }
-    return true;
+    return segment->size && mapping->end - segment->base >= segment->size ? MAPS_END : mapping->end;
+}
+
+static void before_shmdt(struct call *call)
+{
+    uintptr_t base = page_down(call->arguments[0]), top = page_down(UINTPTR_MAX);
+    struct release_kind unknown = kind_of(call, RELTAP_CAUSE_SHMDT, RELTAP_FLAG_CONSERVATIVE);
+    struct segment segment = {.call = call, .base = call->arguments[0]};
+    if (base < top && !releases_skip(&call->releases, base, top, unknown) &&
+        !maps_walk(base, visit_segment, &segment))
+        releases_announce(&call->releases, base, top, unknown, call->caller, EVERYONE);
 }
 
 /* IPC_STAT gives the size asked for, which hugetlb rounds up. Attaching elsewhere shows to what. */
 static uint64_t segment_length(int id, bool may_be_huge)
 {
-    struct shmid_ds status = {0};
     long at = may_be_huge ? sys3(SYS_shmat, id, 0, SHM_RDONLY) : -1;
     if (!sys_failed(at)) {
         struct segment segment = {.base = at};
-        maps_each(visit_segment, &segment);
+        maps_walk(at, visit_segment, &segment);
         sys2(SYS_shmdt, at, 0);
         if (segment.end)
             return segment.end - segment.base;
     }
-    return sys3(SYS_shmctl, id, IPC_STAT, (long)&status) ? 0 : status.shm_segsz;
+    return size_asked_for(id);
 }
 
 static void before_shmat(struct call *call)
@@ -243,6 +261,8 @@ void call_before(struct call *call)
     case SYS_madvise:
         if (!is_harmless((int)a[2]))
             advise(call, a[0], a[1], (int)a[2]);
+        if ((int)a[2] == MADV_REMOVE)
+            files_before(call);
         return;
     case SYS_mmap:
         return before_mmap(call);
@@ -255,9 +275,7 @@ void call_before(struct call *call)
     case SYS_shmat:
         return before_shmat(call);
     case SYS_shmdt:
-        if (!maps_each(visit_segment, &(struct segment){.call = call, .base = a[0]}))
-            call_releases_unknown(call, page_down(a[0]), RELTAP_CAUSE_SHMDT);
-        return;
+        return before_shmdt(call);
     case SYS_remap_file_pages:
         return release(call, page_down(a[0]), page_down(a[1]), RELTAP_CAUSE_REMAP_FILE_PAGES, 0);
     default:
@@ -265,21 +283,49 @@ void call_before(struct call *call)
     }
 }
 
-static void announce_map(const struct call *call, uintptr_t address)
+static void describe_map(const struct call *call, uintptr_t address, reltap_event *event)
 {
+    const long *a = call->arguments;
     uintptr_t start = call->old_end ? call->old_end : address;
     uintptr_t end = page_end(address, call->length);
     if (call->number == SYS_mmap) {
-        announce(call, RELTAP_EVENT_MAP, start, end, RELTAP_CAUSE_MMAP, 0);
+        event->cause = RELTAP_CAUSE_MMAP;
+        event->protection = (int)a[2];
+        event->map_flags = (int)a[3];
+        event->descriptor = a[3] & MAP_ANONYMOUS ? -1 : (int)a[4];
+        event->offset = a[5];
     } else if (call->number == SYS_mremap) {
-        announce(call, RELTAP_EVENT_MAP, start, end, RELTAP_CAUSE_MREMAP, 0);
+        event->cause = RELTAP_CAUSE_MREMAP;
     } else if (call->number == SYS_brk) {
-        announce(call, RELTAP_EVENT_MAP, start, current_break(), RELTAP_CAUSE_BRK, 0);
-    } else if (call->number == SYS_shmat) {
-        if (!call->length)
-            end = page_end(address, segment_length((int)call->arguments[0], false));
-        announce(call, RELTAP_EVENT_MAP, start, end, RELTAP_CAUSE_SHMAT, 0);
+        event->cause = RELTAP_CAUSE_BRK;
+        event->protection = PROT_READ | PROT_WRITE;
+        event->map_flags = MAP_PRIVATE | MAP_ANONYMOUS;
+        end = current_break();
+    } else {
+        event->cause = RELTAP_CAUSE_SHMAT;
+        event->protection =
+            PROT_READ | (a[2] & SHM_RDONLY ? 0 : PROT_WRITE) | (a[2] & SHM_EXEC ? PROT_EXEC : 0);
+        event->map_flags = MAP_SHARED | MAP_ANONYMOUS;
+        end = call->length ? end : page_end(address, segment_length((int)a[0], false));
     }
+    event->address = (void *)start;
+    event->length = end > start ? end - start : 0;
+}
+
+static void after_mapping(const struct call *call, uintptr_t address)
+{
+    if (!LOAD(site_mmap_afterwards, SEQ_CST) && !listeners_to(RELTAP_EVENT_MAP))
+        return;
+    reltap_event event = {.type = RELTAP_EVENT_MAP,
+                          .source = call->source,
+                          .flags = RELTAP_FLAG_IN_ALLOCATOR,
+                          .caller = call->caller,
+                          .descriptor = -1};
+    describe_map(call, address, &event);
+    if (!event.length)
+        return;
+    flights_settle((uintptr_t)event.address, (uintptr_t)event.address + event.length);
+    dispatch(&event);
 }
 
 /* On older kernels, ending a watch registers its range for a moment, whoever has mapped it since.
@@ -310,6 +356,11 @@ void call_after(struct call *call, long result)
 {
     if (call->high)
         give_back_to_kernel(call, result);
-    if (!sys_failed(result) && listeners_to(RELTAP_EVENT_MAP))
-        announce_map(call, result);
+    releases_finish(&call->releases);
+    if (call->cuts_files)
+        files_after(call);
+    long number = call->number;
+    if (!sys_failed(result) &&
+        (number == SYS_mmap || number == SYS_mremap || number == SYS_brk || number == SYS_shmat))
+        after_mapping(call, result);
 }

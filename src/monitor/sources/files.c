@@ -1,21 +1,32 @@
 #include "monitor/sources/files.h"
 
 #include "base/maps.h"
-#include "base/sys.h"
+#include "monitor/events/dispatch.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <reltap/events.h>
-#include <string.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
 
-enum { CALL_OPENAT2 = 437 };
+/* openat2, which older headers lack. */
+enum { RESOLVE_AS_ROOT = 0x10 };
+struct open_request {
+    uint64_t flags, mode, resolve;
+};
 
-/* Part of a file, in whole pages. */
+/* Part of a file, and who is to be told that it goes. */
 struct cut {
     const struct call *call;
+    uint64_t among;
+    uint32_t flags; /* RELTAP_FLAG_LATE once the call has been made */
     uint16_t cause;
+    int file; /* a descriptor for it, or -1 */
     dev_t device;
-    uint64_t inode, from, to;
+    uint64_t inode;
+    uint64_t from, to;              /* in bytes; `to` is UINT64_MAX if the cut reaches the end */
     uintptr_t told_start, told_end; /* addresses that have been announced already */
 };
 
@@ -29,11 +40,45 @@ static uint64_t greater(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-static bool stat_at(int folder, const char *path, int flags, struct stat *status)
+static void tell(const struct cut *cut, uintptr_t start, uintptr_t end, uint32_t flags)
+{
+    if (start < end && (start < cut->told_start || end > cut->told_end))
+        dispatch_among(&(reltap_event){.type = RELTAP_EVENT_RELEASE,
+                                       .cause = cut->cause,
+                                       .source = cut->call->source,
+                                       .flags = flags | cut->flags | RELTAP_FLAG_IN_ALLOCATOR,
+                                       .address = (void *)start,
+                                       .length = end - start,
+                                       .caller = cut->call->caller},
+                       cut->among);
+}
+
+static void tell_unknown(const struct cut *cut)
+{
+    tell(cut, 0, page_down(UINTPTR_MAX), RELTAP_FLAG_CONSERVATIVE);
+}
+
+/* Tells of the pages of a mapping that show the file from `from` to `to`. */
+static void tell_part(const struct cut *cut, const struct mapping *mapping, uint64_t from,
+                      uint64_t to, uint32_t flags)
+{
+    from = greater(from, mapping->offset);
+    to = lesser(to, mapping->offset + (mapping->end - mapping->start));
+    if (from < to)
+        tell(cut, mapping->start + (from - mapping->offset),
+             mapping->start + (to - mapping->offset), flags);
+}
+
+static long stat_at(int folder, const char *path, struct stat *status)
 {
     *status = (struct stat){0};
-    return !sys6(SYS_newfstatat, folder, (long)path, (long)status, flags, 0, 0) &&
-           S_ISREG(status->st_mode);
+    return sys6(SYS_newfstatat, folder, (long)path, (long)status, *path ? 0 : AT_EMPTY_PATH, 0, 0);
+}
+
+static bool has_no_name(const struct mapping *mapping)
+{
+    return !strncmp(mapping->path, "/memfd:", 7) || !strncmp(mapping->path, "/SYSV", 5) ||
+           !strncmp(mapping->path, "/dev/zero", 9);
 }
 
 /* On overlayfs and btrfs, maps and stat give different devices for one file. So only a path that
@@ -41,131 +86,213 @@ static bool stat_at(int folder, const char *path, int flags, struct stat *status
 static bool is_other_file(const struct mapping *mapping, const struct cut *cut, uint32_t *flags)
 {
     struct stat status;
-    if (mapping->inode != cut->inode)
+    if (!mapping->device || mapping->inode != cut->inode)
         return true;
     if (mapping->device == cut->device)
         return false;
-    if (stat_at(AT_FDCWD, mapping->path, 0, &status))
+    if (*mapping->path && !stat_at(AT_FDCWD, mapping->path, &status))
         return status.st_dev != cut->device;
     *flags = RELTAP_FLAG_CONSERVATIVE;
-    return !strncmp(mapping->path, "/memfd:", 7) || !strncmp(mapping->path, "/SYSV", 5) ||
-           !strncmp(mapping->path, "/dev/zero", 9);
+    return has_no_name(mapping);
 }
 
-static bool release_mapping(const struct mapping *mapping, void *argument)
+/* The page cache holds a file in folios, each aligned to its size. One that is cut in two while it
+ * is pinned cannot be split, and a file system with a disk behind it then drops all of it. */
+static uint64_t largest_folio(const struct mapping *mapping, const struct cut *cut)
 {
-    const struct cut *cut = argument;
-    uint32_t flags = 0;
-    uint64_t from = greater(cut->from, mapping->offset);
-    uint64_t to = lesser(cut->to, mapping->offset + (mapping->end - mapping->start));
-    if (from >= to || is_other_file(mapping, cut, &flags))
-        return true;
-    uintptr_t start = mapping->start + (from - mapping->offset), end = start + (to - from);
-    if (start < cut->told_start || end > cut->told_end)
-        call_releases(cut->call, start, end, cut->cause, flags);
-    return true;
-}
-
-static void release_cut(struct cut *cut)
-{
-    if (cut->from < cut->to && !maps_each(release_mapping, cut))
-        call_releases_unknown(cut->call, 0, cut->cause);
+    struct statfs system = {0};
+    if (has_no_name(mapping))
+        return page_size();
+    if (cut->file >= 0)
+        sys2(SYS_fstatfs, cut->file, (long)&system);
+    else
+        sys2(SYS_statfs, (long)mapping->path, (long)&system);
+    if (system.f_type == TMPFS_MAGIC || system.f_type == HUGETLBFS_MAGIC)
+        return page_size();
+    return page_size() * lesser(page_size() / sizeof(uint64_t), 2048);
 }
 
 /* A page that is only partly cut is zeroed where it is, and stays. */
-static void cut_file(const struct call *call, int folder, const char *path, uint64_t from,
-                     uint64_t length, uint16_t cause)
+static uintptr_t cut_mapping(const struct mapping *mapping, void *argument)
+{
+    const struct cut *cut = argument;
+    uint32_t flags = 0;
+    if (!is_other_file(mapping, cut, &flags)) {
+        uint64_t from = page_up(cut->from), to = page_down(cut->to);
+        uint64_t in_folio = largest_folio(mapping, cut) - 1;
+        tell_part(cut, mapping, from, to, flags);
+        if (in_folio > page_mask)
+            tell_part(cut, mapping, cut->from & ~in_folio, from, RELTAP_FLAG_CONSERVATIVE);
+        if (in_folio > page_mask && cut->to < UINT64_MAX - in_folio)
+            tell_part(cut, mapping, greater(from, to), (cut->to + in_folio) & ~in_folio,
+                      RELTAP_FLAG_CONSERVATIVE);
+    }
+    return watches_next(cut->among, mapping->end);
+}
+
+static void cut_mappings(struct cut *cut)
+{
+    if (!maps_walk(watches_next(cut->among, 0), cut_mapping, cut))
+        tell_unknown(cut);
+}
+
+/* Whether the call that we ask on behalf of will find no file either. */
+static bool means_no_file(long error)
+{
+    return error == -ENOENT || error == -ENOTDIR || error == -ELOOP || error == -ENAMETOOLONG ||
+           error == -EACCES || error == -EBADF || error == -EFAULT || error == -EXDEV;
+}
+
+/* An empty path stands for the descriptor itself. */
+static void cut_file(struct cut cut, int folder, const char *path, uint64_t from, uint64_t length)
 {
     struct stat status;
-    if ((int64_t)from < 0 || !stat_at(folder, path, path && *path ? 0 : AT_EMPTY_PATH, &status))
+    if ((int64_t)from < 0)
         return;
-    uint64_t size = (uint64_t)status.st_size;
-    uint64_t to =
-        length >= size || from + length >= size ? page_up(size) : page_down(from + length);
-    release_cut(&(struct cut){.call = call,
-                              .cause = cause,
-                              .device = status.st_dev,
-                              .inode = status.st_ino,
-                              .from = page_up(from),
-                              .to = to});
+    long error = LOAD(sys_sandboxed, RELAXED) ? -EPERM : stat_at(folder, path, &status);
+    if (error && !means_no_file(error))
+        tell_unknown(&cut);
+    if (error || !S_ISREG(status.st_mode))
+        return;
+    /* Afterwards, the size that the file had is no longer known. */
+    uint64_t size = cut.flags ? UINT64_MAX : (uint64_t)status.st_size;
+    if (from >= size)
+        return;
+    cut.file = *path ? -1 : folder;
+    cut.device = status.st_dev;
+    cut.inode = status.st_ino;
+    cut.from = from;
+    cut.to = length < size - from ? from + length : cut.flags ? size : page_up(size);
+    cut_mappings(&cut);
 }
 
-static void truncate_path(const struct call *call, int folder, const char *path, uint64_t size)
+static void truncate_path(struct cut cut, int folder, const char *path, uint64_t size)
 {
     if (sys_readable(path) && *path)
-        cut_file(call, folder, path, size, UINT64_MAX, RELTAP_CAUSE_TRUNCATE);
+        cut_file(cut, folder, path, size, UINT64_MAX);
 }
 
-void files_opening(const struct call *call, int folder, const char *path, int flags)
+bool files_flags_truncate(int flags)
 {
-    if (flags & O_TRUNC && !(flags & O_PATH) && ~flags & (O_CREAT | O_EXCL))
-        truncate_path(call, folder, path, 0);
+    return flags & O_TRUNC && !(flags & O_PATH) && ~flags & (O_CREAT | O_EXCL);
 }
 
-static void before_fallocate(const struct call *call, const long *a)
+static void open_path(struct cut cut, int folder, long path, long flags)
+{
+    if (files_flags_truncate((int)flags))
+        truncate_path(cut, folder, (const char *)path, 0);
+}
+
+static void open_as_asked(struct cut cut, const long *a)
+{
+    const struct open_request *asked = (const struct open_request *)a[2];
+    if (!sys_readable(asked) || !sys_readable(&asked->resolve) ||
+        !files_flags_truncate((int)asked->flags))
+        return;
+    if (!(asked->resolve & RESOLVE_AS_ROOT) || LOAD(sys_sandboxed, RELAXED))
+        return truncate_path(cut, (int)a[0], (const char *)a[1], 0);
+    struct open_request find = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_AS_ROOT};
+    long file = sys6(CALL_OPENAT2, a[0], a[1], (long)&find, sizeof find, 0, 0);
+    if (file >= 0) {
+        cut_file(cut, (int)file, "", 0, UINT64_MAX);
+        sys2(SYS_close, file, 0);
+    } else if (!means_no_file(file) && file != -ENOSYS) {
+        tell_unknown(&cut);
+    }
+}
+
+static void allocate(struct cut cut, const long *a)
 {
     int mode = (int)a[1] & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_UNSHARE_RANGE);
+    cut.cause = RELTAP_CAUSE_FALLOCATE;
     if (mode & (FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE)) /* the rest of the file moves */
-        cut_file(call, (int)a[0], "", page_down(a[2]), UINT64_MAX, RELTAP_CAUSE_FALLOCATE);
+        cut_file(cut, (int)a[0], "", page_down(a[2]), UINT64_MAX);
     else if (mode && a[3] > 0)
-        cut_file(call, (int)a[0], "", a[2], a[3], RELTAP_CAUSE_FALLOCATE);
+        cut_file(cut, (int)a[0], "", a[2], a[3]);
 }
 
-bool files_call_may_cut(long number)
+static uintptr_t punch_file_behind(const struct mapping *mapping, void *argument)
+{
+    struct cut cut = *(const struct cut *)argument;
+    uintptr_t start = greater(mapping->start, cut.told_start),
+              end = lesser(mapping->end, cut.told_end);
+    if (start < end && mapping->device) {
+        cut.device = mapping->device;
+        cut.inode = mapping->inode;
+        cut.from = mapping->offset + (start - mapping->start);
+        cut.to = cut.from + (end - start);
+        cut_mappings(&cut);
+    }
+    return mapping->end < cut.told_end ? mapping->end : MAPS_END;
+}
+
+static void remove_range(struct cut cut, uintptr_t start, uint64_t length)
+{
+    cut.cause = RELTAP_CAUSE_MADVISE;
+    cut.told_start = untagged(start);
+    cut.told_end = cut.told_start + page_up(length);
+    if (!(start & page_mask) && cut.told_start < cut.told_end &&
+        !maps_walk(cut.told_start, punch_file_behind, &cut))
+        tell_unknown(&cut);
+}
+
+static void remove_ranges(struct cut cut, const struct iovec *ranges, size_t count)
+{
+    for (; count-- && sys_readable(&ranges->iov_base) && sys_readable(&ranges->iov_len); ranges++)
+        remove_range(cut, (uintptr_t)ranges->iov_base, ranges->iov_len);
+}
+
+bool files_call_opens(long number)
 {
 #ifdef SYS_open
     if (number == SYS_open || number == SYS_creat)
         return true;
 #endif
-    return number == SYS_fallocate || number == SYS_openat || number == CALL_OPENAT2;
+    return number == SYS_openat || number == CALL_OPENAT2;
 }
 
-void files_before(const struct call *call)
+static void report(const struct call *call, uint64_t among, uint32_t flags)
 {
     const long *a = call->arguments;
+    struct cut cut = {call, among, flags, RELTAP_CAUSE_TRUNCATE, .file = -1};
+    if (watches_next(among, 0) == UINTPTR_MAX)
+        return;
     switch (call->number) {
     case SYS_ftruncate:
-        return cut_file(call, (int)a[0], "", a[1], UINT64_MAX, RELTAP_CAUSE_TRUNCATE);
+        return cut_file(cut, (int)a[0], "", a[1], UINT64_MAX);
     case SYS_truncate:
-        return truncate_path(call, AT_FDCWD, (const char *)a[0], a[1]);
+        return truncate_path(cut, AT_FDCWD, (const char *)a[0], a[1]);
     case SYS_fallocate:
-        return before_fallocate(call, a);
+        return allocate(cut, a);
+    case SYS_madvise:
+        return remove_range(cut, a[0], a[1]);
+    case CALL_PROCESS_MADVISE:
+        return remove_ranges(cut, (const struct iovec *)a[1], a[2]);
     case SYS_openat:
-        return files_opening(call, (int)a[0], (const char *)a[1], (int)a[2]);
-    case CALL_OPENAT2: /* the flags come first in its struct */
-        if (sys_readable((const void *)a[2]))
-            files_opening(call, (int)a[0], (const char *)a[1], *(const int *)a[2]);
-        return;
+        return open_path(cut, (int)a[0], a[1], a[2]);
+    case CALL_OPENAT2:
+        return open_as_asked(cut, a);
 #ifdef SYS_open
     case SYS_open:
-        return files_opening(call, AT_FDCWD, (const char *)a[0], (int)a[1]);
+        return open_path(cut, AT_FDCWD, a[0], a[1]);
     case SYS_creat:
-        return truncate_path(call, AT_FDCWD, (const char *)a[0], 0);
+        return open_path(cut, AT_FDCWD, a[0], O_TRUNC);
 #endif
     default:
         return;
     }
 }
 
-static bool release_aliases(const struct mapping *mapping, void *argument)
+void files_before(struct call *call)
 {
-    struct cut cut = *(const struct cut *)argument;
-    uintptr_t start = greater(mapping->start, cut.told_start),
-              end = lesser(mapping->end, cut.told_end);
-    if (start < end && mapping->inode) {
-        cut.device = mapping->device;
-        cut.inode = mapping->inode;
-        cut.from = mapping->offset + (start - mapping->start);
-        cut.to = cut.from + (end - start);
-        release_cut(&cut);
-    }
-    return mapping->end < cut.told_end;
+    call->cuts_files = true;
+    call->serial = LOAD(watch_serial, SEQ_CST);
+    report(call, EVERYONE, 0);
 }
 
-void files_removing(const struct call *call, uintptr_t start, uintptr_t end)
+void files_after(const struct call *call)
 {
-    struct cut cut = {
-        .call = call, .cause = RELTAP_CAUSE_MADVISE, .told_start = start, .told_end = end};
-    if (start < end && !maps_each(release_aliases, &cut))
-        call_releases_unknown(call, 0, cut.cause);
+    uint64_t among = may_have_pinned_since(call->serial);
+    if (among)
+        report(call, among, RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE);
 }

@@ -3,19 +3,21 @@
 #ifndef MONITOR_SOURCES_FILES_H
 #define MONITOR_SOURCES_FILES_H
 
-#include "monitor/sources/calls.h"
+#include "monitor/sources/call.h"
 
-/* Whether a system call can do so, though call_is_memory says no. Those are cancellation points,
- * so libc's own code for them is left alone. */
-bool files_call_may_cut(long number);
+/* Whether a system call can do so by opening a file. Those are cancellation points, so libc's own
+ * code for them is left alone. */
+bool files_call_opens(long number);
 
-/* call_before for any call that can. */
-void files_before(const struct call *call);
+/* Whether opening with these flags empties a file. */
+bool files_flags_truncate(int flags);
 
-/* A file is about to be opened with these flags. */
-void files_opening(const struct call *call, int folder, const char *path, int flags);
+/* Announces what a call is about to cut from mappings, if anything. For madvise, that is what
+ * MADV_REMOVE takes from mappings other than the range that it is given. */
+void files_before(struct call *call);
 
-/* MADV_REMOVE is about to punch the files behind a range: announces their other mappings. */
-void files_removing(const struct call *call, uintptr_t start, uintptr_t end);
+/* The mappings stay where they are, so no flight is needed: this looks for them again, on behalf of
+ * those who may have pinned since files_before. */
+void files_after(const struct call *call);
 
 #endif

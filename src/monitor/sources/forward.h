@@ -1,4 +1,4 @@
-/* Passing on a hooked call, and seeing that it is reported. Safe inside a release. */
+/* Making an intercepted call, with its reports before and after. Safe inside a release. */
 #ifndef MONITOR_SOURCES_FORWARD_H
 #define MONITOR_SOURCES_FORWARD_H
 
@@ -13,10 +13,11 @@ static inline struct call call_of(long number, const long *arguments, const void
         .number = number, .arguments = arguments, .caller = caller, .source = RELTAP_SOURCE_RELOC};
 }
 
-/* Calls the next function with the seven words `passed`. If that is sure to reach `site`, the site
- * reports the call, so that it is heard once. With `site` NULL it is reported here: there may yet
- * be a site behind another hooker, but twice is better than never. */
-long forward(struct call *call, const struct site *site, const reltap_link *link,
-             const long *passed);
+/* For a hook: calls the next function with the seven words `passed`. If that leads to a site with
+ * the same call, the site does not report it again. */
+long forward(struct call *call, const reltap_link *link, const long *passed);
+
+/* For a site: a site_fn. */
+long forward_site(const struct site *site, const long *arguments);
 
 #endif

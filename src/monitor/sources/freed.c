@@ -1,40 +1,55 @@
-#include "monitor/sources/freed.h"
-
+/* The source of freed blocks: where the allocator's own releases cannot be seen, a block counts as
+ * released when it is freed. */
 #include "monitor/alloc/allocator.h"
 #include "monitor/events/dispatch.h"
+#include "monitor/events/watch.h"
+#include "monitor/sources/source.h"
+#include "patcher/lock.h"
+#include "patcher/patcher.h"
 
-/* Every page that the block touches, since the last block freed in a page lets it go. */
-static void report(void *block, const reltap_link *link, uint16_t cause, const void *caller)
+#include <stdlib.h>
+
+static bool running, failed;
+
+/* Every page that the block touches, since the last block freed in a page lets it go. A flight
+ * would not help: the allocator gives the addresses out again with no system call. */
+static void *report_around(void *block, uintptr_t b, uintptr_t c, const reltap_link *link,
+                           uint16_t cause, const void *caller)
 {
     const struct allocator *allocator = link->data;
     if (!block || !allocator || !allocator->usable_size)
-        return;
-    uintptr_t start = page_down((uintptr_t)block);
-    uintptr_t end = page_end((uintptr_t)block, allocator->usable_size(block));
-    dispatch_among(&(reltap_event){.type = RELTAP_EVENT_RELEASE,
-                                   .cause = cause,
-                                   .source = RELTAP_SOURCE_RELOC,
-                                   .flags = RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_IN_ALLOCATOR,
-                                   .address = (void *)start,
-                                   .length = end - start,
-                                   .caller = caller},
-                   LOAD(watchers, ACQUIRE));
+        return allocator_next(link, (uintptr_t)block, b, c);
+    uintptr_t start = untagged((uintptr_t)block);
+    uintptr_t end = page_end(start, allocator->usable_size(block));
+    reltap_event event = {.type = RELTAP_EVENT_RELEASE,
+                          .cause = cause,
+                          .source = RELTAP_SOURCE_RELOC,
+                          .flags = RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_IN_ALLOCATOR,
+                          .address = (void *)page_down(start),
+                          .length = end - page_down(start),
+                          .caller = caller};
+    uint64_t serial = LOAD(watch_serial, SEQ_CST);
+    dispatch_among(&event, LOAD(watchers, ACQUIRE));
+    void *result = allocator_next(link, (uintptr_t)block, b, c);
+    uint64_t late = may_have_pinned_since(serial) & LOAD(watchers, ACQUIRE);
+    event.flags |= RELTAP_FLAG_LATE;
+    if (late)
+        dispatch_among(&event, late);
+    return result;
 }
 
 static void *on_free(void *block, uintptr_t b, uintptr_t c, const reltap_link *link, void *caller)
 {
-    report(block, link, RELTAP_CAUSE_FREE, caller);
-    return allocator_next(link, (uintptr_t)block, b, c);
+    return report_around(block, b, c, link, RELTAP_CAUSE_FREE, caller);
 }
 
 static void *on_realloc(void *block, uintptr_t b, uintptr_t c, const reltap_link *link,
                         void *caller)
 {
-    report(block, link, RELTAP_CAUSE_REALLOC, caller);
-    return allocator_next(link, (uintptr_t)block, b, c);
+    return report_around(block, b, c, link, RELTAP_CAUSE_REALLOC, caller);
 }
 
-int freed_set(bool wanted)
+static int set(const struct demand *demand)
 {
     static struct allocator_hooks hooks = {
         .by_kind = {[KIND_FREE] = (reltap_function)on_free,
@@ -46,5 +61,31 @@ int freed_set(bool wanted)
         .priority = PRIORITY_LAST - 1, /* before alignment, which may not pass a call on */
         .bound = true,
     };
-    return allocator_hooks_set(&hooks, wanted);
+    running = demand->watchers && (!(demand->heard & RELTAP_WAY_LIBC) || allocator_is_opaque());
+    failed &= running;
+    return allocator_hooks_set(&hooks, running);
 }
+
+static unsigned hears(const char **why_not)
+{
+    *why_not = NULL;
+    return running && !failed && !patcher_problem() && allocator_tells_sizes()
+               ? RELTAP_WAY_ALLOCATOR
+               : 0;
+}
+
+static void test(void)
+{
+    void *block = running && allocator_tells_sizes() ? malloc(1) : NULL;
+    if (!block)
+        return;
+    /* Allocation subscribers did not hear our malloc, so they must not hear the free. */
+    this_thread->deleting = block;
+    audience_expect((void *)untagged((uintptr_t)block));
+    patcher_shim()->free(block);
+    failed = !audience_heard();
+    this_thread->deleting = NULL;
+}
+
+const struct source freed_source = {
+    .name = "freed blocks", .fallback = true, .set = set, .hears = hears, .test = test};

@@ -3,19 +3,18 @@
 #include "base/helper_thread.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/kernel.h"
+#include "monitor/sources/userfault.h"
 
+#include <errno.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
-#include <sys/stat.h>
 
-enum { QUEUE_LENGTH = 1024 };
+enum { QUEUE_LENGTH = 1024, MOST_HUSHED = 512 };
 
-static int descriptor = -1;
-static ino_t identity;
-static void *spare;
-static pthread_t reader, courier;
+static struct helper {
+    pthread_t thread;
+    long id;
+} reader, courier;
 static bool started;
 
 /* Stopping sends the reader one last event, and sleeps until it is read. If that cannot be sent,
@@ -29,37 +28,13 @@ static enum { RUNNING, STOPPING, STOPPED } state;
 static struct {
     reltap_event events[QUEUE_LENGTH];
     uint32_t queued, delivered, reads;
+    uint32_t spare_events;
+    uint32_t hushes_asked, hushes_begun; /* the reader copies the first, while `reads` is odd */
 } queue;
-
-static ino_t identity_of(int file)
-{
-    struct stat status = {0};
-    sys2(SYS_fstat, file, (long)&status);
-    return status.st_ino;
-}
-
-int queue_file(void)
-{
-    return LOAD(descriptor, ACQUIRE);
-}
-
-bool queue_file_is_ours(void)
-{
-    int file = queue_file();
-    return file >= 0 && identity_of(file) == identity;
-}
 
 bool queue_is_started(void)
 {
     return LOAD(started, ACQUIRE);
-}
-
-static void close_file(void)
-{
-    bool ours = queue_file_is_ours();
-    int file = __atomic_exchange_n(&descriptor, -1, __ATOMIC_ACQ_REL);
-    if (ours)
-        sys2(SYS_close, file, 0);
 }
 
 static void enqueue(reltap_event event)
@@ -78,7 +53,7 @@ static void enqueue(reltap_event event)
     sys_wake(&queue.queued);
 }
 
-static void enqueue_message(const struct uffd_msg *message)
+static reltap_event event_of(const struct uffd_msg *message)
 {
     reltap_event event = {.type = RELTAP_EVENT_RELEASE,
                           .source = RELTAP_SOURCE_KERNEL,
@@ -92,37 +67,77 @@ static void enqueue_message(const struct uffd_msg *message)
         event.address = (void *)message->arg.remap.from;
         event.length = message->arg.remap.len;
     }
-    if (event.length && message->event != UFFD_EVENT_PAGEFAULT)
-        enqueue(event);
+    return event;
 }
 
-/* Returns false after the event that stopping sends. */
-static bool read_some(int file)
+/* The ranges that the kernel has been taken off, so that releases of them pause. */
+struct hush {
+    size_t count, events;
+    reltap_event muted[MOST_HUSHED];
+};
+
+/* Returns false after the event that stopping sends. `hush` may be NULL. */
+static bool read_some(int file, struct hush *hush)
 {
     struct uffd_msg messages[16] = {0};
     bool more = true;
-    ADD(queue.reads, 1, SEQ_CST);
     long bytes = sys3(SYS_read, file, (long)messages, sizeof messages);
     for (long i = 0; i < bytes / (long)sizeof *messages; i++) {
-        more &= messages[i].arg.remove.start != (uintptr_t)spare || LOAD(state, ACQUIRE) == RUNNING;
-        enqueue_message(&messages[i]);
+        reltap_event event = event_of(&messages[i]);
+        bool is_spare = event.address == userfault_spare_page();
+        more &= !is_spare || LOAD(state, ACQUIRE) == RUNNING;
+        if (!event.length || messages[i].event == UFFD_EVENT_PAGEFAULT)
+            continue;
+        enqueue(event);
+        if (hush && hush->events++ < MOST_HUSHED && event.cause == RELTAP_CAUSE_MADVISE &&
+            !is_spare) {
+            kernel_suspend((uintptr_t)event.address, (uintptr_t)event.address + event.length);
+            hush->muted[hush->count++] = event;
+        }
     }
-    ADD(queue.reads, 1, RELEASE);
+    return more;
+}
+
+/* The kernel says only whether any release is under way, and threads that discard the same pages
+ * over and over never leave a pause. So each range that is discarded is suspended until there is
+ * one, and then reported once more for whatever happened to it meanwhile. */
+static bool read_until_pause(int file)
+{
+    static struct hush hush;
+    bool more = true, paused = false;
+    hush.count = hush.events = 0;
+    for (unsigned steps = 0; more && hush.events < MOST_HUSHED; sys_pause(&steps)) {
+        if ((paused = userfault_probe() != -EAGAIN))
+            break;
+        more = read_some(file, &hush);
+    }
+    for (reltap_event *event = hush.muted; event < hush.muted + hush.count; event++) {
+        kernel_resume((uintptr_t)event->address, (uintptr_t)event->address + event->length);
+        event->flags |= RELTAP_FLAG_CONSERVATIVE;
+        enqueue(*event);
+    }
+    if (!paused)
+        enqueue((reltap_event){.type = RELTAP_EVENT_RELEASE, .cause = RELTAP_CAUSE_GAP});
     return more;
 }
 
 static void *read_events(void *unused)
 {
-    struct pollfd wanted = {.fd = queue_file(), .events = POLLIN};
+    reader.id = sys2(SYS_gettid, 0, 0);
+    struct pollfd wanted = {.fd = userfault_file(), .events = POLLIN};
     for (bool more = true; more && LOAD(state, ACQUIRE) != STOPPED;) {
         /* If the descriptor is closed and its number reused, only the time limit ends the wait. */
         long ready = sys6(SYS_ppoll, (long)&wanted, 1, (long)&(struct timespec){1, 0}, 0, 0, 0);
-        if (!queue_file_is_ours() || (!ready && program_has_ended())) {
-            close_file();
+        if (!userfault_is_ours() || (!ready && program_has_ended())) {
+            userfault_close();
             enqueue((reltap_event){.type = RELTAP_EVENT_COVERAGE_LOST});
             break;
         }
-        more = read_some(wanted.fd);
+        ADD(queue.reads, 1, SEQ_CST);
+        uint32_t asked = LOAD(queue.hushes_asked, SEQ_CST);
+        bool hush = __atomic_exchange_n(&queue.hushes_begun, asked, __ATOMIC_SEQ_CST) != asked;
+        more = hush ? read_until_pause(wanted.fd) : read_some(wanted.fd, NULL);
+        ADD(queue.reads, 1, RELEASE);
     }
     enqueue((reltap_event){0});
     return NULL;
@@ -130,6 +145,7 @@ static void *read_events(void *unused)
 
 static void *deliver_events(void *unused)
 {
+    courier.id = sys2(SYS_gettid, 0, 0);
     for (uint32_t type = 1; type;) {
         while (LOAD(queue.queued, ACQUIRE) == queue.delivered)
             sys_wait(&queue.queued, queue.delivered);
@@ -140,66 +156,81 @@ static void *deliver_events(void *unused)
             dispatch_loss(audience);
         else if (event.cause == RELTAP_CAUSE_GAP)
             dispatch_gap(audience);
-        else if (type && (event.address != spare || LOAD(dispatch_filter, ACQUIRE)))
+        else if (type && event.address != userfault_spare_page())
             dispatch_among(&event, audience);
+        ADD(queue.spare_events, type && event.address == userfault_spare_page(), RELAXED);
         STORE(queue.delivered, queue.delivered + 1, SEQ_CST);
     }
     return NULL;
 }
 
-void queue_drain(void)
+/* An address is free for another thread to map before its event is even queued. */
+long queue_sync(void)
 {
+    enum { PATIENCE = 8 };
+    uint32_t hush = 0;
     unsigned steps = 0;
+    long result;
+    for (; (result = userfault_probe()) == -EAGAIN; sys_pause(&steps)) {
+        if (steps == PATIENCE)
+            hush = ADD(queue.hushes_asked, 1, SEQ_CST);
+        if (steps >= PATIENCE && (int32_t)(LOAD(queue.hushes_begun, SEQ_CST) - hush) >= 0)
+            break;
+    }
+    if (result == -ECHILD)
+        return result;
     uint32_t reads = LOAD(queue.reads, SEQ_CST);
-    while (reads & 1 && LOAD(queue.reads, ACQUIRE) == reads)
+    for (steps = 0; reads & 1 && LOAD(queue.reads, ACQUIRE) == reads;)
         sys_pause(&steps);
     uint32_t queued = LOAD(queue.queued, ACQUIRE);
     while ((int32_t)(queued - LOAD(queue.delivered, ACQUIRE)) > 0)
         sys_pause(&steps);
+    return result == -EAGAIN ? 0 : result;
 }
 
-int queue_start(int file, void *spare_page)
+bool queue_hears_spare_page(void)
 {
-    spare = spare_page;
-    identity = identity_of(file);
+    uint32_t before = LOAD(queue.spare_events, RELAXED);
+    userfault_discard_spare_page();
+    return !queue_sync() && LOAD(queue.spare_events, RELAXED) != before;
+}
+
+/* A thread is still counted for a moment after it has been joined, and unshare would refuse. */
+static void join(const struct helper *helper)
+{
+    pthread_join(helper->thread, NULL);
+    long process = sys2(SYS_getpid, 0, 0);
+    for (unsigned steps = 0; steps < 500 && !sys3(SYS_tgkill, process, helper->id, 0);)
+        sys_pause(&steps);
+}
+
+int queue_start(bool after_gap)
+{
     STORE(state, RUNNING, RELAXED);
-    STORE(descriptor, file, RELEASE);
-    sigset_t all, before;
-    sigfillset(&all); /* the program's signals must not land on our threads */
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&courier, NULL, deliver_events, NULL);
-    if (!error && (error = pthread_create(&reader, NULL, read_events, NULL))) {
+    int error = helper_thread_start(&courier.thread, "reltap/deliver", deliver_events, NULL);
+    if (!error && after_gap)
+        enqueue((reltap_event){.type = RELTAP_EVENT_RELEASE, .cause = RELTAP_CAUSE_GAP});
+    if (!error && (error = helper_thread_start(&reader.thread, "reltap/read", read_events, NULL))) {
         enqueue((reltap_event){0});
-        pthread_join(courier, NULL);
+        join(&courier);
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error) {
-        STORE(descriptor, -1, RELEASE);
-        return error;
-    }
-    pthread_setname_np(reader, "reltap/read");
-    pthread_setname_np(courier, "reltap/deliver");
-    STORE(started, true, RELEASE);
-    return 0;
+    STORE(started, !error, RELEASE);
+    return error;
 }
 
 void queue_stop(void)
 {
     STORE(state, STOPPING, RELEASE);
-    if (queue_file_is_ours())
-        kernel_discard(spare);
+    if (userfault_is_ours())
+        userfault_discard_spare_page();
     STORE(state, STOPPED, RELEASE);
-    pthread_join(reader, NULL);
-    pthread_join(courier, NULL);
+    join(&reader);
+    join(&courier);
     STORE(started, false, RELEASE);
-    close_file();
 }
 
-bool queue_after_fork(void)
+void queue_after_fork(void)
 {
-    bool drained = queue.delivered == queue.queued && !(queue.reads & 1);
-    close_file();
     started = false;
     queue.delivered = queue.queued = queue.reads = 0;
-    return drained;
 }

@@ -8,24 +8,22 @@
 
 #include <stdbool.h>
 
-/* These need the patcher's lock. queue_start takes over a userfaultfd, unless it returns an errno.
- * Only the self-test hears the events of the registered page `spare`. */
-int queue_start(int file, void *spare);
+/* Starts the threads on the open userfaultfd, with a gap as their first event if `after_gap`.
+ * Returns 0 or a negative errno. */
+int queue_start(bool after_gap);
 void queue_stop(void);
 
-/* Closes the parent's descriptor. Returns false if it had events that were yet to be delivered. */
-bool queue_after_fork(void);
+/* Forgets the parent's threads, and what they had yet to deliver. */
+void queue_after_fork(void);
 
 /* Whether there are threads for queue_stop to end, even if they have lost their descriptor. */
 bool queue_is_started(void);
 
-/* The descriptor, or -1 if there is none or it has been found closed. Safe inside a release. */
-int queue_file(void);
+/* Returns 0 once every release that the kernel has begun has been delivered, or a negative errno if
+ * the descriptor no longer serves this process. */
+long queue_sync(void);
 
-/* Whether that number still is our userfaultfd: the program may close it and open another file. */
-bool queue_file_is_ours(void);
-
-/* Returns once every event that has been read has been delivered. */
-void queue_drain(void);
+/* The self-test. */
+bool queue_hears_spare_page(void);
 
 #endif

@@ -1,137 +1,215 @@
 #include "monitor/sources/reloc.h"
 
-#include "monitor/sources/direct.h"
 #include "monitor/sources/files.h"
 #include "monitor/sources/forward.h"
+#include "monitor/sources/frequent.h"
+#include "monitor/sources/source.h"
+#include "patcher/lock.h"
 #include "patcher/patcher.h"
-#include "patcher/sites.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <string.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+static bool running;
+static unsigned failed; /* the ways that the last test did not hear */
+
+/* The whole of a gate that passes its call on, as the system call `number` with the words `as`. */
+static bool pass_as(long number, const long *as, long arguments[7], const reltap_link *link,
+                    void *caller)
+{
+    struct call call = call_of(number, as, caller);
+    arguments[0] = forward(&call, link, arguments);
+    return true;
+}
 
 /* For a function with the arguments of the system call whose number is link->data. */
 static bool on_call(long arguments[7], const reltap_link *link, void *caller)
 {
-    struct call call = call_of((long)link->data, arguments, caller);
-    arguments[0] = forward(&call, site_serving(link->next), link, arguments);
-    return true;
+    long as[6];
+    return pass_as((long)link->data, memcpy(as, arguments, sizeof as), arguments, link, caller);
 }
 
-/* link->data is the brk that this sbrk calls, if it is libc's. */
 static bool on_sbrk(long arguments[7], const reltap_link *link, void *caller)
 {
-    const struct site *site = site_serving(link->data);
-    const long as_brk[6] = {site ? 0 : sys2(SYS_brk, 0, 0) + arguments[0]};
-    struct call call = call_of(SYS_brk, as_brk, caller);
-    arguments[0] = forward(&call, site, link, arguments);
-    return true;
+    return arguments[0] &&
+           pass_as(SYS_brk, (long[6]){sys2(SYS_brk, 0, 0) + arguments[0]}, arguments, link, caller);
 }
 
-static void *bind_sbrk(const struct hook *hook, void *original)
+/* libseccomp first tries each operation with no filter, to see what the kernel has. */
+static void note_sandbox(long number, const long *a)
 {
-    const struct object *object = objects_at(original);
-    return object && object->is_libc ? image_function_named(&object->image, "brk") : NULL;
+    if ((number == SYS_prctl && (int)a[0] == PR_SET_SECCOMP && a[2]) ||
+        (number == SYS_seccomp && (int)a[0] == SECCOMP_SET_MODE_FILTER && a[2]))
+        STORE(sys_sandboxed, true, SEQ_CST);
+}
+
+static bool on_prctl(long arguments[7], const reltap_link *link, void *caller)
+{
+    note_sandbox(SYS_prctl, arguments);
+    return false;
 }
 
 static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
 {
     long number = (int)arguments[0];
-    bool memory = call_is_memory(number);
-    if (!memory && !files_call_may_cut(number))
-        return false;
-    struct call call = call_of(number, arguments + 1, caller);
-    if (memory)
-        arguments[0] = forward(&call, site_serving(link->next), link, arguments);
-    else
-        files_before(&call);
-    return memory;
+    note_sandbox(number, arguments + 1);
+    return (call_is_memory(number) || files_call_opens(number)) &&
+           pass_as(number, arguments + 1, arguments, link, caller);
 }
 
-static bool on_file_call(long arguments[7], const reltap_link *link, void *caller)
+static bool on_openat(long arguments[7], const reltap_link *link, void *caller)
 {
-    struct call call = call_of((long)link->data, arguments, caller);
-    if (call.number == SYS_fallocate && site_serving(link->next))
-        return on_call(arguments, link, caller);
-    files_before(&call);
-    return false;
+    return files_flags_truncate((int)arguments[2]) && on_call(arguments, link, caller);
 }
 
-/* The functions that open a file by path, told apart by link->data. */
-enum opener { BY_OPEN, BY_CREAT, BY_FOPEN, BY_SHM_OPEN };
+static bool pass_open(const void *path, long arguments[7], const reltap_link *link, void *caller)
+{
+    return pass_as(SYS_openat, (long[6]){AT_FDCWD, (long)path, O_TRUNC}, arguments, link, caller);
+}
+
+static bool on_creat(long arguments[7], const reltap_link *link, void *caller)
+{
+    return pass_open((const void *)arguments[0], arguments, link, caller);
+}
 
 static bool on_open(long arguments[7], const reltap_link *link, void *caller)
 {
-    const char *path = (const char *)arguments[0];
-    enum opener opener = (enum opener)(long)link->data;
-    int flags = opener == BY_CREAT ? O_TRUNC : (int)arguments[1];
-    if (opener == BY_FOPEN) {
-        const char *mode = (const char *)arguments[1];
-        flags = mode && *mode == 'w' ? O_TRUNC : 0;
-    }
-    char shared[sizeof "/dev/shm/" + NAME_MAX] = "/dev/shm/";
-    if (opener == BY_SHM_OPEN && flags & O_TRUNC)
-        path = strncat(shared, path + strspn(path, "/"), NAME_MAX);
-    struct call call = call_of(SYS_openat, arguments, caller);
-    files_opening(&call, AT_FDCWD, path, flags);
-    return false;
+    return files_flags_truncate((int)arguments[1]) && on_creat(arguments, link, caller);
 }
 
-#define HOOK(name, hook_function, hook_words, hook_flags, value)                               \
-    {                                                                                          \
-        .symbol = (name), .function = (reltap_function)(hook_function), .words = (hook_words), \
-        .priority = PRIORITY_LAST, .owner = "reltap", .flags = HOOK_INSIST | (hook_flags),     \
-        .data = (void *)(long)(value)                                                          \
+static bool on_fopen(long arguments[7], const reltap_link *link, void *caller)
+{
+    const char *mode = (const char *)arguments[1];
+    return mode && *mode == 'w' && on_creat(arguments, link, caller);
+}
+
+/* With no path, it opens the stream's own file again. */
+static bool on_freopen(long arguments[7], const reltap_link *link, void *caller)
+{
+    if (arguments[0] || *(const char *)arguments[1] != 'w')
+        return on_fopen(arguments, link, caller);
+    const long as[6] = {((FILE *)arguments[2])->_fileno};
+    return pass_as(SYS_ftruncate, as, arguments, link, caller);
+}
+
+static bool on_shm_open(long arguments[7], const reltap_link *link, void *caller)
+{
+    const char *name = (const char *)arguments[0];
+    char path[sizeof "/dev/shm/" + NAME_MAX] = "/dev/shm/";
+    return files_flags_truncate((int)arguments[1]) &&
+           pass_open(strncat(path, name + strspn(name, "/"), NAME_MAX), arguments, link, caller);
+}
+
+#define HOOK(name, gate, hook_flags, number)                                               \
+    {                                                                                      \
+        .symbol = (name), .function = (reltap_function)(gate), .words = HOOK_GATE,         \
+        .priority = PRIORITY_LAST, .owner = "reltap", .flags = HOOK_INSIST | (hook_flags), \
+        .data = (void *)(long)(number)                                                     \
     }
 
+/* The functions that are not simply one of the memory_calls. */
 static struct hook hooks[] = {
-    HOOK("munmap", direct_munmap, 2, HOOK_UNLISTED, 0),
-    HOOK("madvise", direct_madvise, 3, HOOK_UNLISTED, 0),
-    HOOK("mmap", on_call, HOOK_GATE, HOOK_UNLISTED, SYS_mmap),
-    HOOK("mmap64", on_call, HOOK_GATE, HOOK_UNLISTED, SYS_mmap),
-    HOOK("mremap", on_call, HOOK_GATE, HOOK_UNLISTED, SYS_mremap),
-    HOOK("brk", on_call, HOOK_GATE, HOOK_UNLISTED, SYS_brk),
-    HOOK("shmat", on_call, HOOK_GATE, HOOK_UNLISTED, SYS_shmat),
-    HOOK("shmdt", on_call, HOOK_GATE, HOOK_UNLISTED, SYS_shmdt),
-    {.symbol = "sbrk", BUILT_IN_HOOK(on_sbrk, HOOK_GATE), .bind = bind_sbrk},
-    HOOK("process_madvise", on_call, HOOK_GATE, 0, CALL_PROCESS_MADVISE),
-    HOOK("remap_file_pages", on_call, HOOK_GATE, 0, SYS_remap_file_pages),
-    HOOK("ftruncate", on_call, HOOK_GATE, 0, SYS_ftruncate),
-    HOOK("ftruncate64", on_call, HOOK_GATE, 0, SYS_ftruncate),
-    HOOK("truncate", on_call, HOOK_GATE, 0, SYS_truncate),
-    HOOK("truncate64", on_call, HOOK_GATE, 0, SYS_truncate),
-    HOOK("syscall", on_syscall, HOOK_GATE, 0, 0),
-    HOOK("fallocate", on_file_call, HOOK_GATE, 0, SYS_fallocate),
-    HOOK("fallocate64", on_file_call, HOOK_GATE, 0, SYS_fallocate),
-    HOOK("openat", on_file_call, HOOK_GATE, 0, SYS_openat),
-    HOOK("openat64", on_file_call, HOOK_GATE, 0, SYS_openat),
-    HOOK("__openat_2", on_file_call, HOOK_GATE, 0, SYS_openat),
-    HOOK("__openat64_2", on_file_call, HOOK_GATE, 0, SYS_openat),
-    HOOK("open", on_open, HOOK_GATE, 0, BY_OPEN),
-    HOOK("open64", on_open, HOOK_GATE, 0, BY_OPEN),
-    HOOK("__open_2", on_open, HOOK_GATE, 0, BY_OPEN),
-    HOOK("__open64_2", on_open, HOOK_GATE, 0, BY_OPEN),
-    HOOK("creat", on_open, HOOK_GATE, 0, BY_CREAT),
-    HOOK("creat64", on_open, HOOK_GATE, 0, BY_CREAT),
-    HOOK("fopen", on_open, HOOK_GATE, 0, BY_FOPEN),
-    HOOK("fopen64", on_open, HOOK_GATE, 0, BY_FOPEN),
-    HOOK("freopen", on_open, HOOK_GATE, 0, BY_FOPEN),
-    HOOK("freopen64", on_open, HOOK_GATE, 0, BY_FOPEN),
-    HOOK("shm_open", on_open, HOOK_GATE, 0, BY_SHM_OPEN),
+    {.symbol = "sbrk", BUILT_IN_HOOK(on_sbrk, HOOK_GATE)},
+    HOOK("syscall", on_syscall, 0, 0),
+    HOOK("prctl", on_prctl, 0, 0),
+    HOOK("openat", on_openat, 0, SYS_openat),
+    HOOK("openat64", on_openat, 0, SYS_openat),
+    HOOK("__openat_2", on_openat, 0, SYS_openat),
+    HOOK("__openat64_2", on_openat, 0, SYS_openat),
+    HOOK("openat2", on_call, 0, CALL_OPENAT2),
+    HOOK("open", on_open, 0, 0),
+    HOOK("open64", on_open, 0, 0),
+    HOOK("__open_2", on_open, 0, 0),
+    HOOK("__open64_2", on_open, 0, 0),
+    HOOK("creat", on_creat, 0, 0),
+    HOOK("creat64", on_creat, 0, 0),
+    HOOK("fopen", on_fopen, 0, 0),
+    HOOK("fopen64", on_fopen, 0, 0),
+    HOOK("freopen", on_freopen, 0, 0),
+    HOOK("freopen64", on_freopen, 0, 0),
+    HOOK("shm_open", on_shm_open, 0, 0),
 };
+static struct hook call_hooks[MEMORY_CALLS][2];
 
-int reloc_set(bool wanted)
+static int set_call_hook(struct hook *hook, const struct memory_call *call, const char *name)
+{
+    if (name && !hook->symbol) {
+        struct hook made =
+            HOOK(name, on_call, call->flags & CALL_RIVALS ? HOOK_UNLISTED : 0, call->number);
+        if (call->number == SYS_munmap)
+            made.function = (reltap_function)frequent_munmap, made.words = 2;
+        if (call->number == SYS_madvise)
+            made.function = (reltap_function)frequent_madvise, made.words = 3;
+        *hook = made;
+    }
+    return name ? hook_set(hook, running) : 0;
+}
+
+static int set(const struct demand *demand)
 {
     int result = 0;
+    running = demand->sources;
+    failed = running ? failed : 0;
+    for (size_t i = 0; i < MEMORY_CALLS && !result; i++) {
+        const struct memory_call *call = &memory_calls[i];
+        if (!(result = set_call_hook(&call_hooks[i][0], call, call->name)))
+            result = set_call_hook(&call_hooks[i][1], call, call->other_name);
+    }
     for (size_t i = 0; i < COUNT(hooks) && !result; i++)
-        result = hook_set(&hooks[i], wanted);
+        result = hook_set(&hooks[i], running);
     return result;
 }
 
 bool reloc_is_rivals_target(const char *symbol)
 {
-    for (size_t i = 0; i < COUNT(hooks); i++)
-        if (!strcmp(hooks[i].symbol, symbol))
-            return hooks[i].flags & HOOK_UNLISTED;
-    return false;
+    for (const struct memory_call *call = memory_calls; call < memory_calls + MEMORY_CALLS; call++)
+        if (!strcmp(call->name, symbol) || (call->other_name && !strcmp(call->other_name, symbol)))
+            return call->flags & CALL_RIVALS;
+    return !strcmp(symbol, "sbrk");
 }
+
+/* Even with sites, an object that is not hooked can make calls through syscall() unseen. */
+static unsigned hears(const char **why_not)
+{
+    if ((*why_not = patcher_problem()) || !running)
+        return 0;
+    *why_not = failed ? "another hooker holds our slots, or no memory is left to test them" : NULL;
+    return (RELTAP_WAY_IMPORTED | RELTAP_WAY_FILE) & ~failed;
+}
+
+/* Where no file can be made, the hooks that pass the other test are all there is to go by. */
+static bool hears_truncation(void)
+{
+    struct rlimit limit = {0};
+    long size = (long)page_size(), file = -1, page = -1;
+    if (!LOAD(sys_sandboxed, RELAXED) && !getrlimit(RLIMIT_FSIZE, &limit) &&
+        limit.rlim_cur >= page_size()) /* or growing the file would raise SIGXFSZ */
+        file = sys2(SYS_memfd_create, (long)"reltap-selftest", MFD_CLOEXEC);
+    if (file >= 0 && !sys2(SYS_ftruncate, file, size))
+        page = sys6(SYS_mmap, 0, size, PROT_READ, MAP_SHARED, file, 0);
+    bool heard = true;
+    if (!sys_failed(page)) {
+        audience_expect((void *)page);
+        patcher_shim()->ftruncate((int)file, 0);
+        heard = audience_heard();
+        sys2(SYS_munmap, page, size);
+    }
+    if (file >= 0)
+        sys2(SYS_close, file, 0);
+    return heard;
+}
+
+static void test(void)
+{
+    if (running)
+        failed = (source_hears_unmap(patcher_shim()->munmap) ? 0 : RELTAP_WAY_IMPORTED) |
+                 (hears_truncation() ? 0 : RELTAP_WAY_FILE);
+}
+
+const struct source reloc_source = {
+    .name = "reloc", .bit = RELTAP_SOURCE_RELOC, .set = set, .hears = hears, .test = test};

@@ -1,36 +1,32 @@
 #include "monitor/sources/site.h"
 
-#include "base/thread.h"
-#include "monitor/sources/calls.h"
-#include "patcher/sites.h"
+#include "base/memory_calls.h"
+#include "monitor/events/watch.h"
+#include "monitor/sources/frequent.h"
+#include "monitor/sources/source.h"
 #include "patcher/slots.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
 
-static long on_site(const struct site *site, const long *arguments)
+static const char *why_stopped = source_not_asked_for;
+static bool failed;
+
+static int set(const struct demand *demand)
 {
-    /* A hook that leaves its report to us leaves its caller too. A signal handler's release may
-     * borrow the name, but is reported all the same. */
-    const struct thread *self = this_thread;
-    const void *caller = self ? self->caller : NULL;
-    struct call call = {.number = site_number(arguments),
-                        .arguments = arguments,
-                        .caller = caller ? caller : site->shown.address,
-                        .source = caller ? RELTAP_SOURCE_RELOC : RELTAP_SOURCE_SITE};
-    if (caller)
-        this_thread->caller = NULL;
-    call_before(&call);
-    long result;
-    do
-        result = site_call(site, arguments);
-    while (call_again(&call, result));
-    call_after(&call, result);
-    return result;
+    why_stopped = !(demand->sources & RELTAP_SOURCE_SITE) ? source_not_asked_for
+                  : demand->valgrind                      ? "valgrind does not run rewritten code"
+                  : thread_sanitizer_is_present()
+                      ? "ThreadSanitizer cannot run callbacks in a thread that is ending"
+                      : NULL;
+    failed &= !why_stopped;
+    sites_set_handler(why_stopped ? NULL : frequent_site, demand->maps);
+    return 0;
 }
 
-void site_set(bool wanted)
+void site_trust_again(void)
 {
-    sites_set_handler(wanted ? on_site : NULL, true);
+    failed = false;
 }
 
 /* Calling the rival to find out is not safe: it may be half-way through starting. */
@@ -41,24 +37,68 @@ static bool rival_is_heard(const struct object *libc, const void *function)
            (slots_have_patch(rival, "syscall") || sites_are_active_in(rival));
 }
 
-const char *site_shortfall(void)
+static const struct site *site_of(const struct object *libc, const char *name)
 {
-    static const char *const used_by_libc[] = {"munmap", "mmap", "mremap", "madvise", "brk"};
+    return libc ? site_serving(image_function_named(&libc->image, name)) : NULL;
+}
+
+static const char *shortfall(void)
+{
     static char message[96];
     sites_take_stock();
+    frequent_set_sites(site_of(objects_libc(), "munmap"), site_of(objects_libc(), "madvise"));
     if (sites_problem())
         return sites_problem();
     if (!sites_hear_unloading())
         return "the loader's munmap was not found";
     for (const struct object *object = objects_first(); object; object = object->next) {
-        for (size_t i = 0; object->is_libc && i < COUNT(used_by_libc); i++) {
-            const void *function = image_function_named(&object->image, used_by_libc[i]);
-            if (function && (site_serving(function) || rival_is_heard(object, function)))
+        for (size_t i = 0; object->is_libc && i < MEMORY_CALLS; i++) {
+            const char *name = memory_calls[i].name;
+            const void *function = image_function_named(&object->image, name);
+            if (!(memory_calls[i].flags & CALL_IN_MALLOC) ||
+                (function && (site_serving(function) || rival_is_heard(object, function))))
                 continue;
             snprintf(message, sizeof message, "libc's %s is another hooker's, or has no site",
-                     used_by_libc[i]);
+                     name);
             return message;
         }
     }
-    return NULL;
+    return failed ? "another hooker keeps libc's calls from it" : NULL;
 }
+
+static unsigned hears(const char **why_not)
+{
+    *why_not = why_stopped ? why_stopped : shortfall();
+    return *why_not ? 0 : RELTAP_WAY_LIBC;
+}
+
+/* libc reaches these as its malloc does, with no slot between. brk is left out, since moving the
+ * break under another thread's sbrk corrupts the heap. */
+static void test(void)
+{
+    const struct image *libc = why_stopped || shortfall() ? NULL : &objects_libc()->image;
+    size_t page = page_size();
+    char *pages = libc ? sys_map(2 * page) : NULL;
+    if (!pages)
+        return;
+    int (*advise)(void *, size_t, int) = image_function_named(libc, "madvise");
+    void *(*map)(void *, size_t, int, int, int, off_t) = image_function_named(libc, "mmap");
+    void *(*remap)(void *, size_t, size_t, int, ...) = image_function_named(libc, "mremap");
+    int (*unmap)(void *, size_t) = image_function_named(libc, "munmap");
+    audience_expect(pages);
+    advise(pages, page, MADV_DONTNEED);
+    bool all = audience_heard();
+    audience_expect(pages);
+    map(pages, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    all &= audience_heard();
+    audience_expect(pages + page);
+    size_t left = remap(pages, 2 * page, page, 0) == pages ? page : 2 * page;
+    all &= audience_heard();
+    audience_expect(pages);
+    if (unmap(pages, left))
+        sys2(SYS_munmap, (long)pages, (long)left);
+    failed = !audience_heard() || !all;
+}
+
+const struct source site_source = {
+    .name = "site", .bit = RELTAP_SOURCE_SITE, .set = set, .hears = hears, .test = test};

@@ -1,13 +1,8 @@
-/* The `site` source: the memory system calls inside libc and the loader. Needs patcher_run. */
+/* The `site` source: the memory system calls inside libc and the loader. */
 #ifndef MONITOR_SOURCES_SITE_H
 #define MONITOR_SOURCES_SITE_H
 
-#include <stdbool.h>
-
-/* Takes effect at the next patcher_commit. */
-void site_set(bool wanted);
-
-/* Why some release inside a libc or the loader would go unseen, or NULL if none would. */
-const char *site_shortfall(void);
+/* Forgets that it failed its self-test, now that libc's code has been restored. */
+void site_trust_again(void);
 
 #endif

@@ -117,7 +117,7 @@ const void *sites_diversion(const struct object *object, const void *function)
 bool sites_are_active_in(const struct object *object)
 {
     for (const struct site *site = all_sites; site; site = site->next)
-        if (site->shown.active && extent_holds(&object->extent, site->function))
+        if (site->shown.active && objects_at(site->function) == object)
             return true;
     return false;
 }
@@ -126,7 +126,7 @@ bool sites_are_active_in(const struct object *object)
 static void discover(const struct object *object, bool again)
 {
     for (const struct site *site = all_sites; site && !again; site = site->next)
-        if (site->loaded && site->from_file && extent_holds(&object->extent, site->function))
+        if (site->loaded && site->from_file && objects_at(site->function) == object)
             return;
     struct numbers wanted = handler ? site_numbers : (struct numbers){0};
     if (listener && object_is_loader(object)) {
@@ -304,7 +304,7 @@ bool sites_update(void)
 void sites_forget(const struct object *object)
 {
     for (struct site *site = all_sites; site; site = site->next) {
-        if (!extent_holds(&object->extent, site->function))
+        if (objects_at(site->function) != object)
             continue;
         ADD(statistics.sites, -(uint64_t)site->shown.active, RELAXED);
         STORE(site->bypassable, NULL, RELEASE);

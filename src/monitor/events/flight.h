@@ -1,0 +1,122 @@
+/* The route of every release that is heard before it is made. Safe inside a release.
+ *
+ * A subscriber can pin pages after their event and before their system call. So a release is a
+ * flight from before its event until after its call, and is reported again, late, to whoever may
+ * have pinned meanwhile:
+ *
+ *   the releaser   publishes its range; reads the watches; delivers; makes the call;
+ *                  reports late to those in `owed`; lands
+ *   a watcher      adds its watch; joins `owed` in each flight that overlaps it; pins
+ *   a mapper       is given addresses; reports late for each flight that overlaps them and owes
+ *
+ * The first two have a full fence between their first two steps. So either the releaser sees the
+ * watch, or the watcher sees the flight. A pin that precedes the call is ordered before it by the
+ * kernel, and so is what the watcher wrote. The mapper's part covers a releaser that has made its
+ * call and not yet reported. Nobody waits. tests/model checks every interleaving.
+ *
+ * Threads keep to different flights, so an unwatched release writes no line that they share. */
+#ifndef MONITOR_EVENTS_FLIGHT_H
+#define MONITOR_EVENTS_FLIGHT_H
+
+#include "monitor/events/watch.h"
+
+struct flight {
+    _Alignas(128) uintptr_t last; /* the range's last byte; 0 while the flight is free */
+    uint64_t owed;
+    struct flight *next; /* of the same call */
+    reltap_event event;  /* `address` is the range's start. The rest is filled in if it is heard. */
+};
+
+/* The first is never free, and is where a thread that has had none looks. */
+INTERNAL struct flight flights[];
+
+static inline struct flight *flight_of(const struct thread *self)
+{
+    return (struct flight *)((char *)flights + self->flight);
+}
+
+/* Returns false if the flight is taken. `last` is not 0. Whoever joined `owed` before this clears
+ * it has a watch that the caller is about to see. */
+static inline bool flight_publish(struct flight *flight, uintptr_t start, uintptr_t last)
+{
+    uintptr_t free = 0;
+    if (unlikely(!SWAP(flight->last, &free, last)))
+        return false;
+    STORE(flight->event.address, (void *)start, RELAXED);
+    __atomic_exchange_n(&flight->owed, 0, __ATOMIC_SEQ_CST);
+    fence_after_swap();
+    return true;
+}
+
+/* What a release is, apart from its range. */
+struct release_kind {
+    uint16_t cause, source;
+    uint32_t flags;
+};
+
+static inline void flight_describe(struct flight *flight, struct release_kind kind, uint64_t length,
+                                   const void *caller)
+{
+    memcpy(&flight->event.cause, &kind, sizeof kind);
+    flight->event.length = length;
+    flight->event.caller = caller;
+}
+
+/* Returns audience_refine's set, having owed a late report to those of it that hear again. */
+uint64_t flight_refine(struct flight *flight, uint64_t set);
+
+/* Delivers a described flight's event, given what watch_map_read said after it was published. */
+RACY static inline void flight_announce(struct flight *flight, struct thread *self, uint64_t marks)
+{
+    uint64_t set = audience.by_columns[watch_map_columns(marks)];
+    if (unlikely(audience.unusual))
+        set = flight_refine(flight, set);
+    deliver(set, self, RELTAP_EVENT_RELEASE, &flight->event);
+}
+
+/* After the call, either lands the flight or returns false, and then flight_land_late must. */
+RACY static inline bool flight_land(struct flight *flight)
+{
+    if (unlikely(flight->owed))
+        return false;
+    STORE(flight->last, 0, RELEASE);
+    return true;
+}
+
+void flight_land_late(struct flight *flight, uint16_t cause, uint16_t source);
+
+/* ---- The same route, for any call ---- */
+
+/* Zeroed, it has none. */
+struct releases {
+    struct flight *flights;
+    unsigned count;
+    /* Around the ranges that have no flight, which are reported late if anyone made a watch. */
+    uintptr_t low, high;
+    uint64_t serial;
+    uint16_t cause, source;
+};
+
+/* Before a call, for each range of whole pages that it will release. */
+void releases_announce(struct releases *releases, uintptr_t start, uintptr_t end,
+                       struct release_kind kind, const void *caller, uint64_t among);
+
+/* Returns true, having announced nothing, if nobody watches any of the range. Then the call's
+ * extent within it need not be worked out. */
+bool releases_skip(struct releases *releases, uintptr_t start, uintptr_t end,
+                   struct release_kind kind);
+
+/* After the call. */
+void releases_finish(struct releases *releases);
+
+/* The watcher's step and the mapper's. */
+void flights_join(const reltap_subscription *subscription, uintptr_t start, uintptr_t end);
+void flights_settle(uintptr_t start, uintptr_t end);
+
+/* Before the first release. */
+void flights_prepare(void);
+
+/* In the child of a fork: lands the flights of the threads that did not come along. */
+void flights_after_fork(void);
+
+#endif

@@ -1,0 +1,152 @@
+/* Keeping the watched ranges registered with the userfaultfd. They are registered for write
+ * protection and never protected, so no page fault comes to us. */
+#include "monitor/sources/kernel_ranges.h"
+
+#include "monitor/events/watch.h"
+#include "monitor/sources/userfault.h"
+
+#include <errno.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+
+/* Each range can cost two of a process's 65,530 mappings. */
+enum { MOST_RANGES = 8192 };
+
+bool kernel_takes_watches;
+static unsigned registered;
+
+bool kernel_is_running(void)
+{
+    return LOAD(kernel_takes_watches, ACQUIRE) && userfault_file() >= 0;
+}
+
+static bool is_registered(const struct range *watch)
+{
+    return LOAD(watch->marks, RELAXED) & WATCH_IN_KERNEL;
+}
+
+static void set_registered(struct range *watch, bool is)
+{
+    STORE(watch->marks, (watch->marks & ~WATCH_IN_KERNEL) | (is ? WATCH_IN_KERNEL : 0), RELAXED);
+}
+
+static long register_range(uintptr_t start, uintptr_t end)
+{
+    struct uffdio_register request = {{start, end - start}, UFFDIO_REGISTER_MODE_WP, 0};
+    return start < end ? userfault_control(UFFDIO_REGISTER, &request) : -EINVAL;
+}
+
+/* Other memory may have been mapped there since. Older kernels would let us unregister it from
+ * another userfaultfd, but not register it. */
+static void unregister_range(uintptr_t start, uintptr_t end)
+{
+    if (start < end && (userfault_checks_owner() || register_range(start, end) != -EBUSY))
+        userfault_control(UFFDIO_UNREGISTER, &(struct uffdio_range){start, end - start});
+}
+
+struct span {
+    uintptr_t start, end;
+    bool on;
+};
+
+static void switch_span(struct span span)
+{
+    if (span.on)
+        register_range(span.start, span.end);
+    else
+        unregister_range(span.start, span.end);
+}
+
+static void switch_part(struct range *watch, void *argument)
+{
+    struct span part = *(const struct span *)argument;
+    uintptr_t start = LOAD(watch->start, RELAXED), end = LOAD(watch->end, RELAXED);
+    part.start = start > part.start ? start : part.start;
+    part.end = end < part.end ? end : part.end;
+    if (is_registered(watch))
+        switch_span(part);
+}
+
+static void switch_watches(struct span span)
+{
+    /* The writer may be the thread that we interrupted, so waiting for it must have an end. */
+    for (unsigned steps = 0; steps < 20; sys_pause(&steps))
+        if (watches_visit(span.start, span.end, switch_part, &span))
+            return;
+    switch_span(span);
+}
+
+void kernel_suspend(uintptr_t start, uintptr_t end)
+{
+    switch_watches((struct span){start, end, false});
+}
+
+void kernel_clear(uintptr_t start, uintptr_t end)
+{
+    unregister_range(start, end);
+}
+
+void kernel_resume(uintptr_t start, uintptr_t end)
+{
+    switch_watches((struct span){start, end, true});
+}
+
+bool kernel_watch(struct range *watch)
+{
+    if (!kernel_is_running())
+        return true;
+    if ((!is_registered(watch) && registered == MOST_RANGES) ||
+        register_range(watch->start, watch->end))
+        return false;
+    registered += !is_registered(watch);
+    set_registered(watch, true);
+    return true;
+}
+
+/* Narrows a span to its first stretch that is all watched (`on`, and passed over) or all bare. */
+static void find_first_stretch(struct range *other, void *argument)
+{
+    struct span *span = argument;
+    if (is_registered(other) && other->start <= span->start && other->end > span->start)
+        *span = (struct span){other->end, span->end, true};
+    else if (is_registered(other) && other->start > span->start && other->start < span->end)
+        span->end = other->start;
+}
+
+/* What other watches still cover must not be off even for a moment. */
+void kernel_unwatch(const struct range *watch)
+{
+    if (!is_registered(watch))
+        return;
+    registered--;
+    for (uintptr_t start = watch->start, end = watch->end; start < end;) {
+        struct span stretch = {start, end, false};
+        watches_visit(start, end, find_first_stretch, &stretch);
+        if (!stretch.on)
+            unregister_range(stretch.start, stretch.end);
+        start = stretch.on ? stretch.start : stretch.end;
+    }
+}
+
+static void register_watch(struct range *watch, void *unused)
+{
+    set_registered(watch, false);
+    kernel_watch(watch);
+}
+
+/* A child that still holds the descriptor would keep the ranges registered, with no reader. */
+static void unregister_watch(struct range *watch, void *unused)
+{
+    if (is_registered(watch))
+        unregister_range(watch->start, watch->end);
+    set_registered(watch, false);
+}
+
+void kernel_accept(bool accept)
+{
+    watch_lock();
+    STORE(kernel_takes_watches, accept, RELEASE);
+    registered = 0;
+    watches_visit(0, UINTPTR_MAX, accept ? register_watch : unregister_watch, NULL);
+    watch_unlock();
+}
