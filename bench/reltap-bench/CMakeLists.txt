@@ -72,6 +72,19 @@ if(RELTAP_AUDIT_FOUND)
   add_dependencies(bench_audit bench_filler patch-audit)
 endif()
 
+include(CheckLanguage)
+check_language(CXX)
+if(TARGET reltap_plugin_heap AND TARGET patch-audit AND CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  add_executable(bench_heap_index groups/heap_index.cc)
+  target_link_libraries(bench_heap_index PRIVATE Threads::Threads)
+  set_target_properties(bench_heap_index PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  bench_group(heap SOURCES groups/heap.c)
+  target_compile_definitions(bench_heap PRIVATE INDEXER="$<TARGET_FILE:bench_heap_index>")
+  add_dependencies(bench_heap bench_heap_index patch-audit reltap_preload reltap_plugin_heap)
+endif()
+
 if(NOT CMAKE_CROSSCOMPILING)
   add_test(NAME bench COMMAND ${CMAKE_COMMAND}
     -DBENCH=$<TARGET_FILE:reltap-bench> -P ${CMAKE_CURRENT_SOURCE_DIR}/smoke.cmake)
