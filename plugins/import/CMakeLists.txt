@@ -1,6 +1,7 @@
 # What the plugins that serve another library's cache have in common. Each links its own copy, and
 # stays loaded, since that library may keep pointers to it.
 add_library(reltap_import STATIC library.c locks.c pinning.c relay.c report.c)
-target_link_libraries(reltap_import PUBLIC reltap::headers reltap_plugins_common ${CMAKE_DL_LIBS})
+target_link_libraries(reltap_import PUBLIC reltap::headers reltap_base ${CMAKE_DL_LIBS})
+target_include_directories(reltap_import PUBLIC ..)
 target_link_options(reltap_import INTERFACE LINKER:-z,nodelete)
 target_compile_definitions(reltap_import INTERFACE RELTAP_VERSION="${PROJECT_VERSION}")

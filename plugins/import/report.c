@@ -1,8 +1,8 @@
 #include "import/report.h"
 
+#include "base/rank.h"
 #include "base/text.h"
 #include "base/write.h"
-#include "common/file_name.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -52,9 +52,7 @@ void report_open(struct report *report, const reltap_plugin_service *plugin,
 {
     if (!plugin->option(session, "report", 0)->number)
         return;
-    struct file_name name;
-    file_name_init(&name, NULL);
-    *report = (struct report){getpid(), plugin->option(session, "format", 0)->number, name.rank};
+    *report = (struct report){getpid(), plugin->option(session, "format", 0)->number, mpi_rank()};
 }
 
 struct verdict {

@@ -1,6 +1,7 @@
 #include "monitor/plugins/services/file_name.h"
 
 #include "base/error.h"
+#include "base/rank.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -8,21 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-static long find_rank(void)
-{
-    /* Slurm's is last: it is also set for a job script, and inherited through mpirun. */
-    static const char *const VARIABLES[] = {
-        "OMPI_COMM_WORLD_RANK", "PMIX_RANK",   "PMI_RANK",
-        "MV2_COMM_WORLD_RANK",  "PALS_RANKID", "SLURM_PROCID",
-    };
-    for (size_t i = 0; i < sizeof VARIABLES / sizeof *VARIABLES; i++) {
-        const char *value = getenv(VARIABLES[i]);
-        if (value && *value >= '0' && *value <= '9')
-            return strtol(value, NULL, 10);
-    }
-    return -1;
-}
 
 static void find_folder(struct file_name *name, const char *chosen)
 {
@@ -41,7 +27,7 @@ static void find_folder(struct file_name *name, const char *chosen)
 
 int file_name_init(struct file_name *name, const char *pattern, const char *folder)
 {
-    name->rank = find_rank();
+    name->rank = mpi_rank();
     gethostname(name->host, sizeof name->host - 1);
     if (!pattern)
         return 0;
