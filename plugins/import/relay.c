@@ -329,6 +329,9 @@ void relay_close(void *state)
         release_everything();
     }
     events->unsubscribe(load->subscription);
-    free(load);
     refresh();
+    const char *error = served->hand_back ? served->hand_back() : NULL;
+    if (error)
+        logger->message(load->session, RELTAP_LOG_ERROR, error);
+    free(load);
 }

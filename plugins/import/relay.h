@@ -24,6 +24,9 @@ struct served_library {
     void (*on_release)(uintptr_t start, uintptr_t end, uint32_t flags);
     /* An object has been unloaded. Bound by an UNLOAD callback's rules. May be NULL. */
     void (*on_unload)(uintptr_t start, uintptr_t end);
+    /* Runs after each load has closed, to give the library its own hooks back if none is left.
+     * Returns NULL, or an error to log. May be NULL. */
+    const char *(*hand_back)(void);
     const reltap_hook_options *hooks; /* ends with a zeroed entry */
 };
 

@@ -11,10 +11,8 @@
 #include "opal.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <link.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -35,11 +33,6 @@ static struct {
     struct memory_component *selected;
     int support;
 } before;
-
-struct load {
-    const reltap_host *host;
-    void *relay;
-};
 
 /* Open MPI ends the job if a release starts exactly where a registration in use starts. A report
  * that is too wide or late may do so in a correct program. One byte further on it touches the same
@@ -185,11 +178,14 @@ static bool take_over(const void *member)
     return real_open;
 }
 
-/* Open MPI opens many frameworks before that for memory, and some from outside libopen-pal. */
+/* Open MPI opens many frameworks before that for memory, and some from outside libopen-pal. It
+ * opens more afterwards, whose libraries may bring hooks of their own and put coverage in doubt. */
 static int on_framework_open(struct framework *framework, int flags, const reltap_link *link)
 {
     if (!sought)
         take_over(framework);
+    else if (feeding)
+        relay_recover();
     return ((int (*)(struct framework *, int))link->next)(framework, flags);
 }
 
@@ -199,14 +195,6 @@ static const reltap_hook_options hooks[] = {
     {sizeof *hooks, .symbol = "mca_rcache_base_vma_iterate",
      .function = (reltap_function)on_iterate, .words = 6},
     {0},
-};
-
-static const struct served_library open_mpi = {
-    .name = "Open MPI",
-    .waiting = "Open MPI has not asked for its release hook",
-    .flags = RELTAP_SUBSCRIBE_AGAIN,
-    .on_release = on_release,
-    .hooks = hooks,
 };
 
 /* Its soname changes with each series. */
@@ -229,23 +217,6 @@ static void serve_if_loaded(bool now)
         relay_show(RELTAP_PLUGIN_DECLINED, "lost the import: Open MPI has another source already");
 }
 
-static int open_plugin(const reltap_host *host, void **state)
-{
-    struct load *load = malloc(sizeof *load);
-    if (!load)
-        return -ENOMEM;
-    load->host = host;
-    int result = relay_open(host, &open_mpi, &load->relay);
-    if (result < 0) {
-        free(load);
-        return result;
-    }
-    const reltap_plugin_service *plugin = host->query(RELTAP_SERVICE_PLUGIN);
-    serve_if_loaded(plugin->option(host->session, "now", 0)->number);
-    *state = load;
-    return 0;
-}
-
 /* Gives the framework its `open` back if this was the last load. Returns whether we were feeding.
  */
 static bool let_go_if_last(void)
@@ -262,10 +233,12 @@ static bool let_go_if_last(void)
     return fed;
 }
 
-/* Starts the patcher for the caches that outlive us, and returns false if they have no source. Our
- * component then stays selected, and keeps Open MPI's own cache empty. */
-static bool hand_back(void)
+/* Starts the patcher for the caches that outlive us. If there is none our component stays selected,
+ * and keeps Open MPI's own cache empty. */
+static const char *hand_back(void)
 {
+    if (!let_go_if_last())
+        return NULL;
     bool sourced = true;
     opal.set_support(before.support);
     if (before.support || !opal.memory->users)
@@ -273,24 +246,28 @@ static bool hand_back(void)
     else
         sourced = opal.memory->open(0) == OPAL_SUCCESS && opal.get_support();
     announce(0, ADDRESS_LIMIT, RELTAP_FLAG_CONSERVATIVE);
-    return sourced;
+    return sourced ? NULL
+                   : "Open MPI outlives the openmpi plugin, and its own patcher is off: it will "
+                     "hear of no release, so its own cache is kept empty";
 }
 
-static void close_plugin(void *state)
-{
-    struct load *load = state;
-    relay_close(load->relay);
-    const reltap_log_service *log = load->host->query(RELTAP_SERVICE_LOG);
-    if (let_go_if_last() && !hand_back())
-        log->message(load->host->session, RELTAP_LOG_ERROR,
-                     "Open MPI outlives the openmpi plugin, and its own patcher is off: it will "
-                     "hear of no release, so its own cache is kept empty");
-    free(load);
-}
+static const struct served_library open_mpi = {
+    .name = "Open MPI",
+    .waiting = "Open MPI has not asked for its release hook",
+    .flags = RELTAP_SUBSCRIBE_AGAIN,
+    .on_release = on_release,
+    .hand_back = hand_back,
+    .hooks = hooks,
+};
 
-static void report_at_exit(void *state)
+static int open_plugin(const reltap_host *host, void **state)
 {
-    relay_at_exit(((struct load *)state)->relay);
+    int result = relay_open(host, &open_mpi, state);
+    if (result < 0)
+        return result;
+    const reltap_plugin_service *plugin = host->query(RELTAP_SERVICE_PLUGIN);
+    serve_if_loaded(plugin->option(host->session, "now", 0)->number);
+    return 0;
 }
 
 static const reltap_option options[] = {
@@ -309,6 +286,6 @@ const reltap_plugin_descriptor reltap_plugin_entry = {
     .summary = "keeps Open MPI's registration cache correct",
     .options = options,
     .open = open_plugin,
-    .close = close_plugin,
-    .at_exit = report_at_exit,
+    .close = relay_close,
+    .at_exit = relay_at_exit,
 };

@@ -10,7 +10,6 @@
 #include "import/relay.h"
 #include "import/report.h"
 
-#include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -36,11 +35,6 @@ struct handler {
 static struct libucm ucm;
 static atomic_bool serving;
 static struct handler *handlers;
-
-struct load {
-    const reltap_host *host;
-    void *relay;
-};
 
 static void on_release(uintptr_t start, uintptr_t end, uint32_t flags)
 {
@@ -162,40 +156,8 @@ static const reltap_hook_options hooks[] = {
     {0},
 };
 
-static const struct served_library ucx = {
-    .name = "UCX",
-    .flags = RELTAP_SUBSCRIBE_AGAIN,
-    .on_release = on_release,
-    .hooks = hooks,
-    .waiting = "UCX has not asked for unmap events",
-};
-
-static int open_plugin(const reltap_host *host, void **state)
-{
-    struct load *load = malloc(sizeof *load);
-    if (!load)
-        return -ENOMEM;
-    load->host = host;
-    int result = relay_open(host, &ucx, &load->relay);
-    if (result < 0)
-        free(load);
-    else
-        *state = load;
-    return result;
-}
-
 static void ignore_event(ucm_event_type_t type, ucm_event_t *event, void *argument)
 {
-}
-
-/* Asking for the event makes UCX install its own hooks for the caches that outlive us. */
-static bool hand_back(void)
-{
-    bool hooked = ucm.set_handler(UCM_EVENT_VM_UNMAPPED, 0, ignore_event, NULL) == UCS_OK;
-    if (hooked)
-        ucm.unset_handler(UCM_EVENT_VM_UNMAPPED, ignore_event, NULL);
-    ucm.vm_munmap(NULL, ADDRESS_LIMIT);
-    return hooked;
 }
 
 /* Returns whether that leaves a handler with no source. */
@@ -214,22 +176,32 @@ static bool stop_serving_if_last(void)
     return orphans;
 }
 
-static void close_plugin(void *state)
+/* Asking for the event makes UCX install its own hooks for the caches that outlive us. */
+static const char *hand_back(void)
 {
-    struct load *load = state;
-    relay_close(load->relay);
-    const reltap_log_service *log = load->host->query(RELTAP_SERVICE_LOG);
-    if (stop_serving_if_last() && !hand_back())
-        log->message(
-            load->host->session, RELTAP_LOG_ERROR,
-            "a UCX registration cache outlives the ucx plugin, and UCX's own hooks are off: "
-            "it will hear of no release");
-    free(load);
+    if (!stop_serving_if_last())
+        return NULL;
+    bool hooked = ucm.set_handler(UCM_EVENT_VM_UNMAPPED, 0, ignore_event, NULL) == UCS_OK;
+    if (hooked)
+        ucm.unset_handler(UCM_EVENT_VM_UNMAPPED, ignore_event, NULL);
+    ucm.vm_munmap(NULL, ADDRESS_LIMIT);
+    return hooked ? NULL
+                  : "a UCX registration cache outlives the ucx plugin, and UCX's own hooks are "
+                    "off: it will hear of no release";
 }
 
-static void report_at_exit(void *state)
+static const struct served_library ucx = {
+    .name = "UCX",
+    .waiting = "UCX has not asked for unmap events",
+    .flags = RELTAP_SUBSCRIBE_AGAIN,
+    .on_release = on_release,
+    .hand_back = hand_back,
+    .hooks = hooks,
+};
+
+static int open_plugin(const reltap_host *host, void **state)
 {
-    relay_at_exit(((struct load *)state)->relay);
+    return relay_open(host, &ucx, state);
 }
 
 static const reltap_option options[] = {REPORT_OPTIONS, {0}};
@@ -243,6 +215,6 @@ const reltap_plugin_descriptor reltap_plugin_entry = {
     .summary = "keeps UCX's registration cache correct",
     .options = options,
     .open = open_plugin,
-    .close = close_plugin,
-    .at_exit = report_at_exit,
+    .close = relay_close,
+    .at_exit = relay_at_exit,
 };

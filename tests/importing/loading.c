@@ -35,3 +35,36 @@ void check_state(struct plugin plugin, uint32_t state, const char *part, const c
             part);
     _fail(file, line);
 }
+
+struct window {
+    char *buffer;
+    void (*meanwhile)(char *buffer);
+    atomic_int opened, used;
+};
+
+static void hold_window_open(const reltap_event *event, void *data)
+{
+    struct window *window = data;
+    if (event->address == window->buffer && !atomic_exchange(&window->opened, 1))
+        await(&window->used, 1);
+}
+
+static void *use_window(void *data)
+{
+    struct window *window = data;
+    await(&window->opened, 1);
+    window->meanwhile(window->buffer);
+    window->used = 1;
+    return NULL;
+}
+
+/* The subscription that waits is the newest, so the plugin's has had the event by then. */
+void discard_around(char *buffer, void (*meanwhile)(char *buffer))
+{
+    struct window window = {buffer, meanwhile, 0, 0};
+    reltap_subscription *waiter = subscribe(RELTAP_EVENT_RELEASE, 0, hold_window_open, &window);
+    pthread_t thread = spawn(use_window, &window);
+    discard_buffer(buffer, 'b');
+    join(thread);
+    assert_ok(reltap_unsubscribe(waiter));
+}

@@ -166,6 +166,24 @@ static void a_release_between_pinning_and_entering_is_not_lost(void)
     assert_soon(hit(being_pinned));
 }
 
+static void pin_the_old_pages(char *buffer)
+{
+    assert_soon(statistics().watches == 0);
+    assert_soon(hit(buffer));
+}
+
+/* The second buffer is not watched when its release is announced. */
+static void a_pin_between_an_event_and_its_system_call_is_evicted(void)
+{
+    open_all();
+    char *buffers[] = {cached_buffer(), map_buffer(NULL, 'a')};
+    discard_around(buffers[0], pin_the_old_pages);
+    assert_soon(statistics().watches == 0);
+    discard_around(buffers[1], pin_the_old_pages);
+    assert_false(hit(buffers[1]));
+    assert_false(hit(buffers[0]));
+}
+
 static void registering_again_adds_no_watch(void)
 {
     open_all();
@@ -500,6 +518,7 @@ int main(void)
         isolated(a_release_under_the_cache_lock_is_refused_at_once),
         isolated(a_release_evicts_and_unwatches_with_no_further_call),
         isolated(a_release_between_pinning_and_entering_is_not_lost),
+        isolated(a_pin_between_an_event_and_its_system_call_is_evicted),
         isolated(registering_again_adds_no_watch),
         isolated(an_entry_that_shares_a_watch_is_never_left_unwatched),
         isolated(no_release_is_lost_when_too_many_are_pending),

@@ -15,7 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SIZE = 256 * 1024, ABOVE_ANY_MMAP_THRESHOLD = 64 << 20 };
+enum { SIZE = 128 * 1024, ABOVE_ANY_MMAP_THRESHOLD = 64 << 20 };
 
 static int rank;
 
@@ -82,21 +82,32 @@ static char *unheard(char *buffer)
     return buffer;
 }
 
-/* Rank 1 returns whether every byte was right. The sender waits until the receiver has finished,
- * and then a little for any release that is on its way to the cache. */
+/* Sleeping, since the ranks may share one CPU, and MPICH would spin for a whole time slice. */
+static void finish(MPI_Request *request)
+{
+    for (int done; MPI_Test(request, &done, MPI_STATUS_IGNORE), !done;)
+        usleep(1000);
+}
+
+static void meet(void)
+{
+    MPI_Request request;
+    MPI_Ibarrier(MPI_COMM_WORLD, &request);
+    finish(&request);
+}
+
+/* Rank 1 returns whether every byte was right. */
 static bool transfer(char *buffer, char byte)
 {
     static char received[SIZE];
-    bool right = true;
-    if (rank == 0) {
-        MPI_Send(memset(buffer, byte, SIZE), SIZE, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-    } else {
-        MPI_Recv(received, SIZE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        right = received[0] == byte && !memcmp(received, received + 1, SIZE - 1);
-    }
-    MPI_Barrier(MPI_COMM_WORLD);
-    usleep(2000);
-    return right;
+    MPI_Request request;
+    if (rank == 0)
+        MPI_Isend(memset(buffer, byte, SIZE), SIZE, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+    else
+        MPI_Irecv(received, SIZE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
+    finish(&request);
+    meet();
+    return rank == 0 || (received[0] == byte && !memcmp(received, received + 1, SIZE - 1));
 }
 
 /* The control comes last, on the same buffer, since it leaves the cache stale. */
@@ -127,7 +138,7 @@ static void run_command(const char *command)
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
     fflush(stdout);
     require(rank != 1 || system(command) == 0, command);
-    MPI_Barrier(MPI_COMM_WORLD);
+    meet();
 }
 
 /* Open MPI cannot make a communicator from a session over UCX, so none is made. */

@@ -88,6 +88,20 @@ static void a_release_between_pinning_and_entering_is_not_lost(void)
     close_rcache();
 }
 
+static void pin_the_old_pages(char *buffer)
+{
+    assert_int_equal(read_through_rcache(buffer), 'a');
+}
+
+static void a_pin_between_an_event_and_its_system_call_is_evicted(void)
+{
+    open_all();
+    char *buffer = cached_buffer();
+    discard_around(buffer, pin_the_old_pages);
+    assert_int_equal(read_through_rcache(buffer), 'b');
+    close_rcache();
+}
+
 static void a_cache_that_outlives_the_plugin_goes_back_to_the_patcher(void)
 {
     struct plugin first = open_all(), second = load_plugin("openmpi");
@@ -178,6 +192,7 @@ int main(void)
         isolated(a_wide_or_late_report_retires_a_registration_in_use),
         isolated(caches_nothing_while_coverage_is_lost),
         isolated(a_release_between_pinning_and_entering_is_not_lost),
+        isolated(a_pin_between_an_event_and_its_system_call_is_evicted),
         isolated(a_cache_that_outlives_the_plugin_goes_back_to_the_patcher),
         isolated(with_no_patcher_to_go_back_to_nothing_is_cached),
         isolated(says_so_when_the_patcher_came_first_and_joins_it_if_told),

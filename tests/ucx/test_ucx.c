@@ -106,6 +106,19 @@ static void a_release_while_pinning_is_queued_without_the_loader(void)
     assert_int_equal(lookups, 0);
 }
 
+static void pin_the_old_pages(char *buffer)
+{
+    assert_int_equal(read_through_rcache(buffer), 'a');
+}
+
+static void a_pin_between_an_event_and_its_system_call_is_evicted(void)
+{
+    open_all();
+    char *buffer = cached_buffer();
+    discard_around(buffer, pin_the_old_pages);
+    assert_int_equal(read_through_rcache(buffer), 'b');
+}
+
 static void declines_when_coverage_is_short(void)
 {
     setenv("RELTAP_SOURCES", "reloc", 1);
@@ -221,6 +234,7 @@ int main(int argc, char **argv)
         isolated(passes_the_self_test_of_ucx),
         isolated(a_release_of_everything_empties_the_cache),
         isolated(a_release_while_pinning_is_queued_without_the_loader),
+        isolated(a_pin_between_an_event_and_its_system_call_is_evicted),
         isolated(declines_when_coverage_is_short),
         isolated(caches_nothing_while_coverage_is_lost),
         isolated(every_reopening_works_and_every_close_undoes),
