@@ -278,7 +278,7 @@ int relay_open(const reltap_host *host, const struct served_library *library, vo
     if (!load)
         return plugin->set_error(-ENOMEM, "out of memory");
     load->session = host->session;
-    report_open(&load->report, plugin, host->session);
+    report_open(&load->report, host);
 
     lock(LOCK_RELAY);
     if (!loads) {

@@ -2,7 +2,6 @@
 
 #include "base/rank.h"
 #include "base/text.h"
-#include "base/write.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -47,12 +46,16 @@ void report_change(const reltap_log_service *log, reltap_session *session, const
                  message);
 }
 
-void report_open(struct report *report, const reltap_plugin_service *plugin,
-                 reltap_session *session)
+void report_open(struct report *report, const reltap_host *host)
 {
-    if (!plugin->option(session, "report", 0)->number)
+    const reltap_plugin_service *plugin = host->query(RELTAP_SERVICE_PLUGIN);
+    report->outputs = host->query(RELTAP_SERVICE_OUTPUT);
+    if (!plugin->option(host->session, "report", 0)->number ||
+        report->outputs->open(host->session, NULL, 0, &report->output) < 0)
         return;
-    *report = (struct report){getpid(), plugin->option(session, "format", 0)->number, mpi_rank()};
+    report->process = getpid();
+    report->json = plugin->option(host->session, "format", 0)->number;
+    report->rank = mpi_rank();
 }
 
 struct verdict {
@@ -71,16 +74,16 @@ static struct verdict judge(const struct history *history)
 static void write_json(const struct report *report, const char *library, struct verdict verdict,
                        uint64_t releases)
 {
-    char detail[1600], line[sizeof detail + 200], rank[24] = "null";
+    char detail[1600], rank[24] = "null";
     struct text text = text_in(detail, sizeof detail);
     text_escaped(&text, verdict.detail, true, sizeof detail - 32);
     if (report->rank >= 0)
         snprintf(rank, sizeof rank, "%ld", report->rank);
-    snprintf(line, sizeof line,
-             "{\"pid\":%d,\"rank\":%s,\"cache\":\"%s\",\"state\":\"%s\",\"releases\":%" PRIu64
-             ",\"detail\":\"%s\"}\n",
-             report->process, rank, library, verdict.state, releases, detail);
-    write_all_quietly(STDERR_FILENO, line, strlen(line));
+    report->outputs->print(
+        report->output,
+        "{\"pid\":%d,\"rank\":%s,\"cache\":\"%s\",\"state\":\"%s\",\"releases\":%" PRIu64
+        ",\"detail\":\"%s\"}\n",
+        report->process, rank, library, verdict.state, releases, detail);
 }
 
 static void write_text(const struct report *report, const char *library, struct verdict verdict,
@@ -98,7 +101,7 @@ static void write_text(const struct report *report, const char *library, struct 
         snprintf(line, sizeof line, "fed by reltap, %" PRIu64 " release%s%s%s", releases,
                  releases == 1 ? "" : "s", stopped ? ", then STOPPED: " : "",
                  stopped ? verdict.detail : "");
-    write_error_line(prefix, line);
+    report->outputs->print(report->output, "%s%s\n", prefix, line);
 }
 
 /* A forked child would only repeat its parent's line. */

@@ -31,10 +31,11 @@ struct report {
     pid_t process; /* the one that is to write it; 0 if nobody asked for it */
     bool json;
     long rank; /* -1 outside MPI */
+    const reltap_output_service *outputs;
+    reltap_output *output; /* standard error, even if the program closes its own */
 };
 
-void report_open(struct report *report, const reltap_plugin_service *plugin,
-                 reltap_session *session);
+void report_open(struct report *report, const reltap_host *host);
 
 /* Writes the line to standard error, if it was asked for. */
 void report_close(const struct report *report, const char *library, const struct history *history,

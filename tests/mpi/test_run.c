@@ -42,7 +42,8 @@ static void json_is_asked_of_each_plugin_that_has_it(void **state)
 static void the_report_shows_a_plugin_that_was_never_used(void **state)
 {
     assert_string_equal(run_shell(RUN "--mpi -- true").err, "");
-    assert_contains(run_shell("PMI_RANK=7 " RUN "--mpi --report -- true").err,
+    /* ls closes standard error in an exit handler. */
+    assert_contains(run_shell("PMI_RANK=7 " RUN "--mpi --report -- ls /").err,
                     "reltap: rank 7: UCX: UNUSED (UCX has not asked for unmap events)\n");
     assert_contains(run_shell(RUN "--mpi --report --format json -- true").err,
                     "\"rank\":null,\"cache\":\"libfabric\",\"state\":\"unused\",\"releases\":0,");
