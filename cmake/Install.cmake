@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/reltap)
 set(generated ${PROJECT_BINARY_DIR}/install)
 
-# Writes NAME.pc.
+# Writes NAME.pc, with the variable libs_private as what a static link adds.
 function(reltap_pkg_config name requires libs description)
   file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
   string(REGEX REPLACE "/$" "" pc_to_prefix ${pc_to_prefix})
@@ -73,7 +73,12 @@ endfunction()
 add_custom_target(reltap_product)
 get_property(product_plugins GLOBAL PROPERTY RELTAP_PLUGINS)
 
+set(libs_private "-lffi -ldl -pthread")
 reltap_install_library(reltap runtime "" "${PROJECT_DESCRIPTION}")
+reltap_install(reltap_static "" EXPORT reltap ARCHIVE COMPONENT development)
+reltap_pkg_config(reltap-static "" "\${libdir}/libreltap.a ${libs_private}"
+                  "A copy of libreltap to link into a runtime")
+unset(libs_private)
 reltap_install_library(uring uring "reltap liburing" "io_uring registrar for reltap's cache")
 reltap_install_library(transport transport reltap "Messaging over shared memory and libfabric")
 reltap_install(reltap_shim "" LIBRARY COMPONENT runtime NAMELINK_SKIP)

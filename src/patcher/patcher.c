@@ -19,6 +19,7 @@ enum moment { AT_START, AT_RELRO, AT_INIT, AFTERWARDS };
 
 static const struct observer *observer; /* NULL while stopped */
 static bool any_unbound, unsettled;
+static bool mended;   /* after a fork, and the observer has not been told */
 static bool left_out; /* memory ran out before some object was listed */
 
 static void drop(struct object *object, bool gone)
@@ -103,7 +104,11 @@ static void take_in(enum moment moment, uintptr_t relro)
 
 static void settle(void)
 {
-    if (!unsettled)
+    if (mended) {
+        mended = false;
+        observer->disturbed(true, false);
+    }
+    if (!unsettled || !observer)
         return;
     unsettled = false;
     observer->settled();
@@ -135,8 +140,7 @@ static bool is_following(void)
     routes_forget_unloaded();
     update_slots(SLOTS_ALL);
     sites_update();
-    observer->disturbed(true, false);
-    return observer;
+    return mended = true;
 }
 
 void patcher_catch_up(void)

@@ -77,6 +77,10 @@ static void *open_image(void)
 
 void *shim_load(void)
 {
+    if (!_r_debug.r_ldbase) {
+        fail_with(ENOENT, "the program is linked statically, so it has no relocations to hook");
+        return NULL;
+    }
     if (loader_is_stuck()) {
         fail(ENOENT, "the process was forked during another thread's dlopen or dlclose, so the "
                      "loader can load nothing more");

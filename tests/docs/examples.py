@@ -107,7 +107,7 @@ class Checker:
         includes = "".join(f"#include <{name}.h>\n" for name in self.headers)
         if re.search(r"^int main\(", block.text, re.MULTILINE):
             example.write_text(("" if "#include" in block.text else includes) + block.text)
-            libraries = "$(pkg-config --libs $PKG_CONFIG_PATH/*.pc)"
+            libraries = "$(pkg-config --libs $(ls $PKG_CONFIG_PATH/*.pc | grep -v static.pc))"
             self.shell(folder, f"{compiler} -o example {libraries}; ./example")
             return
         text = block.notes.get("given", "") + "\n" + block.text

@@ -53,6 +53,11 @@ static void the_cmake_package_builds_an_embedder_and_a_plugin(void **state)
 {
     build_and_run_consumer("package", "-DCMAKE_PREFIX_PATH=$PWD/moved");
     must("readelf -d package/libplugin.so >text; ! grep libreltap text");
+    assert_contains(
+        must("cmake --build package --target static_embedder;"
+             "readelf -d package/static_embedder >text; test -z \"$(grep libreltap text)\";"
+             "package/static_embedder package/libplugin.so"),
+        "version 1 works");
 }
 
 static void patch_audit_runs_a_program_with_the_moved_libraries(void **state)

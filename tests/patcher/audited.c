@@ -56,7 +56,8 @@ static void dlsym_gives_what_the_auditor_says(void)
     void *handles[] = {provider, RTLD_DEFAULT, RTLD_NEXT};
     mark("answer");
     for (size_t i = 0; i < COUNT(handles); i++)
-        assert_int_equal(result_of(handles[i], "answer"), REDIRECTED + MARK);
+        assert_int_equal(result_of(handles[i], "answer"),
+                         REDIRECTED + can_hook_lazy_slots() * MARK);
 }
 
 static void coverage_is_whole_or_says_why_not(void)

@@ -18,6 +18,9 @@ endif()
 add_executable(embedder embedder.c)
 target_link_libraries(embedder PRIVATE reltap::reltap)
 
+add_executable(static_embedder EXCLUDE_FROM_ALL embedder.c)
+target_link_libraries(static_embedder PRIVATE reltap::static)
+
 add_library(plugin MODULE plugin.c)
 target_link_libraries(plugin PRIVATE reltap::headers)
 
