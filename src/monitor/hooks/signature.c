@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/sys.h"
+#include "patcher/objects/objects.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -192,6 +193,9 @@ static int check_forwardable(const struct parser *name, const struct signature *
         {"@(openat?(64)|sem_open|mq_open|semctl|ptrace)", too_few, 4},
         {"@(mremap|prctl)", too_few, 5},
         {"@(syscall|clone)", too_few, 7},
+        {"@(__errno_location|ffi_call)",
+         "the hook calls it itself, and libreltap.a hooks its own calls",
+         objects_self_is_host ? UINT_MAX : 0},
     };
     for (size_t i = 0; i < COUNT(hazards); i++) {
         int match = signature->count < hazards[i].allowed_from
