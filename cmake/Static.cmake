@@ -11,9 +11,10 @@ foreach(library IN LISTS libraries)
     list(APPEND parts ${library})
   endif()
 endforeach()
-# The object that it goes into may bind lazily, and the resolver must not run inside a release.
+# No PLT: the object that it goes into may bind lazily, and the resolver must not run inside a
+# release. No LTO: objcopy needs machine code.
 foreach(part IN ITEMS reltap ${parts})
-  target_compile_options(${part} PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-plt>)
+  target_compile_options(${part} PRIVATE "$<$<COMPILE_LANGUAGE:C>:-fno-plt;-fno-lto>")
 endforeach()
 
 # The public functions are hidden, so that two runtimes never call into each other's copy.
