@@ -18,7 +18,8 @@ endfunction()
 set_source_files_properties(main.c PROPERTIES COMPILE_DEFINITIONS
   "BENCH_GROUPS=$<JOIN:$<TARGET_PROPERTY:reltap-bench,BENCH_GROUPS>,$<COMMA>>")
 
-bench_group(hooks SOURCES groups/hooks.c groups/hooks_loading.c LIBRARIES adapter_load)
+bench_group(hooks SOURCES groups/hooks.c groups/hooks_loading.c groups/hooks_steps.c
+            LIBRARIES adapter_load reltap_base)
 bench_group(alloc SOURCES groups/alloc.c LIBRARIES adapter_load reltap)
 add_library(bench_names MODULE ${PROJECT_SOURCE_DIR}/tests/hooks/names.S)
 set_target_properties(bench_names PROPERTIES

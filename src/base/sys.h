@@ -46,6 +46,16 @@ static inline long sys6(long number, long a, long b, long c, long d, long e, lon
     return number;
 }
 
+static inline long sys3(long number, long a, long b, long c)
+{
+    register long r10 __asm__("r10") = 0; /* such as futex's time limit */
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
 enum { ADDRESS_TAG_BITS = 0, SWAP_IS_FENCE = true };
 #elif defined(__aarch64__)
 static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
@@ -65,15 +75,15 @@ static inline long sys2(long number, long a, long b)
     return sys6(number, a, b, 0, 0, 0, 0);
 }
 
-enum { ADDRESS_TAG_BITS = 8, SWAP_IS_FENCE = false };
-#else
-#error "add this CPU's system call instruction to src/base/sys.h"
-#endif
-
 static inline long sys3(long number, long a, long b, long c)
 {
     return sys6(number, a, b, c, 0, 0, 0);
 }
+
+enum { ADDRESS_TAG_BITS = 8, SWAP_IS_FENCE = false };
+#else
+#error "add this CPU's system call instruction to src/base/sys.h"
+#endif
 
 /* An address as the kernel reads it: without the tag that aarch64 allows in the top byte. */
 static inline uintptr_t untagged(uintptr_t address)

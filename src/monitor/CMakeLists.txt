@@ -1,6 +1,7 @@
 target_sources(reltap PRIVATE session/session.c)
 target_sources(reltap PRIVATE
-  events/dispatch.c events/flight.c events/queries.c events/watch.c events/watch_map.c)
+  events/dispatch.c events/flight.c events/queries.c events/subscription.c
+  events/watch.c events/watch_map.c)
 
 target_sources(reltap PRIVATE alloc/allocator.c alloc/aligner.c alloc/extras.c alloc/events.c)
 

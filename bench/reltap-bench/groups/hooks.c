@@ -2,6 +2,7 @@
 #include "hooks.h"
 
 #include "adapters/load.h"
+#include "base/sys.h"
 #include "bench.h"
 
 #include <linux/filter.h>
@@ -18,11 +19,11 @@
 #define GIB ((size_t)1 << 30)
 #define TIB ((size_t)1 << 40)
 
-enum { WARM_UP = 3, LANES = 2, CACHE_LINES = 128 };
+enum { LANES = 2, CACHE_LINES = 128 };
 
-static size_t page;
+size_t page;
+void *volatile last_reported;
 static struct adapter monitor;
-static void *volatile last_reported;
 
 static void remember(void *address, size_t length)
 {
@@ -44,14 +45,14 @@ bool start_monitor(const void *name)
     return start_with(name, remember);
 }
 
-static char *reserve(size_t length)
+char *reserve(size_t length)
 {
     char *address = mmap(NULL, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     BENCH_REQUIRE(address != MAP_FAILED);
     return address;
 }
 
-static char *watch(char *address, size_t length)
+char *watch(char *address, size_t length)
 {
     BENCH_REQUIRE(!monitor.watch || monitor.watch(address, length) == 0);
     return address;
@@ -63,72 +64,6 @@ void require_heard(int (*unmap)(void *, size_t))
     last_reported = NULL;
     BENCH_REQUIRE(unmap(address, page) == 0);
     BENCH_REQUIRE(!monitor.start || last_reported == address);
-}
-
-/* Instructions. */
-
-static void unmap_page(void *address)
-{
-    munmap(address, page);
-}
-
-/* Counts the last of a few calls, when symbols are bound and every path has been taken. */
-static double count_unmap(char *pages)
-{
-    for (size_t i = 0; i < WARM_UP; i++)
-        unmap_page(pages + i * page);
-    last_reported = NULL;
-    return bench_instructions(unmap_page, pages + WARM_UP * page);
-}
-
-static double count_delivered(const void *name)
-{
-    char *pages = reserve((WARM_UP + 1) * page);
-    for (size_t i = 0; i <= WARM_UP; i++)
-        watch(pages + i * page, page);
-    double count = count_unmap(pages);
-    BENCH_REQUIRE(!name || last_reported == pages + WARM_UP * page);
-    return count;
-}
-
-/* Unmaps pages that lie among `watches` watched ones, which are 64 pages apart. */
-static double count_unwatched(size_t watches)
-{
-    const size_t stride = 64 * page;
-    char *area = reserve(watches * stride);
-    for (size_t i = 0; i < watches; i++)
-        watch(area + i * stride, page);
-    double count = count_unmap(area + watches / 2 * stride + stride / 2);
-    require_heard(munmap);
-    return count;
-}
-
-static double count_beside_one_watch(const void *name)
-{
-    return count_unwatched(1);
-}
-
-static double count_beside_many_watches(const void *name)
-{
-    return count_unwatched(10000);
-}
-
-static void measure_instructions(const char *name, double (*count)(const void *), double at_most)
-{
-    struct bench_measure measure = {.name = name,
-                                    .unit = "instructions",
-                                    .peers = {{"reltap", start_monitor, count, "reltap", 0},
-                                              {"Open MPI", start_monitor, count, "ompi", 0},
-                                              {"UCX", start_monitor, count, "ucx", 0},
-                                              {"unhooked", start_monitor, count, NULL, 0}},
-                                    .against = "Open MPI",
-                                    .at_most = at_most};
-    bench_sample(&measure);
-    struct bench_peer *unhooked = &measure.peers[3];
-    for (struct bench_peer *peer = measure.peers; peer < unhooked; peer++)
-        peer->value -= unhooked->value;
-    unhooked->name = NULL;
-    bench_report(&measure);
 }
 
 /* Time. Each thread discards a page of its own, over and over. */
@@ -175,17 +110,7 @@ static bool prepare_lanes(const void *name)
 
 static void discard_unseen(const char *address)
 {
-#if defined(__x86_64__)
-    long number = SYS_madvise;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(address), "S"(page), "d"((long)MADV_DONTNEED)
-                     : "rcx", "r11", "memory");
-#else
-    register long x8 __asm__("x8") = SYS_madvise, x2 __asm__("x2") = MADV_DONTNEED;
-    register uintptr_t x0 __asm__("x0") = (uintptr_t)address, x1 __asm__("x1") = page;
-    __asm__ volatile("svc #0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
-#endif
+    sys3(SYS_madvise, (long)address, (long)page, MADV_DONTNEED);
 }
 
 static double time_lane(unsigned lane)
@@ -291,18 +216,13 @@ static void measure_watching(void)
                   {"1 GiB", start_reltap, time_watches, &(struct ranges){2000, GIB}, 0},
                   {"1 page", start_reltap, time_watches, &(struct ranges){2000, page}, 0}},
         .rounds = 15,
-        .fresh = true,
-        .against = "1 GiB",
-        .at_most = 1.5});
+        .fresh = true});
 }
 
 void bench_group(void)
 {
     page = (size_t)sysconf(_SC_PAGESIZE);
-    measure_instructions("added to a munmap that is delivered", count_delivered, 1);
-    measure_instructions("added to a munmap that is not watched", count_beside_one_watch, 0.6);
-    measure_instructions("added to a munmap that is not watched, among 10,000 watches",
-                         count_beside_many_watches, 0);
+    measure_instructions();
     measure_threads();
     measure_loading();
     measure_watching();

@@ -1,4 +1,4 @@
-/* What the two halves of the hooks group share. */
+/* What the parts of the hooks group share. */
 #ifndef BENCH_HOOKS_H
 #define BENCH_HOOKS_H
 
@@ -11,6 +11,13 @@ bool start_monitor(const void *name);
 /* Fails the group unless the monitor, if there is one, reports a release made through `unmap`. */
 void require_heard(int (*unmap)(void *, size_t));
 
+extern size_t page;
+extern void *volatile last_reported; /* by the monitor that start_monitor started */
+
+char *reserve(size_t length);
+char *watch(char *address, size_t length);
+
+void measure_instructions(void);
 void measure_loading(void);
 
 #endif

@@ -5,9 +5,6 @@
 
 #include <errno.h>
 
-reltap_subscription subscriptions[MAX_SUBSCRIPTIONS];
-uint64_t listeners[EVENT_TYPES], watchers;
-
 void dispatch_among(reltap_event *event, uint64_t among)
 {
     uint64_t set = listeners_to(event->type) & among;
@@ -78,7 +75,7 @@ void dispatch_fork(uint16_t cause)
     int saved_errno = errno;
     struct thread *own = thread_self(), *self = own ? own : thread_borrow();
     while (set) {
-        size_t index = take_next_index(&set);
+        size_t index = take_next(&set)->shown.index;
         ADD(self->inside[index], 1, SEQ_CST);
         tell_side(&subscriptions[index], self, cause);
         ADD(self->inside[index], -1, RELEASE);

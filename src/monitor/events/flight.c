@@ -100,7 +100,8 @@ void releases_announce(struct releases *releases, uintptr_t start, uintptr_t end
     }
     releases->cause = kind.cause;
     releases->source = kind.source;
-    flight_describe(flight, kind, end - start, caller);
+    flight_describe(flight, kind, end - start);
+    flight->event.caller = caller;
     uint64_t set = audience_of(&flight->event) & among;
     if (!set)
         return;

@@ -54,12 +54,10 @@ struct release_kind {
     uint32_t flags;
 };
 
-static inline void flight_describe(struct flight *flight, struct release_kind kind, uint64_t length,
-                                   const void *caller)
+static inline void flight_describe(struct flight *flight, struct release_kind kind, uint64_t length)
 {
     memcpy(&flight->event.cause, &kind, sizeof kind);
     flight->event.length = length;
-    flight->event.caller = caller;
 }
 
 /* Returns audience_refine's set, having owed a late report to those of it that hear again. */

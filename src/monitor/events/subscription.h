@@ -48,7 +48,7 @@ static inline uint64_t listeners_to(uint32_t type)
 
 static inline reltap_subscription *first_of(uint64_t set)
 {
-    return &subscriptions[__builtin_ctzll(set)];
+    return &subscriptions[(unsigned)__builtin_ctzll(set)];
 }
 
 static inline uint64_t bit_of(const reltap_subscription *subscription)
@@ -56,43 +56,45 @@ static inline uint64_t bit_of(const reltap_subscription *subscription)
     return 1ULL << subscription->shown.index;
 }
 
-/* Takes out of a set the subscription that is to be called first, and returns its index. */
-static inline size_t take_next_index(uint64_t *set)
-{
-    size_t next = (size_t)__builtin_ctzll(*set);
-    uint64_t rest = *set & (*set - 1), others = rest;
-    for (; unlikely(others); others &= others - 1) {
-        if (LOAD(first_of(others)->rank, RELAXED) < LOAD(subscriptions[next].rank, RELAXED)) {
-            next = (size_t)__builtin_ctzll(others);
-            rest = *set & ~(1ULL << next);
-        }
-    }
-    *set = rest;
-    return next;
-}
+/* The member of a set that is to be called first. */
+uint64_t first_by_rank(uint64_t set);
 
+/* Takes that member out of the set. */
 static inline reltap_subscription *take_next(uint64_t *set)
 {
-    return &subscriptions[take_next_index(set)];
+    uint64_t next = unlikely(*set & (*set - 1)) ? first_by_rank(*set) : *set;
+    *set ^= next;
+    return first_of(next);
 }
 
-/* Calls back, in order, those of a set that still want the event, and keeps errno. The count of
- * deliveries is not atomic: at worst, a signal handler's goes uncounted. */
+/* The count of deliveries is not atomic: at worst, a signal handler's goes uncounted. */
+RACY static inline void call_back_one(uint64_t member, struct thread *self, uint32_t type,
+                                      const reltap_event *event)
+{
+    size_t index = (unsigned)__builtin_ctzll(member);
+    const reltap_subscription *to = &subscriptions[index];
+    uint32_t *inside = &self->inside[index];
+    ADD(*inside, 1, SEQ_CST);
+    if (likely(LOAD(to->shown.events, SEQ_CST) & type)) {
+        self->shown.deliveries++;
+        to->shown.callback(event, to->data);
+    }
+    ADD(*inside, -1, RELEASE);
+}
+
+/* Calls back all but the last of a set, and returns the last. */
+uint64_t call_back_earlier(uint64_t set, struct thread *self, const reltap_event *event);
+
+/* Calls back, in order, those of a set that still want the event, and keeps errno. */
 RACY static inline void deliver(uint64_t set, struct thread *self, uint32_t type,
                                 const reltap_event *event)
 {
-    int saved_errno = *self->errno_at;
-    while (set) {
-        size_t index = take_next_index(&set);
-        const reltap_subscription *to = &subscriptions[index];
-        ADD(self->inside[index], 1, SEQ_CST);
-        if (likely(LOAD(to->shown.events, SEQ_CST) & type)) {
-            self->shown.deliveries++;
-            to->shown.callback(event, to->data);
-        }
-        ADD(self->inside[index], -1, RELEASE);
-    }
-    *self->errno_at = saved_errno;
+    int *errno_at = self->errno_at, saved_errno = *errno_at;
+    if (unlikely(set & (set - 1)))
+        set = call_back_earlier(set, self, event);
+    if (likely(set))
+        call_back_one(set, self, type, event);
+    *errno_at = saved_errno;
 }
 
 #endif

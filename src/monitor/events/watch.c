@@ -197,7 +197,7 @@ uint64_t audience_refine(uint64_t set, const reltap_event *release)
 uint64_t audience_of(const reltap_event *release)
 {
     uintptr_t start = (uintptr_t)release->address, last = start + release->length - 1;
-    bool is_mapped = watch_map_spans(start, last) && !(start >> MAPPED_BITS);
+    bool is_mapped = watch_map_spans(start, last);
     uint8_t columns = is_mapped ? watch_map_columns(watch_map_read(start, last)) : 0;
     return audience_refine(LOAD(audience.by_columns[columns], RELAXED) |
                                (is_mapped ? 0 : ask_trees(LOAD(watchers, ACQUIRE), release)),

@@ -74,7 +74,7 @@ static void erase_in_leaf(uint8_t column, uintptr_t start, uintptr_t last)
 static void in_each_leaf(void (*change)(uint8_t, uintptr_t, uintptr_t), uint8_t column,
                          uintptr_t start, uintptr_t last)
 {
-    if (!watch_map_spans(start, last)) {
+    if (leaf_of(start) != leaf_of(last)) {
         change(column, start, start | UINT32_MAX);
         start = last & ~(uintptr_t)UINT32_MAX;
     }

@@ -27,7 +27,8 @@ INTERNAL struct watch_map {
 /* Whether watch_map_read can answer for the bytes from `start` to `last`. */
 static inline bool watch_map_spans(uintptr_t start, uintptr_t last)
 {
-    return !((start ^ last) >> LEAF_SHIFT);
+    return start >> LEAF_SHIFT == last >> LEAF_SHIFT &&
+           start >> LEAF_SHIFT < COUNT(watch_map.leaves);
 }
 
 RACY static inline uint64_t watch_map_word(const uint8_t *at)
@@ -36,11 +37,10 @@ RACY static inline uint64_t watch_map_word(const uint8_t *at)
     return *(const unaligned *)at;
 }
 
-/* Returns a word whose bytes, ORed together, are the columns that watch any part of the range. An
- * address that is beyond MAPPED_BITS gets the answer for a lower one. */
+/* Returns a word whose bytes, ORed together, are the columns that watch any part of the range. */
 RACY static inline uint64_t watch_map_read(uintptr_t start, uintptr_t last)
 {
-    const uint8_t *leaf = LOAD(watch_map.leaves[(uint16_t)(start >> LEAF_SHIFT)], ACQUIRE);
+    const uint8_t *leaf = LOAD(watch_map.leaves[start >> LEAF_SHIFT], ACQUIRE);
     if (!leaf)
         return 0;
     size_t first = (uint32_t)start >> GRANULE_SHIFT;
@@ -49,14 +49,18 @@ RACY static inline uint64_t watch_map_read(uintptr_t start, uintptr_t last)
         return watch_map_word(leaf + GRANULES + first) & watch_map.first_bytes[more + 1];
     if ((long)more < 0)
         return 0;
+    /* The eight bytes at each end cover whatever the level above leaves out. */
     uint64_t marks = 0;
-    size_t end = (first += GRANULES) + more + 1;
+    size_t count = more + 1;
+    first += GRANULES;
     do {
-        marks |= watch_map_word(leaf + first) | watch_map_word(leaf + end - 8);
+        marks |= watch_map_word(leaf + first);
+        count += first;
+        marks |= watch_map_word(leaf + count - 8);
         first = (first + 7) / 8;
-        end /= 8;
-    } while (end - first > 8);
-    return marks | (watch_map_word(leaf + first) & watch_map.first_bytes[end - first]);
+        count = count / 8 - first;
+    } while (count > 8);
+    return marks | (watch_map_word(leaf + first) & watch_map.first_bytes[count]);
 }
 
 static inline uint8_t watch_map_columns(uint64_t marks)

@@ -50,7 +50,7 @@ __attribute__((noinline)) static long enter_from_loader(const struct site *site,
 
 long site_entered(const struct site *site, const long arguments[7])
 {
-    if (unlikely(site && site->in_loader))
+    if (likely(site) && unlikely(site->in_loader))
         return enter_from_loader(site, arguments);
     return LOAD(handle, ACQUIRE)(site, arguments);
 }

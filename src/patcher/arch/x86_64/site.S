@@ -115,16 +115,14 @@ arch_site_entry:
     xrstor (%rsp)
     mov %r11, %rax
 
-1:  lea -56(%rbp), %rsp
-    pop %rdi
-    pop %rsi
-    pop %rdx
-    pop %r10
-    pop %r8
-    pop %r9
-    mov %rbp, %rsp
+1:  mov -56(%rbp), %rdi
+    mov -48(%rbp), %rsi
+    mov -40(%rbp), %rdx
+    mov -32(%rbp), %r10
+    mov -24(%rbp), %r8
+    mov -16(%rbp), %r9
     .cfi_remember_state
-    pop %rbp
+    leave
     .cfi_def_cfa %rsp, RED_ZONE + 8
     .cfi_restore %rbp
     pop %rcx
