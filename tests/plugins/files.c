@@ -65,6 +65,26 @@ static void every_layout_is_read_without_running_it(void **state)
     assert_null(getenv("PROBE_CONSTRUCTED"));
 }
 
+/* patchelf can leave a table so. */
+static void a_name_may_lie_across_two_segments(void **state)
+{
+    Elf64_Phdr *first = (void *)(file.bytes + file.header.e_phoff);
+    while (first->p_type != PT_LOAD)
+        first++;
+    Elf64_Phdr *spare = first;
+    while (spare->p_type != PT_GNU_STACK)
+        spare++;
+    size_t cut =
+        (size_t)((unsigned char *)memmem(file.bytes, file_size, "plugin_entry", 12) - file.bytes);
+    size_t rest = first->p_filesz - cut;
+    *spare = (Elf64_Phdr){PT_LOAD, first->p_flags, cut, cut, cut, rest, rest, first->p_align};
+    first->p_filesz = first->p_memsz = cut;
+    close(write_copy());
+    int calls = 0;
+    assert_int_equal(reltap_inspect_plugin(path, check_info, &calls), 0);
+    assert_int_equal(calls, 1);
+}
+
 static void assert_no_plugin(const char *name, const char *message)
 {
     reltap_session *session;
@@ -144,6 +164,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(every_layout_is_read_without_running_it, read_probe),
+        cmocka_unit_test_setup(a_name_may_lie_across_two_segments, read_probe),
         cmocka_unit_test_setup(what_is_no_plugin_gets_a_clear_error, read_probe),
         cmocka_unit_test_setup(a_file_cut_anywhere_says_so, read_probe),
         cmocka_unit_test_setup(a_damaged_word_anywhere_is_survived, read_probe),

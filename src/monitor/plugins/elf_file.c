@@ -17,18 +17,24 @@ enum { MACHINE = EM_AARCH64, RELATIVE = R_AARCH64_RELATIVE, ABSOLUTE = R_AARCH64
 #error "add this CPU's ELF numbers"
 #endif
 
-/* The bytes at an address, and how many follow in the same segment. */
+/* The bytes at an address, and how many follow. They run on into the next segment if it adjoins in
+ * memory and in the file, as after patchelf. */
 static char *locate(const struct elf_file *elf, uint64_t address, uint64_t *room)
 {
+    char *bytes = NULL;
+    *room = 0;
     for (size_t i = 0; i < elf->segment_count; i++) {
         const Elf64_Phdr *segment = &elf->segments[i];
-        uint64_t offset = address - segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && offset < segment->p_filesz) {
-            *room = segment->p_filesz - offset;
-            return elf->bytes + segment->p_offset + offset;
-        }
+        uint64_t offset = address + *room - segment->p_vaddr;
+        if (segment->p_type != PT_LOAD || offset >= segment->p_filesz)
+            continue;
+        char *here = elf->bytes + segment->p_offset + offset;
+        if (bytes && here != bytes + *room)
+            break;
+        bytes = here - *room;
+        *room += segment->p_filesz - offset;
     }
-    return NULL;
+    return bytes;
 }
 
 static char *span(const struct elf_file *elf, uint64_t address, size_t length)
