@@ -102,7 +102,8 @@ static void publish_reason(reltap_cache *cache, const char *reason)
 
 void events_ask_coverage(reltap_cache *cache)
 {
-    /* Asking could wait for a fork, whose handlers could be waiting for our caller. */
+    /* No region is kept during a fork, and the monitor may have yet to learn that it is in a child.
+     */
     if (!trust_in_doubt(&cache->trust) || cache->forks)
         return;
     int cancel_state;

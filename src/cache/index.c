@@ -11,18 +11,55 @@ static size_t slot_number(uintptr_t address, unsigned shift)
     return address >> shift & (shift == INDEX_TOP ? INDEX_ROOT_SLOTS - 1 : INDEX_SLOTS - 1);
 }
 
-/* The region of the highest page of the span that has one. */
-static struct region *last_in(const uintptr_t *slots, unsigned shift, struct span span)
+/* The slots of the root or of a node, each of which stands for 1 << `shift` bytes. */
+struct level {
+    uintptr_t *slots;
+    unsigned shift;
+};
+
+static struct level level_below(struct level level, uintptr_t slot)
 {
-    for (uintptr_t start; span.start < span.end; span.end = start) {
-        start = (span.end - 1) & ~block_mask(shift);
-        uintptr_t slot = LOAD(slots[slot_number(start, shift)], ACQUIRE);
-        if (slot & INDEX_NODE && shift > INDEX_GRAIN) {
-            struct span part = {start > span.start ? start : span.start, span.end};
-            slot = (uintptr_t)last_in(index_node_in(slot)->slots, shift - INDEX_BITS, part);
-        }
-        if (slot && !(slot & INDEX_NODE))
+    return (struct level){index_node_in(slot)->slots, level.shift - INDEX_BITS};
+}
+
+/* The lowest level that holds all of a span, which must not be empty. */
+static inline struct level level_around(const struct layer *layer, struct span span)
+{
+    struct level level = {(uintptr_t *)layer->root, INDEX_TOP};
+#pragma GCC unroll 3
+    for (int depth = 0; depth < INDEX_LEVELS; depth++) {
+        uintptr_t slot = LOAD(level.slots[slot_number(span.start, level.shift)], ACQUIRE);
+        if ((span.start ^ (span.end - 1)) >> level.shift || !(slot & INDEX_NODE))
+            break;
+        level = level_below(level, slot);
+    }
+    return level;
+}
+
+/* The part of a span that lies in the block from `start`. */
+static struct span part_in_block(struct span span, uintptr_t start, unsigned shift)
+{
+    uintptr_t end = start + block_mask(shift) + 1;
+    return (struct span){start > span.start ? start : span.start, end < span.end ? end : span.end};
+}
+
+/* The region of the highest page of the span that has one. */
+static struct region *last_in(struct level level, struct span span)
+{
+    size_t first = slot_number(span.start, level.shift);
+    for (size_t i = slot_number(span.end - 1, level.shift) + 1; i-- > first;) {
+        uintptr_t slot = LOAD(level.slots[i], ACQUIRE);
+        if (likely(!slot))
+            continue;
+        if (!(slot & INDEX_NODE))
             return (struct region *)slot;
+        if (level.shift == INDEX_GRAIN)
+            break; /* a reader without the lock has met a node that was reused */
+        uintptr_t start = ((span.start >> level.shift) + i - first) << level.shift;
+        struct region *region =
+            last_in(level_below(level, slot), part_in_block(span, start, level.shift));
+        if (region)
+            return region;
     }
     return NULL;
 }
@@ -31,9 +68,9 @@ struct region *index_next(struct overlaps *walk)
 {
     for (; walk->layer; walk->layer = walk->layer->next, walk->below = walk->span.end) {
         /* Below the span, only the neighbour of the last region found can still reach into it. */
-        uintptr_t start = walk->span.start < walk->below ? walk->span.start : walk->below - 1;
-        struct region *region =
-            last_in(walk->layer->root, INDEX_TOP, (struct span){start, walk->below});
+        struct span rest = {walk->span.start < walk->below ? walk->span.start : walk->below - 1,
+                            walk->below};
+        struct region *region = rest.end ? last_in(level_around(walk->layer, rest), rest) : NULL;
         if (region && region_span(region).end > walk->span.start) {
             walk->below = region_span(region).start;
             return region;
@@ -100,59 +137,71 @@ static void split(struct index *index, uintptr_t *slot)
     STORE(*slot, (uintptr_t)node + INDEX_NODE, RELEASE);
 }
 
-/* Splits blocks until an address lies between two slots, and keeps them so until remove_edge. */
-static void add_edge(struct index *index, struct layer *layer, uintptr_t address)
+/* Replaces a node by one slot. With no edge left inside it, its slots all say the same. */
+static void join(struct index *index, uintptr_t *slot)
 {
-    uintptr_t *slots = layer->root;
-    for (unsigned shift = INDEX_TOP; address & block_mask(shift); shift -= INDEX_BITS) {
-        uintptr_t *slot = &slots[slot_number(address, shift)];
-        if (!(*slot & INDEX_NODE))
-            split(index, slot);
-        index_node_in(*slot)->edges++;
-        slots = index_node_in(*slot)->slots;
-    }
-}
-
-/* The slots of a node that has lost its last edge all say the same, and one can stand for them. */
-static void remove_edge(struct index *index, uintptr_t *slots, unsigned shift, uintptr_t address)
-{
-    if (!(address & block_mask(shift)))
-        return;
-    uintptr_t *slot = &slots[slot_number(address, shift)];
     struct index_node *node = index_node_in(*slot);
-    remove_edge(index, node->slots, shift - INDEX_BITS, address);
-    if (--node->edges)
-        return;
     STORE(*slot, node->slots[0], RELEASE);
     if (*slot)
         fill(node, 0);
     keep_spare(index, node);
 }
 
-/* What give_pages was asked, as it goes down the levels. */
-struct painting {
-    uintptr_t start;
-    const struct region *owner;
-};
-
-static void paint(uintptr_t *slots, unsigned shift, struct span span, const struct painting *job)
+/* Splits blocks until an address lies between two slots, and keeps them so until remove_edge. */
+static inline void add_edge(struct index *index, struct layer *layer, uintptr_t address)
 {
-    for (uintptr_t end; span.start < span.end; span.start = end) {
-        end = (span.start | block_mask(shift)) + 1;
-        uintptr_t *slot = &slots[slot_number(span.start, shift)];
-        if (*slot & INDEX_NODE)
-            paint(index_node_in(*slot)->slots, shift - INDEX_BITS,
-                  (struct span){span.start, end < span.end ? end : span.end}, job);
-        else if (!*slot || region_span((struct region *)*slot).start <= job->start)
-            STORE(*slot, (uintptr_t)job->owner, RELEASE);
+    struct level level = {layer->root, INDEX_TOP};
+#pragma GCC unroll 3
+    for (int depth = 0; depth < INDEX_LEVELS; depth++) {
+        if (!(address & block_mask(level.shift)))
+            break;
+        uintptr_t *slot = &level.slots[slot_number(address, level.shift)];
+        if (unlikely(!(*slot & INDEX_NODE)))
+            split(index, slot);
+        index_node_in(*slot)->edges++;
+        level = level_below(level, *slot);
     }
 }
 
-/* Gives `owner` the pages of a span, but for those of regions that start after the span does. Both
- * ends of the span are edges. */
-static void give_pages(struct layer *layer, struct span span, const struct region *owner)
+static inline void remove_edge(struct index *index, struct layer *layer, uintptr_t address)
 {
-    paint(layer->root, INDEX_TOP, span, &(struct painting){span.start, owner});
+    struct level level = {layer->root, INDEX_TOP};
+    uintptr_t *needless[INDEX_LEVELS];
+    size_t count = 0;
+#pragma GCC unroll 3
+    for (int depth = 0; depth < INDEX_LEVELS; depth++) {
+        if (!(address & block_mask(level.shift)))
+            break;
+        uintptr_t *slot = &level.slots[slot_number(address, level.shift)];
+        if (unlikely(!--index_node_in(*slot)->edges))
+            needless[count++] = slot;
+        level = level_below(level, *slot);
+    }
+    while (count)
+        join(index, needless[--count]);
+}
+
+/* Gives `owner` the pages of a span whose ends are edges, but for those of regions that start above
+ * `bound`. */
+static void paint(struct level level, struct span span, uintptr_t bound, const struct region *owner)
+{
+    size_t first = slot_number(span.start, level.shift),
+           last = slot_number(span.end - 1, level.shift);
+    for (size_t i = first; i <= last; i++) {
+        uintptr_t slot = level.slots[i];
+        if (unlikely(slot & INDEX_NODE)) {
+            uintptr_t start = ((span.start >> level.shift) + i - first) << level.shift;
+            paint(level_below(level, slot), part_in_block(span, start, level.shift), bound, owner);
+        } else if (!slot || region_span((struct region *)slot).start <= bound) {
+            STORE(level.slots[i], (uintptr_t)owner, RELEASE);
+        }
+    }
+}
+
+/* Of the regions that hold a page, the one that starts last keeps it. */
+static inline void give_pages(struct layer *layer, struct span span, const struct region *owner)
+{
+    paint(level_around(layer, span), span, span.start, owner);
 }
 
 bool index_add(struct index *index, struct region *region)
@@ -176,8 +225,8 @@ void index_remove(struct index *index, const struct region *region)
     give_pages(layer, span, NULL);
     if (before && region_span(before).end > span.start)
         give_pages(layer, (struct span){span.start, region_span(before).end}, before);
-    remove_edge(index, layer->root, INDEX_TOP, span.start);
-    remove_edge(index, layer->root, INDEX_TOP, span.end);
+    remove_edge(index, layer, span.start);
+    remove_edge(index, layer, span.end);
     layer->regions--;
 }
 

@@ -4,7 +4,11 @@
 
 #include <sys/mman.h>
 
-enum { FIRST_CHUNK = 16 << 10, LARGEST_CHUNK = 4 << 20 };
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14 */
+#endif
+
+enum { FIRST_CHUNK = 16 << 10, LARGEST_CHUNK = 256 << 10 };
 
 struct chunk {
     struct chunk *older;
@@ -22,6 +26,9 @@ void *pool_take(struct pool *pool, size_t size)
             bytes *= 2;
         if (!(chunk = sys_map(bytes)))
             return NULL;
+        /* Small records will all be written, and one call costs less than a fault on each page. */
+        if (size < FIRST_CHUNK)
+            sys3(SYS_madvise, (long)chunk, (long)bytes, MADV_POPULATE_WRITE);
         *chunk = (struct chunk){.older = older, .bytes = bytes};
         pool->newest = chunk;
     }
