@@ -80,6 +80,8 @@ reltap_pkg_config(reltap-static "" "\${libdir}/libreltap.a ${libs_private}"
                   "A copy of libreltap to link into a runtime")
 unset(libs_private)
 reltap_install_library(uring uring "reltap liburing" "io_uring registrar for reltap's cache")
+reltap_install_library(verbs verbs "reltap libibverbs" "RDMA verbs registrar for reltap's cache")
+reltap_install_library(ofi ofi "reltap libfabric" "libfabric registrar for reltap's cache")
 reltap_install_library(transport transport reltap "Messaging over shared memory and libfabric")
 reltap_install(reltap_shim "" LIBRARY COMPONENT runtime NAMELINK_SKIP)
 reltap_install(reltap_preload $ORIGIN LIBRARY COMPONENT runtime)

@@ -158,4 +158,5 @@ ABI 1.1 added *reltap_cache_lookup*(), *reltap_cache_drain*(),
 
 # SEE ALSO
 
-*reltap_uring_open*(3), *reltap_open*(3), *reltap_get_coverage*(3)
+*reltap_verbs_register*(3), *reltap_ofi_open*(3), *reltap_uring_open*(3),
+*reltap_open*(3), *reltap_get_coverage*(3)

@@ -54,7 +54,9 @@ calls changes it there.
 	retries.
 
 *EFAULT*, *EOPNOTSUPP*
-	The range is not writable memory, is a disk file's, or passes 1 GiB.
+	The range is not writable memory, is a disk file's, or is more than the
+	kernel takes in one buffer. Older kernels take 1 GiB; the registrar sets no
+	limit of its own.
 
 *EEXIST*
 	The ring has *IORING_SETUP_SINGLE_ISSUER*, and another thread is its issuer.

@@ -13,10 +13,9 @@ set_target_properties(reltap_transport PROPERTIES
   OUTPUT_NAME reltap-transport EXPORT_NAME transport VERSION ${PROJECT_VERSION} SOVERSION 1
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libreltap-transport.map)
 
-reltap_optional(RELTAP_OFI "the ofi transport" libfabric>=1.9)
-if(RELTAP_OFI_FOUND)
+if(TARGET reltap::ofi)
   target_sources(reltap_transport PRIVATE ofi/fabric.c ofi/memory.c ofi/ofi.c ofi/siblings.c
                  ofi/stream.c ofi/wire.c)
-  target_link_libraries(reltap_transport PRIVATE PkgConfig::RELTAP_OFI)
+  target_link_libraries(reltap_transport PRIVATE reltap::ofi PkgConfig::RELTAP_OFI)
 endif()
-target_compile_definitions(reltap_transport PRIVATE HAVE_OFI=$<BOOL:${RELTAP_OFI_FOUND}>)
+target_compile_definitions(reltap_transport PRIVATE HAVE_OFI=$<TARGET_EXISTS:reltap::ofi>)

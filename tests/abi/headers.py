@@ -16,7 +16,8 @@ CURRENT, FROZEN = SOURCE / "abi", SOURCE / "tests/abi/v1"
 STRICT = ["-pedantic", "-Wall", "-Wextra", "-Wundef", "-Wpadded", "-Werror"]
 
 # Every other header's symbols are libreltap's.
-LIBRARY_OF = {"uring.h": "libreltap-uring", "transport.h": "libreltap-transport", "plugin.h": None}
+LIBRARY_OF: dict[str, str | None] = {"plugin.h": None} | {
+    f"{name}.h": f"libreltap-{name}" for name in ("ofi", "transport", "uring", "verbs")}
 
 
 def run(*command: str | Path, text: str = "") -> str:

@@ -4,6 +4,7 @@ target_link_libraries(cache_rig PUBLIC test_process reltap)
 foreach(name IN ITEMS regions merging limits calls releases draining)
   reltap_test(cache_${name} SOURCES ${name}.c LIBRARIES cache_rig LABELS cache sanitize)
 endforeach()
+set_property(TEST cache_regions APPEND PROPERTY LABELS tags) # which CI also runs on aarch64
 foreach(name IN ITEMS fork sources hardship)
   reltap_test(cache_${name} SOURCES ${name}.c LIBRARIES cache_rig LABELS cache)
 endforeach()
@@ -18,3 +19,9 @@ if(TARGET reltap::uring)
   reltap_test(cache_story SOURCES story.c LIBRARIES test_process LABELS cache)
   add_dependencies(test_cache_story reltap-story)
 endif()
+
+if(TARGET reltap::ofi)
+  reltap_test(cache_ofi SOURCES ofi.c LIBRARIES cache_rig reltap::ofi PkgConfig::RELTAP_OFI)
+endif()
+
+reltap_subdirectories()

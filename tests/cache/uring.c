@@ -139,6 +139,50 @@ static void no_bytes_are_stale_as_the_heap_grows_and_shrinks(void **state)
     assert_true(statistics().hits && statistics().invalidations);
 }
 
+static char *victim;
+static atomic_int announced, may_release;
+
+static void stall_the_release(const reltap_event *event, void *data)
+{
+    if (event->address != victim || event->flags & RELTAP_FLAG_LATE)
+        return;
+    announced = true;
+    await(&may_release, 1);
+}
+
+static void *release_victim(void *by_mapping_over)
+{
+    if (by_mapping_over)
+        map_again(victim, 1);
+    else
+        assert_int_equal(madvise(victim, page, MADV_DONTNEED), 0);
+    return NULL;
+}
+
+/* A later subscriber stalls the release after the cache's turn to hear of it, and before its system
+ * call. The cache may have had no region there, or one that this release has just ended. */
+static void pages_pinned_between_an_event_and_its_system_call_are_not_hit(void **state)
+{
+    open_ring(0);
+    need_caching();
+    listen_for(RELTAP_EVENT_RELEASE, 1, stall_the_release);
+    for (int round = 0; round < 4; round++) {
+        victim = map_pages(1);
+        announced = may_release = false;
+        if (round / 2)
+            use(victim, page);
+        pthread_t thread = spawn(release_victim, round % 2 ? victim : NULL);
+        await(&announced, 1);
+        const reltap_region *pinned = get(victim, page, READ);
+        assert_true(reaches(pinned->key, victim));
+        may_release = true;
+        join(thread);
+        assert_false(reaches(pinned->key, victim));
+        assert_true(sends_fresh_bytes(victim, page));
+        put(pinned);
+    }
+}
+
 static void a_full_table_evicts_unless_every_slot_is_held(void **state)
 {
     open_ring(2);
@@ -150,6 +194,34 @@ static void a_full_table_evicts_unless_every_slot_is_held(void **state)
     const reltap_region *region;
     assert_int_equal(reltap_cache_get(rig.cache, memory + 2 * page, 1, READ, &region), -ENOSPC);
     assert_contains(reltap_error(), "every slot");
+}
+
+/* The buffer is one small file mapped again and again, so it needs little memory. */
+static void a_buffer_may_be_as_large_as_the_kernel_allows(void **state)
+{
+    const size_t part = 4 * MIB, length = 1024 * MIB + part;
+    open_ring(0);
+    int backing = memfd_create("part", 0);
+    assert_int_equal(ftruncate(backing, (off_t)part), 0);
+    char *memory = mmap(NULL, length, PROT_NONE, ANONYMOUS, -1, 0);
+    for (char *at = memory; at < memory + length; at += part)
+        assert_ptr_equal(mmap(at, part, READ_WRITE, MAP_SHARED | MAP_FIXED, backing, 0), at);
+    close(backing);
+
+    struct io_uring plain;
+    assert_int_equal(io_uring_queue_init(2, &plain, 0), 0);
+    int answer = io_uring_register_buffers(&plain, &(struct iovec){memory, length}, 1);
+    io_uring_unregister_buffers(&plain);
+    io_uring_queue_exit(&plain);
+    printf("the kernel's answer to over 1 GiB: %s\n", strerror(-answer));
+
+    const reltap_region *region;
+    assert_int_equal(reltap_cache_get(rig.cache, memory, length, READ, &region), answer);
+    if (answer == 0)
+        assert_true(reaches(region->key, memory + length - 8));
+    else
+        assert_contains(reltap_error(), answer == -ENOMEM ? "RLIMIT_MEMLOCK" : "this kernel");
+    munmap(memory, length);
 }
 
 static void try_the_parents_ring(void *held)
@@ -219,7 +291,9 @@ int main(void)
         ring_test(a_held_region_keeps_the_old_pages_and_a_new_get_has_the_new),
         ring_test(no_bytes_are_stale_in_the_model),
         ring_test(no_bytes_are_stale_as_the_heap_grows_and_shrinks),
+        ring_test(pages_pinned_between_an_event_and_its_system_call_are_not_hit),
         ring_test(a_full_table_evicts_unless_every_slot_is_held),
+        ring_test(a_buffer_may_be_as_large_as_the_kernel_allows),
         ring_test(a_child_leaves_the_parents_buffers_alone),
         ring_test(refusals_name_their_cause),
         cmocka_unit_test(only_the_registrar_links_liburing_and_it_exports_only_its_abi),

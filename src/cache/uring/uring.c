@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { DEFAULT_SLOTS = 1024, MAX_SLOTS = 16384 };
+enum { DEFAULT_SLOTS = 1024, MAX_SLOTS = 16384, OLDEST_LIMIT = 1 << 30 };
 
 struct reltap_uring {
     struct io_uring *ring;
@@ -105,14 +105,19 @@ static int fill_slot(reltap_uring *uring, uint32_t slot, void *address, size_t l
     return io_uring_register_buffers_update_tag(uring->ring, slot, &buffer, NULL, 1);
 }
 
-static const char *why_no_buffer(int code)
+/* How large a buffer may be is left to the kernel, which has no error of its own for too large. */
+static const char *why_no_buffer(int code, uint64_t length)
 {
+    if ((code == EFAULT || code == EINVAL) && length > OLDEST_LIMIT)
+        return "the range is more than this kernel takes in one fixed buffer (1 GiB in older "
+               "ones), "
+               "or is not all writable memory";
     switch (code) {
     case ENOMEM:
         return "pinning these pages would pass RLIMIT_MEMLOCK (ulimit -l)";
     case EFAULT:
     case EOPNOTSUPP:
-        return "a fixed buffer must be at most 1 GiB of writable memory that is no disk file's";
+        return "a fixed buffer must be writable memory that is no disk file's";
     case EEXIST:
         return "the ring has IORING_SETUP_SINGLE_ISSUER, and this thread is not its issuer";
     default:
@@ -133,7 +138,7 @@ int reltap_uring_register(reltap_region *region, void *data)
     int result = fill_slot(uring, slot, region->address, region->length);
     if (result < 0) {
         vacate_slot(uring, slot);
-        return fail(-result, why_no_buffer(-result));
+        return fail(-result, why_no_buffer(-result, region->length));
     }
     region->key = slot;
     return 0;

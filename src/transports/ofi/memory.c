@@ -4,54 +4,18 @@
 
 #include "transports/ofi/ofi.h"
 
-static bool needs(const struct ofi_endpoint *endpoint, int mode)
-{
-    return endpoint->info->domain_attr->mr_mode & mode;
-}
-
-/* Returns libfabric's code. */
-static int register_range(struct ofi_endpoint *endpoint, void *address, size_t length,
-                          uint64_t access, struct fid_mr **registration)
-{
-    /* A provider that makes its own keys ignores ours. */
-    struct fid_mr *made;
-    int code = fi_mr_reg(endpoint->domain, address, length, access, 0, ++endpoint->last_key, 0,
-                         &made, NULL);
-    if (code)
-        return code;
-    if (needs(endpoint, FI_MR_ENDPOINT) &&
-        ((code = fi_mr_bind(made, &endpoint->ep->fid, 0)) || (code = fi_mr_enable(made)))) {
-        fi_close(&made->fid);
-        return code;
-    }
-    *registration = made;
-    return 0;
-}
-
-static int register_region(reltap_region *region, void *endpoint)
-{
-    struct fid_mr *registration = NULL;
-    int code =
-        register_range(endpoint, region->address, region->length, region->access, &registration);
-    region->handle = registration;
-    return code ? ofi_errno(code) : 0;
-}
-
-static void deregister_region(const reltap_region *region, void *endpoint)
-{
-    fi_close(&((struct fid_mr *)region->handle)->fid);
-}
-
 int ofi_open_cache(struct ofi_endpoint *endpoint, uint64_t max_bytes)
 {
-    if (!needs(endpoint, FI_MR_LOCAL))
+    if (!(endpoint->info->domain_attr->mr_mode & FI_MR_LOCAL))
         return 0;
+    reltap_ofi_options binding = {.size = sizeof binding, .endpoint = endpoint->ep};
+    int error = reltap_ofi_open(endpoint->domain, endpoint->info, &binding, &endpoint->registrar);
     reltap_cache_options options = {.size = sizeof options,
-                                    .register_region = register_region,
-                                    .deregister_region = deregister_region,
-                                    .data = endpoint,
+                                    .register_region = reltap_ofi_register,
+                                    .deregister_region = reltap_ofi_deregister,
+                                    .data = endpoint->registrar,
                                     .max_bytes = max_bytes};
-    return reltap_cache_open(endpoint->session, &options, &endpoint->cache);
+    return error ? error : reltap_cache_open(endpoint->session, &options, &endpoint->cache);
 }
 
 bool ofi_hold(struct ofi_endpoint *endpoint, struct bulk *bulk, const void *buffer, uint64_t length,
@@ -82,13 +46,14 @@ int ofi_map_frames(struct ofi_endpoint *endpoint, struct frames *frames, size_t 
         return transport_errno("allocate frames");
     /* Copy-on-write must not take them from under their registration. */
     madvise(pages, length, MADV_DONTFORK);
-    if (needs(endpoint, FI_MR_LOCAL)) {
-        int code =
-            register_range(endpoint, pages, length, FI_SEND | FI_RECV, &frames->registration);
-        if (code) {
+    if (endpoint->registrar) {
+        reltap_region region = {sizeof region, FI_SEND | FI_RECV, pages, length, NULL, 0};
+        int error = reltap_ofi_register(&region, endpoint->registrar);
+        if (error) {
             munmap(pages, length);
-            return ofi_error(code, "register frames (see ulimit -l)");
+            return ofi_error(error, "register frames (see ulimit -l)");
         }
+        frames->registration = region.handle;
         frames->descriptor = fi_mr_desc(frames->registration);
     }
     frames->frame = pages;

@@ -106,6 +106,7 @@ static void close_endpoint(reltap_endpoint *base)
         for_all_frames(endpoint, ofi_unmap_frames);
     }
     reltap_close(endpoint->session);
+    reltap_ofi_close(endpoint->registrar);
 }
 
 static int connect_peer(reltap_peer *base, const struct address *address)

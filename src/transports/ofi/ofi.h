@@ -4,7 +4,7 @@
 
 #include <rdma/fi_endpoint.h>
 
-#include <reltap/cache.h>
+#include <reltap/ofi.h>
 
 #include "transports/ofi/frame.h"
 #include "transports/transport.h"
@@ -30,8 +30,9 @@ struct frames {
 struct ofi_endpoint {
     reltap_endpoint base;
     reltap_session *session;
-    reltap_cache *cache; /* NULL unless the provider asks for registration */
-    uint64_t last_key;
+    reltap_ofi
+        *registrar; /* this and the cache are NULL unless the provider asks for registration */
+    reltap_cache *cache;
     uint64_t connect_timeout_ms;
 
     struct fi_info *info;

@@ -1,0 +1,7 @@
+foreach(name IN ITEMS verbs ofi)
+  if(TARGET reltap::${name})
+    string(TOUPPER RELTAP_${name} package)
+    add_executable(reltap-example-${name} ${name}.c)
+    target_link_libraries(reltap-example-${name} PRIVATE reltap::${name} PkgConfig::${package})
+  endif()
+endforeach()
