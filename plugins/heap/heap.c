@@ -10,9 +10,11 @@ struct thread_state {
     struct block moving;  /* what realloc was given, in case it fails */
 };
 
+/* Neighbours in the heap are neighbours here, so the counts that are in use stay in the CPU's
+ * cache. */
 static _Atomic uint32_t *filter_of(const struct heap *heap, const void *address)
 {
-    return &heap->profile->filter[(uintptr_t)address * 0x9e3779b97f4a7c15U >> (64 - FILTER_BITS)];
+    return &heap->profile->filter[(uintptr_t)address / 128 % FILTER_COUNTS];
 }
 
 /* Counts a block into use with a `sign` of 1, and out of it with -1. */

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-enum { MAX_DEPTH = 128, BUCKET_BITS = 17, SHARD_BITS = 8, FILTER_BITS = 14 };
+enum { MAX_DEPTH = 128, BUCKET_BITS = 17, SHARD_BITS = 8, FILTER_COUNTS = 1 << 14 };
 
 /* The start of a place or a site. Each is complete before it is pushed onto its table's list and
  * then onto a bucket, and is never taken off, so a last call can read them whatever it interrupted.
@@ -58,7 +58,7 @@ struct profile {
     struct table places, sites;
     struct shard shards[1 << SHARD_BITS];
     /* When sampling, how many live blocks have each hash, so that most frees need no lock. */
-    _Atomic uint32_t filter[1 << FILTER_BITS];
+    _Atomic uint32_t filter[FILTER_COUNTS];
     _Atomic uint64_t unloads, seeds;
     _Atomic int64_t live_bytes, peak_bytes;
     atomic_bool unrecorded; /* an allocation found no memory to be recorded in */

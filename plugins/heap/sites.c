@@ -63,7 +63,7 @@ struct site *site_of_caller(struct heap *heap, const void *caller)
     uint32_t depth = heap->stacks->capture(heap->unwinder, caller, frames, MAX_DEPTH);
     uint64_t hash = depth, unloads = heap->profile->unloads;
     for (uint32_t i = 0; i < depth; i++)
-        hash = (hash << 7 | hash >> 57) + mix((uintptr_t)frames[i]);
+        hash = (hash << 7 | hash >> 57) + (uintptr_t)frames[i];
     hash = mix(hash);
     size_t length = depth * sizeof *frames;
     struct table *sites = &heap->profile->sites;

@@ -42,7 +42,7 @@ static void measure_job(const char *name, const char *job)
                   {"heaptrack --raw", have_heaptrack, milliseconds_under, .argument = &theirs},
                   {"heap", .sample = milliseconds_under, .argument = &sampled},
                   {"unhooked", .sample = milliseconds_under, .argument = &alone}},
-        .rounds = 5,
+        .rounds = 3,
     };
     bench_sample(&all);
     char title[128];
@@ -75,5 +75,5 @@ void bench_group(void)
     if (system("command -v sqlite3 >/dev/null") == 0)
         measure_job("sqlite3", "sqlite3 -bail -init /dev/null :memory:");
     BENCH_REQUIRE(symlink(INDEXER, "indexer") == 0);
-    measure_job("C++ with 2 threads", bench_is_quick() ? "./indexer 1" : "./indexer 60");
+    measure_job("C++ with 2 threads", bench_is_quick() ? "./indexer 1" : "./indexer 30");
 }

@@ -170,6 +170,23 @@ static uint8_t explain(const struct trial *trial, unw_word_t value, unw_word_t s
     return base && *offset == distance ? (uint8_t)(base | load) : RULE_NONE;
 }
 
+static bool is_in_frame(const struct frame_rule *rule, uint8_t from, int32_t offset)
+{
+    return from == (rule->sp_from | RULE_LOAD) && offset >= 0 && offset % 8 == 0 &&
+           offset <= rule->sp_offset - 8;
+}
+
+static uint8_t shape_of(const struct frame_rule *rule)
+{
+    if (rule->sp_from & RULE_LOAD)
+        return rule->sp_from == (RULE_SP | RULE_LOAD) ? SHAPE_SIGNAL : SHAPE_OTHER;
+    bool same_fp = rule->fp_from == RULE_FP && !rule->fp_offset;
+    return is_in_frame(rule, rule->pc_from, rule->pc_offset) &&
+                   (same_fp || is_in_frame(rule, rule->fp_from, rule->fp_offset))
+               ? SHAPE_PLAIN
+               : SHAPE_OTHER;
+}
+
 struct frame_rule frame_rule_at(uintptr_t address)
 {
     /* Static, for a cursor can be larger than a signal stack. */
@@ -186,7 +203,7 @@ struct frame_rule frame_rule_at(uintptr_t address)
         rule.pc_from = explain(&trial, pc, sp, &rule.pc_offset);
     if (!libunwind->get_reg(&cursor, REGISTER_FP, &fp))
         rule.fp_from = explain(&trial, fp, sp, &rule.fp_offset);
-    rule.interrupted = rule.sp_from == (RULE_SP | RULE_LOAD);
+    rule.shape = shape_of(&rule);
     return rule;
 }
 

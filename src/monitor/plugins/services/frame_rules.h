@@ -8,16 +8,23 @@
 #define MONITOR_PLUGINS_SERVICES_FRAME_RULES_H
 
 #include <reltap/base.h>
-#include <stdbool.h>
 
 /* A register of the caller's is one of these plus an offset, or with RULE_LOAD the word there. */
 enum rule_base { RULE_NONE = 0, RULE_SP = 1, RULE_FP = 2, RULE_CALLER_SP = 3, RULE_LOAD = 4 };
+
+enum frame_shape {
+    SHAPE_OTHER,
+    /* One register points to the frame. The caller's sp lies above it, and its pc, and its fp
+     * unless that is unchanged, are aligned words between the two. */
+    SHAPE_PLAIN,
+    SHAPE_SIGNAL /* the caller was interrupted, so its pc is no return address */
+};
 
 /* `pc_from` is RULE_NONE where the stack ends. */
 struct frame_rule {
     int32_t sp_offset, pc_offset, fp_offset;
     uint8_t sp_from, pc_from, fp_from;
-    bool interrupted; /* the caller was stopped by a signal, so its pc is no return address */
+    uint8_t shape;
 };
 
 /* Loads libunwind, for good. */

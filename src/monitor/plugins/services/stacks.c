@@ -11,24 +11,30 @@
 #include <errno.h>
 #include <pthread.h>
 #include <reltap/events.h>
-#include <string.h>
 
-enum { CACHE_BITS = 16, CACHE_ENTRIES = 1 << CACHE_BITS, PROBES = 8, MAX_OWN_FRAMES = 64 };
+enum { FIRST_BITS = 10, MAX_BITS = 20, PROBES = 8, MAX_OWN_FRAMES = 64 };
 
-/* Only the `learner` writes a rule: it sets `address` to 0, stores the words with release order,
- * and then stores `address` so. A reader that finds the same address before and after reading the
- * words, all with acquire order, has that address's rule. An unloaded object's addresses are set to
+/* Only the `learner` writes a rule: it sets `address` to 0, and after a release fence copies the
+ * rule and stores `address` with release order. A reader that finds the same address before its
+ * copy and, after an acquire fence, again, has that address's rule. An unloaded object's are set to
  * 0. */
 struct entry {
     uintptr_t address;
-    uint64_t words[2];
+    struct frame_rule rule;
 };
-_Static_assert(sizeof(struct frame_rule) == sizeof(uint64_t[2]), "a rule fills two words");
+
+/* It starts small, to lie on few pages. When it fills, the learner publishes an empty and larger
+ * one with release order, and the old one stays in the pool for those who are still reading it. */
+struct cache {
+    unsigned bits;
+    size_t used;
+    struct entry entries[]; /* 1 << bits, and PROBES more */
+};
 
 struct reltap_stacks {
     reltap_pool *pool;
     reltap_storage *readable; /* a struct readable for each thread */
-    struct entry *cache;
+    struct cache *cache;
     struct symbol_file *files;
 };
 
@@ -64,23 +70,39 @@ static void before_fork(void)
     become_learner(FORKING);
 }
 
-static struct entry *entry_for(const reltap_stacks *stacks, uintptr_t address, size_t probe)
+static size_t count_entries(unsigned bits)
 {
-    size_t first = address * 0x9e3779b97f4a7c15U >> (64 - CACHE_BITS);
-    return &stacks->cache[(first + probe) % CACHE_ENTRIES];
+    return ((size_t)1 << bits) + PROBES;
+}
+
+static struct cache *make_cache(reltap_pool *pool, unsigned bits)
+{
+    struct cache *cache =
+        memory_allocate(pool, sizeof *cache + count_entries(bits) * sizeof *cache->entries);
+    if (cache)
+        cache->bits = bits;
+    return cache;
+}
+
+/* The first of the PROBES entries that may have an address. */
+static struct entry *first_entry(struct cache *cache, uintptr_t address)
+{
+    return &cache->entries[address * 0x9e3779b97f4a7c15U >> (64 - cache->bits)];
 }
 
 static void remember(reltap_stacks *stacks, uintptr_t address, struct frame_rule rule)
 {
-    size_t probe = 0;
-    while (probe < PROBES && LOAD(entry_for(stacks, address, probe)->address, RELAXED))
-        probe++;
-    struct entry *entry = entry_for(stacks, address, probe % PROBES);
-    uint64_t words[2];
-    memcpy(words, &rule, sizeof rule);
+    struct cache *cache = stacks->cache, *larger;
+    if (LOAD(cache->used, RELAXED) > count_entries(cache->bits) / 4 && cache->bits < MAX_BITS &&
+        (larger = make_cache(stacks->pool, cache->bits + 2)))
+        STORE(stacks->cache, cache = larger, RELEASE);
+    struct entry *entry = first_entry(cache, address), *last = entry + PROBES - 1;
+    for (uintptr_t held; entry < last && (held = LOAD(entry->address, RELAXED)) && held != address;)
+        entry++;
+    ADD(cache->used, !LOAD(entry->address, RELAXED), RELAXED);
     STORE(entry->address, 0, RELAXED);
-    STORE(entry->words[0], words[0], RELEASE);
-    STORE(entry->words[1], words[1], RELEASE);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    entry->rule = rule;
     STORE(entry->address, address, RELEASE);
 }
 
@@ -104,28 +126,31 @@ __attribute__((noinline)) static struct frame_rule learn(reltap_stacks *stacks, 
     return rule;
 }
 
-static inline struct frame_rule find_rule(reltap_stacks *stacks, uintptr_t address)
+/* A stack is read across other functions' frames, and a rule while it may be changing. Sanitizers
+ * would take either for a fault. */
+#define UNCHECKED __attribute__((no_sanitize("address", "thread")))
+
+UNCHECKED static inline bool find_rule(struct cache *cache, uintptr_t address,
+                                       struct frame_rule *rule)
 {
-    for (size_t probe = 0; probe < PROBES; probe++) {
-        const struct entry *entry = entry_for(stacks, address, probe);
-        if (unlikely(LOAD(entry->address, ACQUIRE) != address))
-            continue;
-        union {
-            uint64_t words[2];
-            struct frame_rule rule;
-        } copy = {{LOAD(entry->words[0], ACQUIRE), LOAD(entry->words[1], ACQUIRE)}};
-        if (likely(LOAD(entry->address, RELAXED) == address))
-            return copy.rule;
-    }
-    return learn(stacks, address);
+    const struct entry *entry = first_entry(cache, address);
+    for (size_t probes = PROBES; unlikely(LOAD(entry->address, ACQUIRE) != address); entry++)
+        if (!--probes)
+            return false;
+    *rule = entry->rule;
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return LOAD(entry->address, RELAXED) == address;
 }
 
 static void on_unload(const reltap_event *event, void *data)
 {
-    const reltap_stacks *stacks = data;
-    for (struct entry *entry = stacks->cache; entry < stacks->cache + CACHE_ENTRIES; entry++)
-        if (LOAD(entry->address, RELAXED) - (uintptr_t)event->address < event->length)
-            STORE(entry->address, 0, RELAXED);
+    struct cache *cache = LOAD(((reltap_stacks *)data)->cache, ACQUIRE);
+    for (size_t i = 0; i < count_entries(cache->bits); i++) {
+        uintptr_t address = LOAD(cache->entries[i].address, RELAXED);
+        if (address - (uintptr_t)event->address < event->length &&
+            SWAP(cache->entries[i].address, &address, 0))
+            ADD(cache->used, -1, RELAXED);
+    }
 }
 
 /* Grows the range to take in a word that is near it, or else starts again from that word's page. */
@@ -146,20 +171,21 @@ __attribute__((noinline)) static bool find_readable(struct readable *range, uint
 
 struct registers {
     uintptr_t pc, sp, fp;
+    uintptr_t
+        place; /* whose rule holds: the byte before a return address, which may end a function */
 };
 
 /* One of the caller's registers, or 0 if it cannot be had. */
-__attribute__((no_sanitize("address", "thread"))) static inline uintptr_t
-apply(unsigned from, int32_t offset, const struct registers *frame, uintptr_t caller_sp,
-      struct readable *range)
+UNCHECKED static uintptr_t apply(unsigned from, int32_t offset, const struct registers *frame,
+                                 uintptr_t caller_sp, struct readable *range)
 {
     unsigned base = from & ~RULE_LOAD;
-    uintptr_t value = likely(base == RULE_SP) ? frame->sp : base == RULE_FP ? frame->fp : caller_sp;
+    uintptr_t value = base == RULE_SP ? frame->sp : base == RULE_FP ? frame->fp : caller_sp;
     value += (uintptr_t)(intptr_t)offset;
     if (!(from & RULE_LOAD))
         return from ? value : 0;
     bool known = value % sizeof value == 0 && value - range->start < range->length;
-    return likely(known) || find_readable(range, value) ? *(const uintptr_t *)value : 0;
+    return known || find_readable(range, value) ? *(const uintptr_t *)value : 0;
 }
 
 #if defined(__x86_64__)
@@ -183,34 +209,69 @@ static inline uintptr_t without_signature(uintptr_t pc)
 #error "add how this CPU's registers are read"
 #endif
 
+/* The caller's registers. Their `pc` is 0 where the stack ends. */
+__attribute__((noinline)) static struct registers
+step(reltap_stacks *stacks, struct registers frame, struct readable *range)
+{
+    struct frame_rule rule;
+    if (!find_rule(LOAD(stacks->cache, ACQUIRE), frame.place, &rule))
+        rule = learn(stacks, frame.place);
+    bool interrupted = rule.shape == SHAPE_SIGNAL;
+    uintptr_t sp = apply(rule.sp_from, rule.sp_offset, &frame, 0, range);
+    if (sp <= frame.sp && !interrupted)
+        return (struct registers){0};
+    uintptr_t pc = without_signature(apply(rule.pc_from, rule.pc_offset, &frame, sp, range));
+    return (struct registers){pc, sp, apply(rule.fp_from, rule.fp_offset, &frame, sp, range),
+                              pc - !interrupted};
+}
+
+/* Does what `step` would, if the rule is known and plain and the frame known to be readable. */
+UNCHECKED static inline bool step_quickly(struct cache *cache, struct registers *frame,
+                                          const struct readable *range)
+{
+    struct frame_rule rule;
+    if (unlikely(!find_rule(cache, frame->place, &rule) || rule.shape != SHAPE_PLAIN))
+        return false;
+    uintptr_t base = likely(rule.sp_from == RULE_SP) ? frame->sp : frame->fp;
+    uintptr_t low = base - range->start;
+    if (unlikely(base < frame->sp || base % sizeof base || low >= range->length ||
+                 (uintptr_t)rule.sp_offset > range->length - low))
+        return false;
+    frame->pc = without_signature(*(const uintptr_t *)(base + (uintptr_t)rule.pc_offset));
+    if (rule.fp_from & RULE_LOAD)
+        frame->fp = *(const uintptr_t *)(base + (uintptr_t)rule.fp_offset);
+    frame->sp = base + (uintptr_t)rule.sp_offset;
+    frame->place = frame->pc - 1;
+    return true;
+}
+
 static uint32_t capture(reltap_stacks *stacks, const void *from, const void **frames,
                         uint32_t capacity)
 {
-    struct registers frame;
-    __asm__ volatile(READ_REGISTERS : "=&r"(frame.pc), "=&r"(frame.sp), "=&r"(frame.fp));
-    struct readable *kept = stacks && frames ? storage_get(stacks->readable) : NULL;
+    struct registers frame = {0};
+    __asm__ volatile(READ_REGISTERS : "=&r"(frame.place), "=&r"(frame.sp), "=&r"(frame.fp));
+    if (!stacks || !frames || !capacity)
+        return 0;
+    struct cache *cache = LOAD(stacks->cache, ACQUIRE);
+    struct readable *kept = storage_get(stacks->readable);
     /* A signal handler may change it meanwhile, so it is worked on in a copy. */
     struct readable range = kept ? *kept : (struct readable){0};
-    uint32_t count = 0;
-    for (unsigned passed = 0; kept && count < capacity && passed < MAX_OWN_FRAMES;) {
-        struct frame_rule rule = find_rule(stacks, frame.pc);
-        uintptr_t sp = apply(rule.sp_from, rule.sp_offset, &frame, 0, &range);
-        uintptr_t pc = without_signature(apply(rule.pc_from, rule.pc_offset, &frame, sp, &range));
-        if (pc <= 1 || (sp <= frame.sp && !rule.interrupted))
+    const void **next = frames, **end = frames + capacity;
+    for (unsigned passed = kept ? 0 : MAX_OWN_FRAMES; next < end && passed < MAX_OWN_FRAMES;) {
+        if (unlikely(!step_quickly(cache, &frame, &range)))
+            frame = step(stacks, frame, &range);
+        if (unlikely(frame.pc <= 1))
             break;
-        /* A call may be its function's last instruction, so the rule is that of the byte before. */
-        frame = (struct registers){pc - !rule.interrupted, sp,
-                                   apply(rule.fp_from, rule.fp_offset, &frame, sp, &range)};
-        if (count || !from || pc == (uintptr_t)from)
-            frames[count++] = (const void *)pc;
+        if (next != frames || !from || frame.pc == (uintptr_t)from)
+            *next++ = (const void *)frame.pc;
         else
             passed++;
     }
     if (kept)
         *kept = range;
-    if (!count && from && frames && capacity)
-        frames[count++] = from;
-    return count;
+    if (from && next == frames)
+        *next++ = from;
+    return (uint32_t)(next - frames);
 }
 
 static const char *function_name(reltap_stacks *stacks, const char *path, uint64_t address)
@@ -235,7 +296,7 @@ static int stacks_open(reltap_session *session, reltap_stacks **opened)
         (status = frame_rules_load(session)) < 0)
         return status;
     pthread_once(&once, register_fork_handlers);
-    made.cache = memory_allocate(made.pool, CACHE_ENTRIES * sizeof *made.cache);
+    made.cache = make_cache(made.pool, FIRST_BITS);
     if (registration || !made.cache || !(stacks = memory_allocate(made.pool, sizeof made)))
         return fail_with(ENOMEM, "no memory for call stacks");
     *stacks = made;
