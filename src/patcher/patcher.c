@@ -251,6 +251,8 @@ int patcher_start(const struct observer *new_observer, bool sites)
         STORE(observer, new_observer, RELAXED);
         take_in(AT_START, 0);
         routes_forget_unloaded();
+        if (left_out)
+            return fail_with(ENOMEM, "no memory to list the loaded objects");
     }
     if (!objects_first())
         return fail_with(left_out ? ENOMEM : ENOTSUP, "cannot list the loaded objects");

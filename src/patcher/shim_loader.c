@@ -86,11 +86,13 @@ void *shim_load(void)
                      "loader can load nothing more");
         return NULL;
     }
-    void *handle = open_global(SHIM_FILE, RTLD_NOLOAD);
-    if (handle)
-        return handle;
-    if (!open_beside_us() && !open_global(SHIM_FILE, 0) && !open_image())
-        return NULL;
-    /* If two copies of reltap have each loaded one at the same time, both use the first. */
-    return open_global(SHIM_FILE, RTLD_NOLOAD);
+    void *shim = open_global(SHIM_FILE, RTLD_NOLOAD);
+    if (!shim && ((shim = open_beside_us()) || (shim = open_global(SHIM_FILE, 0)) ||
+                  (shim = open_image()))) {
+        /* If two copies of reltap have each loaded one at the same time, both use the first. */
+        void *first = open_global(SHIM_FILE, RTLD_NOLOAD);
+        shim = first ? first : shim;
+    }
+    loader_vouch_for(shim);
+    return shim;
 }

@@ -146,11 +146,19 @@ bool loader_segments(struct link_map *map, struct segments *segments)
     return dynamic && segment_extent(segments, dynamic).start == (uintptr_t)map->l_ld;
 }
 
+static const struct link_map *vouched_for;
+
+void loader_vouch_for(const struct link_map *map)
+{
+    if (map)
+        STORE(vouched_for, map, RELAXED);
+}
+
 bool loader_has_relocated(const struct link_map *map)
 {
     uint64_t unread[32];
     if (!is_old())
-        return !find_object(map->l_ld, unread);
+        return !find_object(map->l_ld, unread) || map == LOAD(vouched_for, RELAXED);
     unsigned program = old_map_of(_r_debug.r_map)->flags;
     return old_map_of(map)->flags & program & -program;
 }

@@ -28,7 +28,11 @@ bool loader_segments(struct link_map *map, struct segments *segments);
  * can lead here. And in a forked child, a thread that was left behind may have been. */
 bool loader_has_relocated(const struct link_map *map);
 
-/* The last two need no lock. */
+/* The rest need no lock. */
+
+/* Has one object count as relocated. The loader never says so of an object that cannot be unloaded
+ * and whose first dlopen ran out of memory at the very end. NULL changes nothing. */
+void loader_vouch_for(const struct link_map *map);
 
 /* Whether a fork has left the loader in the middle of a change, so that dlopen would abort. */
 bool loader_is_stuck(void);
