@@ -17,7 +17,10 @@ target_include_directories(reltap_audit PUBLIC ..)
 target_link_libraries(reltap_audit PUBLIC reltap::headers reltap_base reltap_decoder PkgConfig::RELTAP_AUDIT)
 
 add_executable(patch-audit
-  launcher.c main.c plugin.c preloadable.c run.c
+  launcher.c installed.c main.c plugin.c preloadable.c run.c
   doctor/child.c doctor/command.c doctor/print.c doctor/trial.c doctor/ways.c)
 target_compile_definitions(patch-audit PRIVATE RELTAP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(patch-audit PRIVATE reltap_audit reltap::reltap Threads::Threads ${CMAKE_DL_LIBS})
+
+add_subdirectory(attach)
+target_link_libraries(patch-audit PRIVATE reltap_audit_attach)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "audit/commands.h"
+#include "audit/installed.h"
 #include "audit/launcher.h"
 #include "audit/output/cli.h"
 #include "audit/output/memory.h"
@@ -132,17 +133,6 @@ static bool choose_plugins(const struct request *request)
     if (is_listed("ucx"))
         setenv("UCX_MEM_MMAP_HOOK_MODE", "reloc", 0);
     return true;
-}
-
-/* The preload library lies beside the libreltap that this program was given. */
-static char *library_folder(void)
-{
-    Dl_info info;
-    char *path = dladdr(reltap_version(), &info) ? realpath(info.dli_fname, NULL) : NULL;
-    if (!path)
-        return copy_string(".");
-    *strrchr(path, '/') = '\0';
-    return path;
 }
 
 static bool add_preload(void)
