@@ -313,9 +313,16 @@ static void a_huge_signature_is_refused(void)
 static void what_cannot_be_forwarded_is_refused(void)
 {
     static const char *const texts[] = {
-        "int setjmp(ptr)",      "int _setjmp(ptr)",    "int __sigsetjmp(ptr, int)",
-        "pid_t vfork(void)",    "int getcontext(ptr)", "int unheard_of(str, ...)",
-        "int printf(str, ...)", "int printf(str)",
+        "int setjmp(ptr)",
+        "int _setjmp(ptr)",
+        "int __sigsetjmp(ptr, int)",
+        "pid_t vfork(void)",
+        "int getcontext(ptr)",
+        "int unheard_of(str, ...)",
+        "int printf(str, ...)",
+        "int printf(str)",
+        "int __isoc99_sscanf(str, str)",
+        "int __printf_chk(int, str)",
     };
     for (size_t i = 0; i < COUNT(texts); i++)
         assert_fails(add_signature(texts[i], NULL), ENOTSUP, "");

@@ -19,8 +19,12 @@ bool loader_calls_through_slot(const char *name)
         object = object->next;
     if (!object)
         return false;
-    if (!loader.end)
-        loader = object->extent;
+    /* Only its code: other libraries may lie between its segments. */
+    for (size_t i = 0; i < object->segments.count && !loader.end; i++) {
+        const Elf64_Phdr *header = &object->segments.headers[i];
+        if (header->p_type == PT_LOAD && header->p_flags & PF_X)
+            loader = segment_extent(&object->segments, header);
+    }
     const struct query query = {.name = name, .newest = true, .stand_in = true};
     const Elf64_Sym *in_program = image_find(&objects_first()->image, &query);
     return image_find(&object->image, &query) || (in_program && in_program->st_shndx == SHN_UNDEF);

@@ -5,7 +5,6 @@
 #include "patcher/objects/objects.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 
@@ -172,6 +171,19 @@ static int take_parameter(struct parser *parser, struct signature *signature)
     return 0;
 }
 
+/* Whether a list has the name, less the marks that libc puts on a function's other forms. */
+static bool lists_function(const char *names, const char *name)
+{
+    char word[NAME_BYTES];
+    name += !strncmp(name, "__isoc99_", 9) || !strncmp(name, "__isoc23_", 9) ? 9
+            : !strncmp(name, "__", 2)                                        ? 2
+                                                                             : 0;
+    char *end = stpcpy(word, name);
+    if (end - word > 4 && !strcmp(end - 4, "_chk"))
+        end[-4] = '\0';
+    return take_one_of(&(struct parser){word, word}, names);
+}
+
 static int check_forwardable(const struct parser *name, const struct signature *signature)
 {
     static const char *const twice = "it returns twice, so it cannot be called through a frame";
@@ -179,35 +191,29 @@ static int check_forwardable(const struct parser *name, const struct signature *
     static const char *const variadic = "its variadic arguments cannot be passed on";
     static const char *const too_few = "it is variadic: list every argument that it can take";
     const struct {
-        const char *pattern, *why;
+        const char *names, *why;
         unsigned allowed_from; /* with this many arguments it is safe */
     } hazards[] = {
-        {"?(_|__)?(sig)setjmp", twice, UINT_MAX},
-        {"@(?(__)vfork|getcontext|swapcontext)", twice, UINT_MAX},
-        {"dl@(open|mopen|sym|vsym)", by_caller, UINT_MAX},
-        {"?(__|__isoc99_|__isoc23_)?(f|s|sn|d|as|w|fw|sw|obstack_)@(printf|scanf)?(_chk)", variadic,
-         UINT_MAX},
-        {"@(execl?([ep])|?(__)syslog?(_chk)|@(err|warn)?(x)|error?(_at_line)|makecontext)",
+        {" setjmp _setjmp sigsetjmp _sigsetjmp vfork getcontext swapcontext ", twice, UINT_MAX},
+        {" dlopen dlmopen dlsym dlvsym ", by_caller, UINT_MAX},
+        {" printf fprintf sprintf snprintf dprintf asprintf wprintf fwprintf swprintf "
+         "obstack_printf scanf fscanf sscanf wscanf fwscanf swscanf execl execle execlp syslog err "
+         "errx warn warnx error error_at_line makecontext ",
          variadic, UINT_MAX},
-        {"@(open?(64)|fcntl?(64)|ioctl)", too_few, 3},
-        {"@(openat?(64)|sem_open|mq_open|semctl|ptrace)", too_few, 4},
-        {"@(mremap|prctl)", too_few, 5},
-        {"@(syscall|clone)", too_few, 7},
-        {"@(__errno_location|ffi_call)",
+        {" open open64 fcntl fcntl64 ioctl ", too_few, 3},
+        {" openat openat64 sem_open mq_open semctl ptrace ", too_few, 4},
+        {" mremap prctl ", too_few, 5},
+        {" syscall clone ", too_few, 7},
+        {" errno_location ffi_call ",
          "the hook calls it itself, and libreltap.a hooks its own calls",
          objects_self_is_host ? UINT_MAX : 0},
     };
-    for (size_t i = 0; i < COUNT(hazards); i++) {
-        int match = signature->count < hazards[i].allowed_from
-                        ? fnmatch(hazards[i].pattern, signature->name, FNM_EXTMATCH)
-                        : FNM_NOMATCH;
-        if (match == 0)
+    for (size_t i = 0; i < COUNT(hazards); i++)
+        if (signature->count < hazards[i].allowed_from &&
+            lists_function(hazards[i].names, signature->name))
             return fail(ENOTSUP, "column %d of \"%.200s\": cannot hook %s: %s",
                         (int)(name->at - name->text) + 1, name->text, signature->name,
                         hazards[i].why);
-        if (match != FNM_NOMATCH)
-            return fail(ENOMEM, "no memory to hook %s", signature->name);
-    }
     return 0;
 }
 

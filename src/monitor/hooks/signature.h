@@ -4,11 +4,11 @@
 
 #include "monitor/hooks/hook.h"
 
-enum { MAX_ARGUMENTS = MAX_WORDS + MAX_REALS };
+enum { MAX_ARGUMENTS = MAX_WORDS + MAX_REALS, NAME_BYTES = 256 };
 
 /* Unused bytes are zero, so that two can be compared whole. */
 struct signature {
-    char name[256];
+    char name[NAME_BYTES];
     uint8_t count, words;
     uint8_t result_type, result_bytes;
     uint8_t types[MAX_ARGUMENTS], bytes[MAX_ARGUMENTS]; /* reltap_value_type, and width */

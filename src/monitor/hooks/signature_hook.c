@@ -45,17 +45,20 @@ static ffi_type *ffi_type_of(uint8_t kind, uint8_t bytes)
     return integers[kind == RELTAP_TYPE_SIGNED][__builtin_ctz(bytes)];
 }
 
-/* Both CPUs are little-endian, so a narrow value is the start of a wide one. */
+/* Reads a whole word. Both CPUs are little-endian, so a narrow value is the start of it. */
 static reltap_value widen(const void *native, uint8_t kind, uint8_t bytes)
 {
-    reltap_value value = {0};
+    reltap_value value;
     float single;
-    memcpy(&value, native, bytes);
-    memcpy(&single, &value, sizeof single);
+    memcpy(&value, native, sizeof value);
+    memcpy(&single, native, sizeof single);
+    uint64_t rest = bytes < sizeof value ? UINT64_MAX << 8 * bytes : 0;
     if (kind == RELTAP_TYPE_REAL && bytes == sizeof single)
         value.d = single;
-    else if (kind == RELTAP_TYPE_SIGNED && bytes < sizeof value && value.u >> (8 * bytes - 1))
-        value.u |= UINT64_MAX << 8 * bytes;
+    else if (kind == RELTAP_TYPE_SIGNED && value.u >> (8 * bytes - 1) & 1)
+        value.u |= rest;
+    else
+        value.u &= ~rest;
     return value;
 }
 
@@ -205,10 +208,7 @@ int reltap_add_signature_hook(reltap_session *session, const reltap_signature_op
         return result;
     if (!options.signature || (!options.before && !options.after))
         return fail(EINVAL, "%s: the options need a signature and a callback", __func__);
-    uint8_t was = own_calls_begin(thread_self()); /* fnmatch allocates */
-    result = signature_parse(options.signature, &signature);
-    own_calls_end(thread_self(), was);
-    if (result)
+    if ((result = signature_parse(options.signature, &signature)))
         return result;
     struct signature_hook *hook = take_hook(&signature);
     if (!hook)

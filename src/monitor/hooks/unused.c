@@ -5,6 +5,7 @@
 #include "patcher/objects/imports.h"
 #include "patcher/patcher.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Each search reads every import, and a tool may hook thousands of names that a program lacks. */
@@ -31,6 +32,13 @@ static void search_imports(const struct image *image, const struct relocations *
     }
 }
 
+/* Whether `patch-audit run` started an ancestor of this process, and not this one. */
+static bool is_descendant(void)
+{
+    const char *first = secure_getenv("RELTAP_RUN");
+    return first && strtol(first, NULL, 10) != getpid();
+}
+
 void unused_find(const reltap_hook *hook, struct unused_name *warning)
 {
     static unsigned searches;
@@ -40,14 +48,18 @@ void unused_find(const reltap_hook *hook, struct unused_name *warning)
     *warning = (struct unused_name){
         .name = hook->hook.symbol,
         .session = {.name = hook->session->name, .options = hook->session->options}};
-    if (searches++ >= MOST_SEARCHES)
-        return;
-    for (const struct object *object = objects_first(); object; object = object->next) {
+    bool defined = false, search = searches++ < MOST_SEARCHES;
+    for (const struct object *object = objects_first(); search && object; object = object->next) {
         if (object_is_self(object))
             continue;
+        defined |= image_find(&object->image, &(struct query){.name = warning->name}) != NULL;
         search_imports(&object->image, &object->image.plt, warning);
         search_imports(&object->image, &object->image.data, warning);
     }
+    /* A job's helpers get its plugins too, and their standard error may be read as a result. They
+     * speak only of what looks like a typing mistake. */
+    if (hook->session->plugin && is_descendant() && (defined || !warning->nearest.name[0]))
+        warning->name = NULL;
 }
 
 void unused_log(const struct unused_name *warning)
