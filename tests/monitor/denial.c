@@ -11,12 +11,12 @@
 
 enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1, USER_MODE_ONLY = 1 };
 
-static void deny_system_call(unsigned number)
+void filter_system_call(unsigned number, unsigned action)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {COUNT(filter), filter};
@@ -30,9 +30,9 @@ void deny(unsigned denials)
     if ((denials & DENY_CODE) && prctl(SET_MDWE, (long)REFUSE_EXEC_GAIN, 0L, 0L, 0L))
         give_up("PR_SET_MDWE is not available: %s", strerror(errno));
     if (denials & DENY_USERFAULTFD)
-        deny_system_call(SYS_userfaultfd);
+        filter_system_call(SYS_userfaultfd, SECCOMP_RET_ERRNO | EPERM);
     if (denials & DENY_MEMBARRIER)
-        deny_system_call(SYS_membarrier);
+        filter_system_call(SYS_membarrier, SECCOMP_RET_ERRNO | EPERM);
 }
 
 bool have_userfaultfd(void)

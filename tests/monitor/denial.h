@@ -9,6 +9,9 @@ enum { DENY_CODE = 1 << 0, DENY_USERFAULTFD = 1 << 1, DENY_MEMBARRIER = 1 << 2 }
 /* Imposes them on this process for good, or exits as skipped if the kernel cannot. */
 void deny(unsigned denials);
 
+/* Gives one system call a SECCOMP_RET_ action, in the same way. */
+void filter_system_call(unsigned number, unsigned action);
+
 bool have_userfaultfd(void);
 
 #endif

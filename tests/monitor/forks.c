@@ -199,10 +199,37 @@ static void a_lock_held_across_fork_can_be_taken_in_a_load_callback(void)
     assert_int_equal(entered, 2);
 }
 
+static struct listener *leaver, *latecomer;
+
+static void swap_subscriptions(void)
+{
+    assert_ok(reltap_unsubscribe(leaver->subscription));
+    latecomer = listen_to(RELTAP_EVENT_FORK, 0);
+}
+
+static void assert_latecomer_heard_child(void)
+{
+    assert_int_equal(latecomer->count, 1);
+    assert_int_equal(latecomer->events[0].cause, RELTAP_CAUSE_FORK_CHILD);
+}
+
+static void a_subscription_that_starts_or_ends_inside_a_fork_hears_both_halves(void)
+{
+    assert_int_equal(pthread_atfork(swap_subscriptions, NULL, NULL), 0);
+    leaver = listen_to(RELTAP_EVENT_FORK, 0);
+    in_fork(assert_latecomer_heard_child);
+    for (const struct listener *l = leaver; l; l = l == leaver ? latecomer : NULL) {
+        assert_int_equal(l->count, 2);
+        assert_int_equal(l->events[0].cause, RELTAP_CAUSE_FORK_PREPARE);
+        assert_int_equal(l->events[1].cause, RELTAP_CAUSE_FORK_PARENT);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         isolated(fork_is_heard_on_both_sides_and_watches_carry_on),
+        isolated(a_subscription_that_starts_or_ends_inside_a_fork_hears_both_halves),
         isolated(a_child_does_not_wait_for_its_parents_threads),
         isolated(spawning_leaves_the_parent_hearing),
         isolated(watching_needs_no_lock_that_waits_on_a_callback),

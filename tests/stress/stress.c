@@ -1,7 +1,9 @@
-/* Threads map, release, allocate, load, unload, fork, take signals, subscribe and hook at random,
- * and no release of a watched page may be lost. RELTAP_STRESS_SECONDS and RELTAP_STRESS_SEED
- * choose the run; the seed fixes what each thread does, though not how they interleave. */
+/* Threads map, release, pin, allocate, load, unload, fork, take signals, subscribe and hook at
+ * random. No release of a watched page may be lost, and no pin may be stale. RELTAP_STRESS_SECONDS
+ * and RELTAP_STRESS_SEED choose the run; the seed fixes what each thread does, though not how they
+ * interleave. */
 #include "model.h"
+#include "pins.h"
 
 #include <signal.h>
 #include <time.h>
@@ -18,6 +20,7 @@ static struct worker {
 
 static _Thread_local struct worker *self;
 static atomic_int stopping, signals_taken;
+static pid_t process;
 static int (*volatile saved_munmap)(void *, size_t);
 
 static unsigned below(unsigned limit)
@@ -127,12 +130,23 @@ static void load_and_unload(void)
     settle(self->claim, RELTAP_WAY_LIBC, "dlclose");
 }
 
+static void discard_and_send(void)
+{
+    pins_discard_and_send((unsigned)(self - workers), (unsigned char)(1 + below(255)));
+}
+
+static void run_a_session(void);
+
+/* The fork may have come in the middle of any other thread's loading, unloading or subscribing. */
 static void release_in_child(void)
 {
     for (struct claim *claim = claims; claim < claims + MAX_CLAIMS; claim++)
         claim->base = NULL; /* their owners are not here */
     release_pages();
     free_a_block();
+    find(RTLD_DEFAULT, "open");
+    if (below(2))
+        run_a_session();
 }
 
 static void fork_and_release(void)
@@ -205,6 +219,8 @@ static void run_a_session(void)
         assert_ok(reltap_request_alignment(owner, 64, 12 * KIB, NULL));
     if (below(4) == 0 && (options.events & RELTAP_EVENT_RELEASE))
         assert_true(coverage_of(subscription).ways & RELTAP_WAY_IMPORTED);
+    if (below(4) == 0 && getpid() == process)
+        assert_ok(reltap_load_plugin(owner, "stats:file=/dev/null", NULL));
     release_pages();
     if (below(2))
         assert_ok(reltap_unsubscribe(subscription));
@@ -236,8 +252,9 @@ static void *work(void *worker)
     static const struct {
         void (*act)(void);
         unsigned weight;
-    } actions[] = {{release_pages, 70}, {free_a_block, 12},           {load_and_unload, 8},
-                   {run_a_session, 6},  {release_in_a_new_thread, 3}, {fork_and_release, 1}};
+    } actions[] = {{release_pages, 34},          {discard_and_send, 18}, {pins_get_pool, 18},
+                   {free_a_block, 12},           {load_and_unload, 8},   {run_a_session, 6},
+                   {release_in_a_new_thread, 3}, {fork_and_release, 1}};
     for (self = worker; !stopping; self->steps++) {
         size_t i = 0;
         for (unsigned roll = below(100); roll >= actions[i].weight; i++)
@@ -252,7 +269,9 @@ static unsigned seconds, seed;
 static void start_workers(void)
 {
     saved_munmap = munmap;
+    process = getpid();
     model_start();
+    pins_start();
     reltap_subscription *signals =
         subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_PARTIAL,
                   count_signal_reports, NULL);
@@ -290,6 +309,7 @@ static void stress(void *unused)
     stopping = 1;
     for (unsigned i = 0; i < WORKERS; i++)
         join(workers[i].thread);
+    pins_finish();
     assert_int_equal(statistics().watches, WORKERS);
     close_session();
     assert_true(signals_taken > 0);
@@ -298,10 +318,28 @@ static void stress(void *unused)
 
 static void no_release_is_lost_and_nothing_hangs(void **state)
 {
-    for (unsigned i = 0; i < WORKERS; i++)
-        assert_int_equal(
-            run_shell("cp '%s' '%s/%u.so'", FIXTURE("releaser"), scratch_dir(), i).status, 0);
     in_child(stress, NULL, PATIENCE_SECONDS);
+}
+
+static void exit_in_the_middle(void *unused)
+{
+    start_workers();
+    await(&workers[0].steps, 20 + rand_r(&seed) % 40);
+    exit(0);
+}
+
+static void the_process_may_exit_at_any_moment(void **state)
+{
+    for (unsigned round = 0; round < 10 + seconds / 2; round++, seed++)
+        in_child(exit_in_the_middle, NULL, PATIENCE_SECONDS);
+}
+
+static int copy_libraries(void **state)
+{
+    int status = 0;
+    for (unsigned i = 0; i < WORKERS && !status; i++)
+        status = run_shell("cp '%s' '%s/%u.so'", FIXTURE("releaser"), scratch_dir(), i).status;
+    return status;
 }
 
 static unsigned setting(const char *name, unsigned fallback)
@@ -315,6 +353,7 @@ int main(void)
     seconds = setting("RELTAP_STRESS_SECONDS", 1);
     seed = setting("RELTAP_STRESS_SEED", 1);
     printf("RELTAP_STRESS_SECONDS=%u RELTAP_STRESS_SEED=%u\n", seconds, seed);
-    const struct CMUnitTest tests[] = {cmocka_unit_test(no_release_is_lost_and_nothing_hangs)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest tests[] = {cmocka_unit_test(no_release_is_lost_and_nothing_hangs),
+                                       cmocka_unit_test(the_process_may_exit_at_any_moment)};
+    return cmocka_run_group_tests(tests, copy_libraries, NULL);
 }

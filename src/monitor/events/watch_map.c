@@ -44,13 +44,17 @@ static size_t index_of(uintptr_t address)
     return GRANULES + ((uint32_t)address >> GRANULE_SHIFT);
 }
 
-static void draw_in_leaf(uint8_t column, uintptr_t start, uintptr_t last)
+RACY static void draw_in_leaf(uint8_t column, uintptr_t start, uintptr_t last)
 {
     uint8_t *leaf = *leaf_of(start);
     /* A byte that has the bit already has it in all the bytes above. */
     for (size_t low = index_of(start), high = index_of(last);
-         low && (low < high || !(leaf[low] & column)); low /= 8, high /= 8)
-        paint(leaf + low, leaf + high + 1, column, true);
+         low && (low < high || !(leaf[low] & column)); low /= 8, high /= 8) {
+        /* A page that is read first and written afterwards takes two faults. */
+        leaf[low] |= column;
+        leaf[high] |= column;
+        paint(leaf + low + 1, leaf + high, column, true);
+    }
 }
 
 static bool has_column_below(const uint8_t *leaf, size_t index, uint8_t column)

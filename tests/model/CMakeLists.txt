@@ -1,0 +1,1 @@
+reltap_test(model_window SOURCES window.c LABELS monitor)

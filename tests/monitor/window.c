@@ -1,0 +1,215 @@
+/* Whoever may have pinned pages between their event and their system call hears of them again. */
+#include "harness/listener.h"
+
+#include <fcntl.h>
+#include <sys/shm.h>
+
+enum { PATTERN = 7 };
+
+static char *pages;
+static int file;
+static int (*volatile saved_munmap)(void *, size_t);
+static void *(*volatile saved_mmap)(void *, size_t, int, int, int, off_t);
+
+/* The subscription under test, and what it heard of `pages` while they stood and afterwards. */
+static reltap_subscription *cache;
+static atomic_int early, late;
+
+static void on_release(const reltap_event *event, void *data)
+{
+    if (!holds(event->address, event->length, pages))
+        return;
+    assert_int_equal(peek(pages) != PATTERN, !!(event->flags & RELTAP_FLAG_LATE));
+    *(event->flags & RELTAP_FLAG_LATE ? &late : &early) += 1;
+}
+
+static atomic_int held, let_go;
+
+/* Holds the first thread that brings it an event with these flags. */
+static void hold(const reltap_event *event, void *flag)
+{
+    if (holds(event->address, event->length, pages) &&
+        (event->flags & RELTAP_FLAG_LATE) == (uintptr_t)flag && !held++)
+        await(&let_go, 1);
+}
+
+static void hold_at(uint32_t flag, int32_t priority)
+{
+    const reltap_subscribe_options options = {.size = sizeof options,
+                                              .events = RELTAP_EVENT_RELEASE,
+                                              .flags = RELTAP_SUBSCRIBE_AGAIN,
+                                              .priority = priority,
+                                              .callback = hold,
+                                              .data = (void *)(uintptr_t)flag};
+    reltap_subscription *subscription;
+    assert_ok(reltap_subscribe(session(), &options, &subscription));
+    need_source(subscription, RELTAP_SOURCE_SITE);
+}
+
+static void *by_munmap(void *unused)
+{
+    assert_int_equal(munmap(pages, page), 0);
+    return NULL;
+}
+
+static void *by_saved_pointer(void *unused)
+{
+    assert_int_equal(saved_munmap(pages, page), 0);
+    return NULL;
+}
+
+static void *by_madvise(void *unused)
+{
+    assert_int_equal(madvise(pages, page, MADV_DONTNEED), 0);
+    return NULL;
+}
+
+static void *by_mapping_over(void *unused)
+{
+    assert_ptr_equal(mmap(pages, page, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0), pages);
+    return NULL;
+}
+
+static void *by_remapping_over(void *unused)
+{
+    assert_ptr_equal(mremap(map_pages(1), page, page, MREMAP_MAYMOVE | MREMAP_FIXED, pages), pages);
+    return NULL;
+}
+
+static void *by_truncating(void *unused)
+{
+    assert_int_equal(ftruncate(file, 0), 0);
+    return NULL;
+}
+
+static void *by_detaching(void *unused)
+{
+    assert_int_equal(shmdt(pages), 0);
+    return NULL;
+}
+
+static void *(*const ways[])(void *) = {by_munmap,        by_saved_pointer, by_madvise,
+                                        by_mapping_over,  by_truncating,    by_detaching,
+                                        by_remapping_over};
+
+static void prepare(void *way, uint32_t flags)
+{
+    saved_munmap = munmap;
+    saved_mmap = mmap;
+    pages = map_pages(3) + page; /* so that only a mapping of one page fits in its place */
+    if (way == by_truncating) {
+        assert_int_equal(ftruncate(file = memfd_create("window", 0), (off_t)page), 0);
+        assert_ptr_equal(mmap(pages, page, READ_WRITE, MAP_SHARED | MAP_FIXED, file, 0), pages);
+    } else if (way == by_detaching) {
+        int segment = shmget(IPC_PRIVATE, page, 0600);
+        pages = shmat(segment, NULL, 0);
+        shmctl(segment, IPC_RMID, NULL);
+    }
+    *pages = PATTERN;
+    cache = subscribe(RELTAP_EVENT_RELEASE, flags, on_release, NULL);
+}
+
+static void watch_meanwhile(void *way)
+{
+    prepare(way, RELTAP_SUBSCRIBE_WATCHED);
+    hold_at(0, 1);
+    pthread_t releaser = spawn(way, NULL);
+    await(&held, 1);
+    assert_ok(reltap_watch(cache, pages, page));
+    let_go = 1;
+    join(releaser);
+    assert_int_equal(early, 0);
+    assert_true(late > 0);
+}
+
+static void watch_again_meanwhile(void *way)
+{
+    prepare(way, RELTAP_SUBSCRIBE_WATCHED);
+    hold_at(0, 1);
+    assert_ok(reltap_watch(cache, pages, page));
+    pthread_t releaser = spawn(way, NULL);
+    await(&held, 1);
+    assert_int_equal(early, 1);
+    assert_ok(reltap_watch(cache, pages, page));
+    let_go = 1;
+    join(releaser);
+    assert_true(late > 0);
+}
+
+static void watch_before(void *way)
+{
+    prepare(way, RELTAP_SUBSCRIBE_WATCHED);
+    assert_ok(reltap_watch(cache, pages, page));
+    join(spawn(way, NULL));
+    assert_int_equal(early, 1);
+    assert_int_equal(late, 0);
+}
+
+static void hear_again(void *way)
+{
+    prepare(way, RELTAP_SUBSCRIBE_AGAIN);
+    join(spawn(way, NULL));
+    assert_int_equal(early, 1);
+    assert_int_equal(late, 1);
+}
+
+static void in_each_way(void **body)
+{
+    for (size_t i = 0; i < COUNT(ways); i++)
+        if (!EMULATED || ways[i] != by_detaching) /* qemu-user names no segment in its maps */
+            in_child(*body, ways[i], PATIENCE_SECONDS);
+}
+
+#define each_way(name, body) ((struct CMUnitTest){#name, in_each_way, NULL, NULL, (void *)(body)})
+
+static void map_before_the_releaser_reports(bool by_name)
+{
+    prepare(by_munmap, RELTAP_SUBSCRIBE_AGAIN);
+    hold_at(RELTAP_FLAG_LATE, -1);
+    pthread_t releaser = spawn(by_munmap, NULL);
+    await(&held, 1);
+    assert_int_equal(late, 0);
+    assert_ptr_equal((by_name ? mmap : saved_mmap)(pages, page, READ_WRITE, ANONYMOUS, -1, 0),
+                     pages);
+    assert_true(late > 0);
+    let_go = 1;
+    join(releaser);
+}
+
+static void a_thread_that_maps_the_address_makes_the_report_that_is_owed(void)
+{
+    map_before_the_releaser_reports(true);
+}
+
+static void so_does_one_that_maps_it_inside_libc(void)
+{
+    map_before_the_releaser_reports(false);
+}
+
+static void a_watch_of_other_pages_meanwhile_changes_nothing(void)
+{
+    prepare(by_madvise, RELTAP_SUBSCRIBE_WATCHED);
+    hold_at(0, 1);
+    assert_ok(reltap_watch(cache, pages, page));
+    pthread_t releaser = spawn(by_madvise, NULL);
+    await(&held, 1);
+    assert_ok(reltap_watch(cache, pages - page, page));
+    assert_ok(reltap_watch(cache, pages + page, page));
+    let_go = 1;
+    join(releaser);
+    assert_int_equal(late, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        each_way(a_watch_made_meanwhile_hears_the_release_late, watch_meanwhile),
+        each_way(so_does_a_watch_that_is_repeated_meanwhile, watch_again_meanwhile),
+        each_way(a_watch_made_before_hears_it_once, watch_before),
+        each_way(a_subscriber_that_asks_hears_it_before_and_after, hear_again),
+        isolated(a_thread_that_maps_the_address_makes_the_report_that_is_owed),
+        isolated(so_does_one_that_maps_it_inside_libc),
+        isolated(a_watch_of_other_pages_meanwhile_changes_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

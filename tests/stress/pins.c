@@ -1,0 +1,74 @@
+#include "pins.h"
+
+#include "model.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+
+static reltap_cache *cache;
+static char *pool;
+static atomic_int registrations, gets;
+
+/* A pipe holds on to the pages that are spliced into it, just as a device would. */
+static int pin(reltap_region *region, void *data)
+{
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+    assert_int_equal(vmsplice(ends[1], &(struct iovec){region->address, region->length}, 1, 0),
+                     region->length);
+    close(ends[1]);
+    region->key = (uint64_t)ends[0];
+    registrations++;
+    return 0;
+}
+
+static void unpin(const reltap_region *region, void *data)
+{
+    close((int)region->key);
+}
+
+void pins_start(void)
+{
+    const reltap_cache_options options = {
+        .size = sizeof options, .register_region = pin, .deregister_region = unpin};
+    pool = map_pages(MAX_CLAIMS);
+    /* A write after a fork would move a page, with no release. */
+    assert_int_equal(madvise(pool, MAX_CLAIMS * page, MADV_DONTFORK), 0);
+    assert_ok(reltap_cache_open(session(), &options, &cache));
+}
+
+static const reltap_region *get(void *address, size_t length)
+{
+    const reltap_region *region;
+    assert_true(reltap_cache_get(cache, address, length, 0, &region) >= 0);
+    gets++;
+    return region;
+}
+
+void pins_get_pool(void)
+{
+    reltap_cache_put(cache, get(pool, MAX_CLAIMS * page));
+}
+
+void pins_discard_and_send(unsigned worker, unsigned char fill)
+{
+    char *own = pool + worker * page, *sent = malloc(MAX_CLAIMS * page);
+    int ends[2];
+    assert_int_equal(madvise(own, page, MADV_DONTNEED), 0);
+    memset(own, fill, page);
+    const reltap_region *region = get(own, page);
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+    assert_int_equal(tee((int)region->key, ends[1], region->length, 0), region->length);
+    assert_int_equal(read(ends[0], sent, region->length), region->length);
+    assert_memory_equal(sent + (own - (char *)region->address), own, page);
+    reltap_cache_put(cache, region);
+    close(ends[0]);
+    close(ends[1]);
+    free(sent);
+}
+
+void pins_finish(void)
+{
+    assert_true(!model_covers(RELTAP_WAY_LIBC) || registrations < gets);
+    assert_ok(reltap_cache_close(cache));
+}
