@@ -40,10 +40,21 @@ _at_exit_
 	Called in *exit*(3) in place of _close_, before the plugin's own destructors.
 	It is not called by *\_exit*(2), *execve*(2) or a fatal signal. May be NULL.
 
+_last_call_
+	Called with the occasion as the process ends by *\_exit*(2), *quick_exit*(3)
+	or exec, or by *exit*(3) if there is no _at_exit_; and on the signals that the
+	user asks for. It may interrupt anything, so it must not use malloc or stdio
+	or wait for a lock. After an exec that fails, or a requested report, the
+	process goes on. A vfork child makes no last call. May be NULL.
+
+A preloaded plugin opens before the constructors of the libraries that the
+program links. One that links a library besides glibc may open after some of
+them, and one that calls *dlopen*(3) or *dlsym*(3) opens after them all.
+
 # SERVICES
 
-The host's _query_ function returns a table of functions by name, or NULL. They
-are the embedding functions of the same names, less the prefix.
+The host's _query_ function returns a table of functions by name, or NULL. Where
+there is an embedding function of the same name, less the prefix, it is that one.
 
 *reltap.plugin/1*
 	option, set_state, set_error, program_has_ended
@@ -64,12 +75,30 @@ are the embedding functions of the same names, less the prefix.
 *reltap.log/1*
 	message, error
 
+The next four are for use where malloc, stdio and thread-local variables are
+unsafe. All their functions but open are callback-safe.
+
+*reltap.threads/1*
+	open, get, enter, leave, each: a block for each thread, and a guard against
+	re-entry. See <reltap/threads.h>.
+
+*reltap.memory/1*
+	open, allocate, free: memory that takes no lock. See <reltap/memory.h>.
+
+*reltap.output/1*
+	open, write, print, send, get_info: a file or standard stream that outlives
+	what the program does to its descriptors. See <reltap/output.h>.
+
+*reltap.stacks/1*
+	open, capture, function_name: call stacks, through libunwind. See
+	<reltap/stacks.h>.
+
 # OPTIONS
 
 A plugin is given as NAME[:key=value,...]. Case and surrounding spaces do not
 matter in names, keys and choices. A comma between parentheses or double quotes
 belongs to its value. When a key is repeated, a set or list gathers the values
-and any other type takes the last.
+and any other type takes the last. A leading ~/ is the home folder.
 
 *RELTAP_OPTION_TEXT*, *RELTAP_OPTION_LIST*
 	Any text.
@@ -86,6 +115,15 @@ and any other type takes the last.
 *RELTAP_OPTION_SET*
 	Some of its choices, separated by commas, or all or none.
 
+A plugin that has a _last_call_ also takes these, unless it declares the names
+itself. Neither replaces a handler of the program's, or changes its exit status.
+
+*fatal*=yes
+	Also report when a signal is about to kill the process.
+
+*signal*=NAME
+	Report on that signal, such as USR1, and go on.
+
 # ENVIRONMENT
 
 *RELTAP_PLUGINS*
@@ -96,7 +134,7 @@ and any other type takes the last.
 	Folders to search first, separated by colons.
 
 *RELTAP_OUTPUT_DIR*
-	The folder for the relative file names of stats and trace.
+	The folder for the relative file names of the output service.
 
 *RELTAP_RUN*
 	Set by *patch-audit run* to its pid and the time. Processes with the same
@@ -109,7 +147,8 @@ All are ignored in a setuid or setgid program.
 
 ```
 $ patch-audit run --plugin align:bytes=64,from=12k --plugin stats -- ls /
-$ patch-audit run --plugin 'trace:call=int closedir(ptr)' -- ls /
+$ patch-audit run --plugin trace:call=opendir,closedir -- ls /
+$ patch-audit run --plugin heap:file=ls.prof,fatal=yes -- ls /
 ```
 
 # SEE ALSO
