@@ -1,5 +1,7 @@
 #include "listener.h"
 
+#include <reltap/debug.h>
+
 #include <sys/auxv.h>
 
 void check_result(int result, int expected, const char *words, const char *call, const char *file,
@@ -175,4 +177,13 @@ bool hears_large_free(struct listener *listener)
     assert_ok(reltap_sync(session()));
     assert_ok(reltap_unwatch(listener->subscription, inside, page));
     return releases_of(listener, inside) > 0;
+}
+
+size_t routes_ever_made(void)
+{
+    const reltap_debug_block *block = find(RTLD_DEFAULT, "reltap_debug");
+    size_t count = 0;
+    for (const reltap_debug_route *route = block->routes; route; route = route->next)
+        count++;
+    return count;
 }

@@ -27,6 +27,7 @@ reltap_hook *hook_typed(const char *symbol, void *function, uint32_t words);
 reltap_hook *hook_signature(const char *signature, reltap_call_fn before, reltap_call_fn after);
 reltap_coverage coverage_of(reltap_subscription *subscription);
 reltap_statistics statistics(void);
+size_t routes_ever_made(void);
 reltap_object object_at(const void *address);
 
 /* The file name, without its folder, of the object that holds the address. */

@@ -5,7 +5,6 @@
 #include "names.h"
 
 #include <malloc.h>
-#include <reltap/debug.h>
 #include <sys/wait.h>
 
 typedef int (*int_fn)(int);
@@ -208,15 +207,6 @@ static void where_no_code_can_be_made_ten_thousand_fit_and_the_rest_are_refused(
     close_session();
     unload(library);
     assert_true(coverage_of(listen_to_watched()->subscription).ways & RELTAP_WAY_IMPORTED);
-}
-
-static size_t routes_ever_made(void)
-{
-    const reltap_debug_block *block = find(RTLD_DEFAULT, "reltap_debug");
-    size_t count = 0;
-    for (const reltap_debug_route *route = block->routes; route; route = route->next)
-        count++;
-    return count;
 }
 
 static void the_stubs_of_an_unloaded_library_serve_other_names(void)

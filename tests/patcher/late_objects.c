@@ -1,8 +1,6 @@
 /* Objects that come and go while hooks are in place. */
 #include "marking.h"
 
-#include <reltap/debug.h>
-
 static void a_dependency_is_hooked_before_its_constructor(void)
 {
     mark("greeting");
@@ -161,15 +159,6 @@ static void an_object_unloaded_through_a_saved_pointer_is_hooked_when_it_returns
     mark("greeting");
     assert_int_equal(saved_dlclose(caller), 0);
     assert_int_equal(constructor_result(load(ELF_FIXTURE("caller"), RTLD_NOW)), PROVIDER + MARK);
-}
-
-static size_t routes_ever_made(void)
-{
-    const reltap_debug_block *block = find(RTLD_DEFAULT, "reltap_debug");
-    size_t count = 0;
-    for (const reltap_debug_route *route = block->routes; route; route = route->next)
-        count++;
-    return count;
 }
 
 static void definitions_unloaded_between_sessions_do_not_use_up_stubs(void)

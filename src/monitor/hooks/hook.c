@@ -66,6 +66,7 @@ static int uninstall(void *argument)
 {
     struct change *change = argument;
     unused_find(change->hook, &change->warning);
+    unused_unwatch(change->hook);
     take_out(change->hook);
     return 0;
 }

@@ -113,7 +113,8 @@ static void on_call(struct frame *frame, const reltap_link *link)
                         .error = errno};
     frame_load(frame, s->words);
     frame->returns_real = s->result_type == RELTAP_TYPE_REAL;
-    for (size_t i = 0, words = 0; i < s->count; i++) {
+    const size_t count = s->count;
+    for (size_t i = 0, words = 0; i < count; i++) {
         places[i] = s->types[i] == RELTAP_TYPE_REAL ? (void *)&frame->reals[i - words]
                                                     : (void *)&frame->words[words++];
         values[i] = widen(places[i], s->types[i], s->bytes[i]);
@@ -123,7 +124,7 @@ static void on_call(struct frame *frame, const reltap_link *link)
     if (use & 1)
         call_back(hook, use, false, &call);
     if (!call.skip) {
-        for (size_t i = 0; i < s->count; i++)
+        for (size_t i = 0; i < count; i++)
             narrow(places[i], values[i], s->types[i], s->bytes[i]);
         errno = call.error;
         pass_on(hook, frame, places, link);

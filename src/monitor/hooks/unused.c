@@ -1,10 +1,12 @@
 #include "monitor/hooks/unused.h"
 
 #include "base/thread.h"
+#include "monitor/control/update.h"
 #include "patcher/lock.h"
 #include "patcher/objects/imports.h"
 #include "patcher/patcher.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -71,12 +73,6 @@ void unused_log(const struct unused_name *warning)
                     *nearest ? "; did you mean " : "", nearest, *nearest ? "?" : "");
 }
 
-void unused_watch(const reltap_hook *hook)
-{
-    if (hook->session->plugin && is_unused(hook))
-        STORE(watched_process, getpid(), RELAXED);
-}
-
 struct walk {
     const struct symbol *last; /* that was looked at */
     struct unused_name warning;
@@ -106,4 +102,35 @@ __attribute__((destructor)) static void warn_at_exit(void)
         return;
     for (struct walk walk = {0}; patcher_run(find_next, &walk) > 0;)
         unused_log(&walk.warning);
+}
+
+/* Many programs close standard error in an exit handler, which runs before any destructor. */
+static bool before_fclose(long arguments[7], const reltap_link *link, void *caller)
+{
+    if ((FILE *)arguments[0] == stderr)
+        warn_at_exit();
+    return false;
+}
+
+static void count_watched(int change)
+{
+    static struct hook closing = {.symbol = "fclose", BUILT_IN_HOOK(before_fclose, HOOK_GATE)};
+    static int watched;
+    watched += change;
+    hook_set(&closing, watched > 0); /* without it the warning may be lost, and no more */
+}
+
+void unused_watch(reltap_hook *hook)
+{
+    if (!(hook->watched = hook->session->plugin && is_unused(hook)))
+        return;
+    STORE(watched_process, getpid(), RELAXED);
+    count_watched(1);
+    monitor_update();
+}
+
+void unused_unwatch(const reltap_hook *hook)
+{
+    if (hook->watched)
+        count_watched(-1);
 }

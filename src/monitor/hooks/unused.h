@@ -13,7 +13,10 @@ struct unused_name {
 };
 
 /* Has a plugin's hook, just added, looked at when this process exits. Needs patcher_run. */
-void unused_watch(const reltap_hook *hook);
+void unused_watch(reltap_hook *hook);
+
+/* Ends that, from the next monitor_update. */
+void unused_unwatch(const reltap_hook *hook);
 
 /* Fills in the warning that is due for a hook, once for each name. Needs patcher_run. */
 void unused_find(const reltap_hook *hook, struct unused_name *warning);
