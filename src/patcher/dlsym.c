@@ -21,7 +21,7 @@ static const char *escaped;
 
 static void *ask_loader(const struct request *request)
 {
-    void *(*next)(void *, const char *, const char *) = (void *)request->link->next;
+    void *(*next)(void *, const char *, const char *) = (void *)link_next(request->link);
     return next(request->handle, request->query.name, request->query.version);
 }
 
@@ -94,7 +94,7 @@ static int answer(void *argument)
 
 static bool on_dlsym(long arguments[7], const reltap_link *link, void *caller)
 {
-    bool versioned = link->data;
+    bool versioned = link_data(link);
     struct request request = {
         .handle = (void *)arguments[0],
         .query = {.name = (const char *)arguments[1],

@@ -207,7 +207,7 @@ static int on_dlclose(void *handle, const reltap_link *link)
     bool idle = !patcher_is_busy();
     if (idle) /* which keeps loaded what a provisional binding has come to depend on */
         patcher_locked(catch_up, NULL);
-    int result = ((int (*)(void *))link->next)(handle);
+    int result = ((int (*)(void *))link_next(link))(handle);
     if (!result && idle)
         patcher_locked(catch_up, NULL);
     return result;
@@ -227,7 +227,7 @@ static int check_sites(void *unused)
 /* Other hookers call mprotect on libc's code as they finish patching or restoring it. */
 static int on_mprotect(void *address, size_t length, int protection, const reltap_link *link)
 {
-    int result = ((int (*)(void *, size_t, int))link->next)(address, length, protection);
+    int result = ((int (*)(void *, size_t, int))link_next(link))(address, length, protection);
     if (!result && protection & PROT_EXEC && !(protection & PROT_WRITE) &&
         sites_lie_near(address, length) && !patcher_is_busy())
         patcher_locked(check_sites, NULL);

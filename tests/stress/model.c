@@ -16,7 +16,7 @@ static unsigned pages_within(const reltap_event *event, const char *base, unsign
 
 static void on_release(const reltap_event *event, void *data)
 {
-    /* A gap would excuse every lost event. A child gets one if the kernel's were still queued. */
+    /* A gap would excuse every lost event. A child gets one as the kernel source restarts. */
     if (event->cause == RELTAP_CAUSE_GAP) {
         assert_int_not_equal(getpid(), parent);
         return;
@@ -33,6 +33,13 @@ static void on_release(const reltap_event *event, void *data)
             fail_msg("%s told of pages that stay", reltap_cause_name(event->cause));
         claim->heard |= mask;
     }
+}
+
+void model_in_child(void)
+{
+    for (struct claim *claim = claims; claim < claims + MAX_CLAIMS; claim++)
+        claim->base = NULL; /* their owners are not here */
+    coverage = coverage_of(subscription);
 }
 
 void model_start(void)

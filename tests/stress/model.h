@@ -18,6 +18,7 @@ struct claim {
 extern struct claim claims[MAX_CLAIMS];
 
 void model_start(void);
+void model_in_child(void);
 bool model_covers(uint32_t way);
 
 void claim_pages(struct claim *claim, char *base, unsigned pages);

@@ -140,8 +140,7 @@ static void run_a_session(void);
 /* The fork may have come in the middle of any other thread's loading, unloading or subscribing. */
 static void release_in_child(void)
 {
-    for (struct claim *claim = claims; claim < claims + MAX_CLAIMS; claim++)
-        claim->base = NULL; /* their owners are not here */
+    model_in_child();
     release_pages();
     free_a_block();
     find(RTLD_DEFAULT, "open");
@@ -175,7 +174,8 @@ static void assert_still_subscribed(const reltap_event *event, void *subscribed)
 
 static int pass_on(void *address, size_t length, const reltap_link *link)
 {
-    return ((int (*)(void *, size_t))link->next)(address, length);
+    return ((int (*)(void *, size_t))__atomic_load_n(&link->next, __ATOMIC_ACQUIRE))(address,
+                                                                                     length);
 }
 
 static void assert_still_hooked(reltap_call *call, void *subscribed)

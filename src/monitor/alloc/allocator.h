@@ -28,7 +28,7 @@ enum { ALLOCATOR_WORDS = 3, ALLOCATOR_FUNCTIONS = 82 };
 
 static inline void *allocator_next(const reltap_link *link, uintptr_t a, uintptr_t b, uintptr_t c)
 {
-    return ((void *(*)(uintptr_t, uintptr_t, uintptr_t))link->next)(a, b, c);
+    return ((void *(*)(uintptr_t, uintptr_t, uintptr_t))link_next(link))(a, b, c);
 }
 
 /* One purpose's hooks on all of them. */

@@ -99,7 +99,7 @@ static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link,
     if (unlikely(!self || self->allocating || self->new.caller))
         return allocate(RELTAP_CAUSE_MALLOC, size, size, 0, link, caller);
     self->allocating = IN_ALLOCATOR;
-    void *block = ((void *(*)(size_t))link->next)(size);
+    void *block = ((void *(*)(size_t))link_next(link))(size);
     if (likely(block))
         report(self, RELTAP_EVENT_ALLOCATE, RELTAP_CAUSE_MALLOC, 0, block, size, caller);
     self->new.reported = block;
@@ -126,7 +126,7 @@ static int on_posix_memalign(void **block, size_t unit, size_t size, const relta
                              void *caller)
 {
     struct thread *self = enter();
-    int error = ((int (*)(void **, size_t, size_t))link->next)(block, unit, size);
+    int error = ((int (*)(void **, size_t, size_t))link_next(link))(block, unit, size);
     if (self)
         allocated(self, RELTAP_CAUSE_MEMALIGN, error ? NULL : *block, size, caller);
     return error;
@@ -196,10 +196,10 @@ static void free_once(uint16_t cause, void *block, size_t b, size_t c, const rel
 /* link->data is NULL if the call ends in libc, whose free calls no other. */
 static void on_free(void *block, size_t b, size_t c, const reltap_link *link, void *caller)
 {
-    if (link->data)
+    if (link_data(link))
         return free_once(RELTAP_CAUSE_FREE, block, b, c, link, caller);
     freeing(thread_self(), RELTAP_CAUSE_FREE, block, caller);
-    ((void (*)(void *))link->next)(block);
+    ((void (*)(void *))link_next(link))(block);
 }
 
 static void *bind_unless_libc(const struct hook *hook, void *original)
@@ -276,7 +276,7 @@ static void *remake(void *old, size_t size, const long *a, const reltap_link *li
 
 static bool on_extra(long a[7], const reltap_link *link, void *caller)
 {
-    const struct extra *extra = link->data;
+    const struct extra *extra = link_data(link);
     size_t size = product((size_t)argument(extra, a, 'n', 1), (size_t)argument(extra, a, 's', 0));
     void *old = (void *)argument(extra, a, 'b', 0), **place = old;
     bool in_place = extra->manner == EXTRA_IN_PLACE || extra->manner == EXTRA_GIVES_SIZE;
@@ -290,8 +290,8 @@ static bool on_extra(long a[7], const reltap_link *link, void *caller)
     struct thread *self = argument(extra, a, 'r', 0) ? NULL : enter();
     if (!self)
         return false;
-    a[0] = ((long (*)(long, long, long, long, long, long))link->next)(a[0], a[1], a[2], a[3], a[4],
-                                                                      a[5]);
+    a[0] = ((long (*)(long, long, long, long, long, long))link_next(link))(a[0], a[1], a[2], a[3],
+                                                                           a[4], a[5]);
     void *block = (void *)a[0];
     if (extra->manner == EXTRA_GIVES_SIZE)
         block = (size_t)a[0] >= size ? old : NULL;

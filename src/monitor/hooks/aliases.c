@@ -29,12 +29,12 @@ static bool drop_extra(const struct adapter *adapter, struct frame *frame)
  * kernel's struct stat, which on these CPUs is libc's too. */
 static void restore_extra(struct frame *frame, const reltap_link *link)
 {
-    const struct longer *longer = link->data;
+    const struct longer *longer = link_data(link);
     long *extra = &frame->words[longer->extra];
     frame_load(frame, longer->adapter.words - 1);
     memmove(extra + 1, extra, (longer->adapter.words - 1 - longer->extra) * sizeof *extra);
     *extra = longer->needs ? (long)SIZE_MAX : 0;
-    frame_pass_on(frame, LOAD(link->next, ACQUIRE));
+    frame_pass_on(frame, link_next(link));
 }
 
 static size_t product(size_t a, size_t b)
@@ -112,14 +112,14 @@ static bool add_mode(const struct adapter *adapter, struct frame *frame)
  * passes the later hooks, which must hear O_TRUNC. */
 static void drop_mode(struct frame *frame, const reltap_link *link)
 {
-    unsigned words = ((const struct adapter *)link->data)->words;
+    unsigned words = ((const struct adapter *)link_data(link))->words;
     int folder = words == 3 ? (int)frame->words[0] : AT_FDCWD, saved_errno = errno;
     const char *path = (const char *)frame->words[words - 2];
     int flags = (int)frame->words[words - 1];
     mode_t mode = (mode_t)frame->words[words];
     if (!needs_mode(flags) || (flags & (O_CREAT | O_EXCL)) == O_CREAT) {
         frame->words[words - 1] = flags & ~O_CREAT;
-        frame_pass_on(frame, LOAD(link->next, ACQUIRE));
+        frame_pass_on(frame, link_next(link));
         if (!needs_mode(flags) || (int)frame->result.word >= 0 || errno != ENOENT)
             return;
     }

@@ -61,7 +61,7 @@ static void *allocate_aligned(size_t size, const struct aligner *aligner)
 /* For new too. */
 static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link)
 {
-    void *block = allocate_aligned(size, link->data);
+    void *block = allocate_aligned(size, link_data(link));
     return block ? block : allocator_next(link, size, b, c);
 }
 
@@ -80,8 +80,9 @@ static void zero_sparingly(char *block, size_t size)
 static void *on_calloc(size_t count, size_t size, size_t c, const reltap_link *link)
 {
     size_t total;
-    void *block =
-        __builtin_mul_overflow(count, size, &total) ? NULL : allocate_aligned(total, link->data);
+    void *block = __builtin_mul_overflow(count, size, &total)
+                      ? NULL
+                      : allocate_aligned(total, link_data(link));
     if (!block)
         return allocator_next(link, count, size, c);
     zero_sparingly(block, total);
@@ -103,23 +104,23 @@ static void *realign(void *block, size_t size, const struct aligner *aligner)
 
 static void *on_realloc(uintptr_t old, size_t size, size_t c, const reltap_link *link)
 {
-    return realign(allocator_next(link, old, size, c), size, link->data);
+    return realign(allocator_next(link, old, size, c), size, link_data(link));
 }
 
 static void *on_reallocarray(uintptr_t old, size_t count, size_t size, const reltap_link *link)
 {
-    return realign(allocator_next(link, old, count, size), count * size, link->data);
+    return realign(allocator_next(link, old, count, size), count * size, link_data(link));
 }
 
 static void *on_new_aligned(size_t size, size_t own, size_t c, const reltap_link *link)
 {
-    size_t wanted = alignment_for(size, link->data);
+    size_t wanted = alignment_for(size, link_data(link));
     return allocator_next(link, size, wanted > own ? wanted : own, c);
 }
 
 static void on_free_sized(void *block, size_t size, size_t c, const reltap_link *link)
 {
-    void (*free_unsized)(void *, size_t) = link->data;
+    void (*free_unsized)(void *, size_t) = link_data(link);
     if (free_unsized && size >= LOAD(lowest_ever, RELAXED))
         free_unsized(block, c);
     else

@@ -34,7 +34,7 @@ static bool on_call(long arguments[7], const reltap_link *link, void *caller)
 {
     if (!extent_holds(&loader, caller))
         return false;
-    arguments[0] = ((long (*)(long, long))link->data)(arguments[0], arguments[1]);
+    arguments[0] = ((long (*)(long, long))link_data(link))(arguments[0], arguments[1]);
     return true;
 }
 

@@ -92,14 +92,14 @@ static void call_back(struct signature_hook *hook, uint64_t use, bool after, rel
 static void pass_on(struct signature_hook *hook, struct frame *frame, void **places,
                     const reltap_link *link)
 {
-    reltap_function function = frame_run_hooks(frame, LOAD(link->next, ACQUIRE));
+    reltap_function function = frame_run_hooks(frame, link_next(link));
     if (function)
         ffi_call(&hook->cif, function, &frame->result, places);
 }
 
 static void on_call(struct frame *frame, const reltap_link *link)
 {
-    struct signature_hook *hook = LOAD(link->data, ACQUIRE);
+    struct signature_hook *hook = link_data(link);
     const struct signature *s = &hook->signature;
     reltap_value values[MAX_ARGUMENTS];
     void *places[MAX_ARGUMENTS];

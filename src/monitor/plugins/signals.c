@@ -69,7 +69,7 @@ static void update_signal(int signal)
 static int on_sigaction(int signal, const struct sigaction *action, struct sigaction *old,
                         const reltap_link *link)
 {
-    int result = ((__typeof__(sigaction) *)link->next)(signal, action, old);
+    int result = ((__typeof__(sigaction) *)link_next(link))(signal, action, old);
     if (result == 0 && old && is_stand_in(old))
         *old = (struct sigaction){.sa_handler = SIG_DFL};
     if (result == 0 && action)
@@ -79,7 +79,7 @@ static int on_sigaction(int signal, const struct sigaction *action, struct sigac
 
 static sighandler_t on_signal(int number, sighandler_t handler, const reltap_link *link)
 {
-    sighandler_t old = ((__typeof__(signal) *)link->next)(number, handler);
+    sighandler_t old = ((__typeof__(signal) *)link_next(link))(number, handler);
     if (old != SIG_ERR)
         update_signal(number);
     return (reltap_function)old == (reltap_function)stand_in ? SIG_DFL : old;

@@ -13,7 +13,7 @@ static void identify(long words[3], long number, const long *arguments)
 
 static long call_next(const struct call *call, const reltap_link *link, const long *a)
 {
-    long (*next)(long, long, long, long, long, long, long) = (void *)link->next;
+    long (*next)(long, long, long, long, long, long, long) = (void *)link_next(link);
     struct thread *self = call_is_memory(call->number) ? thread_self() : NULL;
     if (self)
         identify(self->reported, call->number, call->arguments);

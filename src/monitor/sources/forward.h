@@ -3,9 +3,8 @@
 #define MONITOR_SOURCES_FORWARD_H
 
 #include "monitor/sources/calls.h"
+#include "patcher/chains/links.h"
 #include "patcher/sites.h"
-
-#include <reltap/hooks.h>
 
 static inline struct call call_of(long number, const long *arguments, const void *caller)
 {

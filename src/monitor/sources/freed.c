@@ -16,7 +16,7 @@ static bool running, failed;
 static void *report_around(void *block, uintptr_t b, uintptr_t c, const reltap_link *link,
                            uint16_t cause, const void *caller)
 {
-    const struct allocator *allocator = link->data;
+    const struct allocator *allocator = link_data(link);
     if (!block || !allocator || !allocator->usable_size)
         return allocator_next(link, (uintptr_t)block, b, c);
     uintptr_t start = untagged((uintptr_t)block);

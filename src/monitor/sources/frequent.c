@@ -20,7 +20,7 @@ void frequent_set_sites(const struct site *for_munmap, const struct site *for_ma
 
 INLINE bool can_bypass(const struct site *site, const reltap_link *link)
 {
-    const void *next = (const void *)link->next;
+    const void *next = (const void *)link_next(link);
     return likely(next == site->bypassable) && likely(watch_map_word(next) == site->head);
 }
 

@@ -31,7 +31,8 @@ static bool pass_as(long number, const long *as, long arguments[7], const reltap
 static bool on_call(long arguments[7], const reltap_link *link, void *caller)
 {
     long as[6];
-    return pass_as((long)link->data, memcpy(as, arguments, sizeof as), arguments, link, caller);
+    return pass_as((long)link_data(link), memcpy(as, arguments, sizeof as), arguments, link,
+                   caller);
 }
 
 static bool on_sbrk(long arguments[7], const reltap_link *link, void *caller)

@@ -77,6 +77,17 @@ _Static_assert(offsetof(struct link, shown.next) == LINK_NEXT &&
                    offsetof(struct link, words) == LINK_WORDS,
                "layout.h is out of step");
 
+/* How the library's own hooks read their link, which may change under them. */
+static inline reltap_function link_next(const reltap_link *link)
+{
+    return LOAD(link->next, ACQUIRE);
+}
+
+static inline void *link_data(const reltap_link *link)
+{
+    return LOAD(link->data, ACQUIRE);
+}
+
 /* The thunk that runs a link's function. */
 reltap_function link_thunk(const struct link *link);
 

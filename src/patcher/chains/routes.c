@@ -152,8 +152,7 @@ static bool join(struct route *route, const struct hook *hook)
                             .function = hook->function,
                             .owner = hook->owner};
     void *data = hook->bind ? hook->bind(hook, route->shown.original) : hook->data;
-    if (link->shown.data != data)
-        STORE(link->shown.data, data, RELEASE);
+    STORE(link->shown.data, data, RELEASE);
     STORE(link->hook, hook, RELEASE);
     return true;
 }
@@ -202,8 +201,7 @@ static void connect(struct route *route)
             continue;
         reltap_function next = later ? later->stub : route->shown.original;
         reltap_link *way_out = link->resume ? &link->resume->shown : &link->shown;
-        if (way_out->next != next)
-            STORE(way_out->next, next, RELEASE);
+        STORE(way_out->next, next, RELEASE);
         STORE(link->thunk, link_thunk(link), RELEASE);
         if (link->stub)
             stub_point(link->stub, link);
