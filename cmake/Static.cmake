@@ -12,9 +12,9 @@ foreach(library IN LISTS libraries)
   endif()
 endforeach()
 # No PLT: the object that it goes into may bind lazily, and the resolver must not run inside a
-# release. No LTO: objcopy needs machine code.
+# release. No LTO or common symbols: objcopy could not make those local.
 foreach(part IN ITEMS reltap ${parts})
-  target_compile_options(${part} PRIVATE "$<$<COMPILE_LANGUAGE:C>:-fno-plt;-fno-lto>")
+  target_compile_options(${part} PRIVATE "$<$<COMPILE_LANGUAGE:C>:-fno-plt;-fno-lto;-fno-common>")
 endforeach()
 
 # The public functions are hidden, so that two runtimes never call into each other's copy.
@@ -31,7 +31,7 @@ target_compile_definitions(reltap_linked_in PRIVATE PUBLIC_FUNCTIONS="${names}")
 set(objects $<TARGET_OBJECTS:reltap_linked_in> $<TARGET_OBJECTS:reltap>)
 add_custom_command(OUTPUT ${folder}/reltap.o DEPENDS reltap reltap_linked_in ${objects}
   COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}
-  COMMAND ${CMAKE_LINKER} -r -d -o ${folder}/whole.o ${objects} --start-group ${archives} --end-group
+  COMMAND ${CMAKE_LINKER} -r -o ${folder}/whole.o ${objects} --start-group ${archives} --end-group
   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=reltap_* ${folder}/whole.o
           ${folder}/reltap.o
   COMMAND_EXPAND_LISTS VERBATIM)
