@@ -19,7 +19,8 @@ static size_t alignment_by(void *(*allocate)(size_t), size_t size)
     return bits & -bits;
 }
 
-static size_t alignment_of(size_t size)
+/* Not inlined, or the compiler may read the address of malloc once for the whole test. */
+__attribute__((noinline)) static size_t alignment_of(size_t size)
 {
     return alignment_by(malloc, size);
 }

@@ -56,6 +56,10 @@ static void expect_allocated_and_free(void *block, uint32_t cause, size_t length
 
 static void each_c_function_raises_one_event(void)
 {
+    Dl_info of_free, of_aligned;
+    bool whole_allocator = dladdr(find(RTLD_NEXT, "free"), &of_free) &&
+                           dladdr(find(RTLD_NEXT, "aligned_alloc"), &of_aligned) &&
+                           of_free.dli_fbase == of_aligned.dli_fbase;
     start();
     expect_allocated_and_free(malloc(100), RELTAP_CAUSE_MALLOC, 100, SELF);
     expect_allocated_and_free(malloc(LARGE_BLOCK), RELTAP_CAUSE_MALLOC, LARGE_BLOCK, SELF);
@@ -63,7 +67,8 @@ static void each_c_function_raises_one_event(void)
     expect_allocated_and_free(realloc(NULL, 30), RELTAP_CAUSE_REALLOC, 30, SELF);
     expect_allocated_and_free(reallocarray(NULL, 5, 8), RELTAP_CAUSE_REALLOC, 40, SELF);
     expect_allocated_and_free(memalign(128, 50), RELTAP_CAUSE_MEMALIGN, 50, SELF);
-    expect_allocated_and_free(aligned_alloc(64, 192), RELTAP_CAUSE_MEMALIGN, 192, SELF);
+    if (whole_allocator) /* conda-forge's jemalloc leaves this one to glibc */
+        expect_allocated_and_free(aligned_alloc(64, 192), RELTAP_CAUSE_MEMALIGN, 192, SELF);
     expect_allocated_and_free(valloc(10), RELTAP_CAUSE_MEMALIGN, 10, SELF);
     void *block = NULL;
     assert_int_equal(posix_memalign(&block, 256, 70), 0);
