@@ -23,7 +23,19 @@
                                 __ATOMIC_SEQ_CST)
 
 /* For a function whose races are by design, or ordered where ThreadSanitizer cannot see. */
+#if defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#define RACY                                                                            \
+    __attribute__((no_sanitize("thread"), noclone)) /* a clone's loads go to its caller \
+                                                     */
+#else
 #define RACY __attribute__((no_sanitize("thread")))
+#endif
+
+/* A relaxed load that the compiler may fold into another instruction, which saves one. */
+RACY static inline uint64_t glance(const uint64_t *word)
+{
+    return *word;
+}
 
 /* Declared here so that the compiler addresses a variable directly, and not through the GOT. */
 #define INTERNAL extern __attribute__((visibility("hidden")))

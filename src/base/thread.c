@@ -76,8 +76,7 @@ static struct thread *take_unused(int32_t tid)
     return t;
 }
 
-/* The record's last owner is dead, which orders its writes before these in a way that
- * ThreadSanitizer cannot see. */
+/* In a forked child, its owner was left behind in a way that ThreadSanitizer cannot see. */
 RACY static void clear(struct thread *thread)
 {
     volatile char *byte = (char *)(&thread->flight + 1);
@@ -94,7 +93,8 @@ struct thread *thread_claim(void)
     if (!SWAP(process, &known, pid) && known != pid)
         pid = 0;
     int32_t tid = pid ? (int32_t)sys2(SYS_gettid, 0, 0) : KEPT;
-    struct thread *self = take_used(pid, tid, PROBES);
+    /* ThreadSanitizer cannot see that a thread's death comes before its record's next use. */
+    struct thread *self = take_used(thread_sanitizer_is_present() ? 0 : pid, tid, PROBES);
     if (!self && !(self = take_unused(tid)) && !(self = take_used(pid, tid, SIZE_MAX)))
         return NULL;
     clear(self);

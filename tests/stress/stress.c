@@ -4,6 +4,7 @@
  * interleave. */
 #include "model.h"
 #include "pins.h"
+#include "races.h"
 
 #include <signal.h>
 #include <time.h>
@@ -77,7 +78,9 @@ static void release_part_by(const struct method *method)
 {
     unsigned pages = 1 + below(CLAIM_PAGES), first = below(pages), count = 1 + below(pages - first);
     char *base = map_pages(pages), *start = base + first * page, *end = start + count * page;
+    races_ignore();
     *start = 1;
+    races_heed();
     claim_pages(self->claim, base, pages);
     doom(self->claim, first, count);
     assert_int_equal(method->release(start, count * page), 0);
@@ -140,6 +143,7 @@ static void run_a_session(void);
 /* The fork may have come in the middle of any other thread's loading, unloading or subscribing. */
 static void release_in_child(void)
 {
+    races_ignore(); /* exit may have removed the fork handlers */
     model_in_child();
     release_pages();
     free_a_block();
@@ -268,6 +272,7 @@ static unsigned seconds, seed;
 
 static void start_workers(void)
 {
+    pthread_atfork(NULL, NULL, races_ignore);
     saved_munmap = munmap;
     process = getpid();
     model_start();

@@ -60,7 +60,7 @@ static void tell_side(reltap_subscription *to, struct thread *self, uint16_t cau
         return;
     if (cause == RELTAP_CAUSE_FORK_PARENT && !take_fork(to))
         tell_fork(to, RELTAP_CAUSE_FORK_PREPARE);
-    STORE(self->shown.deliveries, self->shown.deliveries + 1, RELAXED);
+    count_delivery(self);
     tell_fork(to, cause);
     ADD(to->forks, cause == RELTAP_CAUSE_FORK_PREPARE, RELEASE);
 }

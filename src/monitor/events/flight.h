@@ -64,18 +64,18 @@ static inline void flight_describe(struct flight *flight, struct release_kind ki
 uint64_t flight_refine(struct flight *flight, uint64_t set);
 
 /* Delivers a described flight's event, given what watch_map_read said after it was published. */
-RACY static inline void flight_announce(struct flight *flight, struct thread *self, uint64_t marks)
+static inline void flight_announce(struct flight *flight, struct thread *self, uint64_t marks)
 {
-    uint64_t set = audience.by_columns[watch_map_columns(marks)];
-    if (unlikely(audience.unusual))
+    uint64_t set = LOAD(audience.by_columns[watch_map_columns(marks)], RELAXED);
+    if (unlikely(glance(&audience.unusual)))
         set = flight_refine(flight, set);
     deliver(set, self, RELTAP_EVENT_RELEASE, &flight->event);
 }
 
 /* After the call, either lands the flight or returns false, and then flight_land_late must. */
-RACY static inline bool flight_land(struct flight *flight)
+static inline bool flight_land(struct flight *flight)
 {
-    if (unlikely(flight->owed))
+    if (unlikely(glance(&flight->owed)))
         return false;
     STORE(flight->last, 0, RELEASE);
     return true;

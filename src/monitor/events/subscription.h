@@ -67,16 +67,21 @@ static inline reltap_subscription *take_next(uint64_t *set)
     return first_of(next);
 }
 
-/* The count of deliveries is not atomic: at worst, a signal handler's goes uncounted. */
-RACY static inline void call_back_one(uint64_t member, struct thread *self, uint32_t type,
-                                      const reltap_event *event)
+/* It is not atomic: at worst, a signal handler's delivery goes uncounted. */
+RACY static inline void count_delivery(struct thread *self)
+{
+    self->shown.deliveries++;
+}
+
+static inline void call_back_one(uint64_t member, struct thread *self, uint32_t type,
+                                 const reltap_event *event)
 {
     size_t index = (unsigned)__builtin_ctzll(member);
     const reltap_subscription *to = &subscriptions[index];
     uint32_t *inside = &self->inside[index];
     ADD(*inside, 1, SEQ_CST);
     if (likely(LOAD(to->shown.events, SEQ_CST) & type)) {
-        self->shown.deliveries++;
+        count_delivery(self);
         to->shown.callback(event, to->data);
     }
     ADD(*inside, -1, RELEASE);
@@ -86,8 +91,8 @@ RACY static inline void call_back_one(uint64_t member, struct thread *self, uint
 uint64_t call_back_earlier(uint64_t set, struct thread *self, const reltap_event *event);
 
 /* Calls back, in order, those of a set that still want the event, and keeps errno. */
-RACY static inline void deliver(uint64_t set, struct thread *self, uint32_t type,
-                                const reltap_event *event)
+static inline void deliver(uint64_t set, struct thread *self, uint32_t type,
+                           const reltap_event *event)
 {
     int *errno_at = self->errno_at, saved_errno = *errno_at;
     if (unlikely(set & (set - 1)))

@@ -19,7 +19,7 @@ INTERNAL struct audience {
     uint64_t undrawn;                   /* have watches that only their trees show */
     uint64_t again;                     /* RELTAP_SUBSCRIBE_AGAIN */
     uint64_t unmarked; /* not 0 if a release can matter though the watch map shows nothing */
-    bool unusual;      /* audience_refine has something to do, or someone hears again */
+    uint64_t unusual;  /* not 0 if audience_refine has something to do, or someone hears again */
 } audience;
 
 /* Rises with each watch, after the watch can be seen. */

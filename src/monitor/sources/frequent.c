@@ -6,8 +6,8 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#define INLINE __attribute__((always_inline)) RACY static inline
-#define APART __attribute__((noinline)) RACY static
+#define INLINE __attribute__((always_inline)) static inline
+#define APART __attribute__((noinline)) static
 
 static const struct site no_site;
 static const struct site *munmap_site = &no_site, *madvise_site = &no_site;
@@ -18,7 +18,7 @@ void frequent_set_sites(const struct site *for_munmap, const struct site *for_ma
     STORE(madvise_site, for_madvise ? for_madvise : &no_site, RELEASE);
 }
 
-INLINE bool can_bypass(const struct site *site, const reltap_link *link)
+RACY static inline bool can_bypass(const struct site *site, const reltap_link *link)
 {
     const void *next = (const void *)link_next(link);
     return likely(next == site->bypassable) && likely(watch_map_word(next) == site->head);
@@ -55,7 +55,7 @@ INLINE bool announce(struct flight *flight, size_t length, uint64_t marks, long 
                      uint16_t source)
 {
     if (unlikely((uintptr_t)flight->event.address & page_mask || (long)length <= 0 ||
-                 kernel_takes_watches))
+                 LOAD(kernel_takes_watches, RELAXED)))
         return false;
     flight_describe(flight,
                     (struct release_kind){cause_of(number), source, RELTAP_FLAG_IN_ALLOCATOR},
@@ -115,27 +115,27 @@ APART int munmap_heard(struct flight *flight, size_t length, uint64_t marks)
                   sys2(SYS_munmap, (long)flight->event.address, (long)flight->event.length));
 }
 
-RACY int frequent_munmap(uintptr_t start, size_t length, const reltap_link *link, void *caller)
+int frequent_munmap(uintptr_t start, size_t length, const reltap_link *link, void *caller)
 {
     struct flight *flight;
     uint64_t marks;
-    if (!can_bypass(munmap_site, link) ||
+    if (!can_bypass(LOAD(munmap_site, ACQUIRE), link) ||
         !take_off(this_thread, start, length, caller, &flight, &marks))
         return hook_in_general(start, length, link, caller, SYS_munmap, 0);
-    if (marks || audience.unmarked)
+    if (marks || glance(&audience.unmarked))
         return munmap_heard(flight, length, marks);
     return finish(flight, SYS_munmap, sys2(SYS_munmap, (long)start, (long)length));
 }
 
-RACY int frequent_madvise(uintptr_t start, size_t length, long advice, const reltap_link *link,
-                          void *caller)
+int frequent_madvise(uintptr_t start, size_t length, long advice, const reltap_link *link,
+                     void *caller)
 {
     struct flight *flight;
     uint64_t marks;
-    if (!discards(advice) || !can_bypass(madvise_site, link) ||
+    if (!discards(advice) || !can_bypass(LOAD(madvise_site, ACQUIRE), link) ||
         !take_off(this_thread, start, length, caller, &flight, &marks))
         return hook_in_general(start, length, link, caller, SYS_madvise, advice);
-    if ((marks || audience.unmarked) &&
+    if ((marks || glance(&audience.unmarked)) &&
         !announce(flight, length, marks, SYS_madvise, RELTAP_SOURCE_RELOC))
         return hook_after_all(flight, length, SYS_madvise, advice);
     return finish(flight, SYS_madvise, sys3(SYS_madvise, (long)start, (long)length, advice));
@@ -163,15 +163,15 @@ APART long site_heard(const struct site *site, const long *a, struct flight *fli
     return forward_site(site, a);
 }
 
-RACY long frequent_site(const struct site *site, const long *a)
+long frequent_site(const struct site *site, const long *a)
 {
     const struct thread *self = this_thread;
     struct flight *flight;
     uint64_t marks;
     bool is_frequent = likely(a[6] == SYS_munmap) || (a[6] == SYS_madvise && discards(a[2]));
-    if (unlikely(!is_frequent || !self || self->reported[0] || site->below) ||
+    if (unlikely(!is_frequent || !self || self->reported[0] || LOAD(site->below, RELAXED)) ||
         !take_off(self, a[0], a[1], site->call, &flight, &marks))
         return forward_site(site, a);
-    return marks || audience.unmarked ? site_heard(site, a, flight, marks)
-                                      : call_and_land(a, flight);
+    return marks || glance(&audience.unmarked) ? site_heard(site, a, flight, marks)
+                                               : call_and_land(a, flight);
 }
