@@ -1,11 +1,11 @@
-foreach(name IN ITEMS private_heap headed_new)
+foreach(name IN ITEMS private_heap headed_new namesake)
   reltap_fixture(${name} ${name}.c)
   target_compile_options(fixture_${name} PRIVATE -fno-builtin -fsemantic-interposition)
 endforeach()
 
 foreach(name IN ITEMS events alignment extras)
   reltap_test(alloc_${name} SOURCES ${name}.c LIBRARIES test_listener LABELS alloc)
-  add_dependencies(test_alloc_${name} fixture_private_heap)
+  add_dependencies(test_alloc_${name} fixture_private_heap fixture_namesake)
   reltap_allocator_variants(alloc_${name} alloc)
 endforeach()
 reltap_variant(alloc_events reloc ENVIRONMENT RELTAP_SOURCES=reloc)

@@ -40,10 +40,29 @@ static void glibcs_raise_one_event_each(void)
     long block = MAKES(12, "__libc_calloc", 3, 4L);
     block = MOVES(block, 5000, "__libc_realloc", block, 5000L);
     FREES(block, "__libc_free", block);
-    if (dlsym(RTLD_DEFAULT, "free_sized")) {
-        block = MAKES(12, "malloc", 12);
-        FREES(block, "free_sized", block, 12L);
-    }
+}
+
+/* Where neither libc nor the allocator has it, a library of ours stands in. */
+static void free_sized_raises_one_event(void)
+{
+    void *library = load(FIXTURE("namesake"), RTLD_NOW);
+    void *real = dlsym(RTLD_DEFAULT, "free_sized");
+    start();
+    void (*free_it)(long, size_t) = find(real ? RTLD_DEFAULT : library, "free_sized");
+    long block = MAKES(12, "malloc", 12);
+    free_it(block, 12);
+    expect(block, 0, 0);
+}
+
+static void another_librarys_function_of_the_same_name_is_left_alone(void)
+{
+    void *library = load(FIXTURE("namesake"), RTLD_NOW);
+    start();
+    long (*add_five)(long, long, long, long, long) = find(library, "vfree");
+    double (*add_two)(long, double) = find(library, "tc_malloc");
+    assert_int_equal(add_five(1, 2, 3, 4, 5), 15);
+    assert_true(add_two(1, 0.5) == 1.5);
+    expect(0, 0, 0);
 }
 
 static void jemallocs_raise_one_event_each(void)
@@ -125,6 +144,8 @@ int main(void)
         : dlsym(RTLD_DEFAULT, "tc_malloc") ? isolated(tcmallocs_raise_one_event_each)
         : dlsym(RTLD_DEFAULT, "mi_malloc") ? isolated(mimallocs_raise_one_event_each)
                                            : isolated(glibcs_raise_one_event_each),
+        isolated(free_sized_raises_one_event),
+        isolated(another_librarys_function_of_the_same_name_is_left_alone),
     };
     const struct CMUnitTest sized[] = {isolated(an_aligned_block_goes_back_to_its_own_size_class)};
     int failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -37,10 +37,17 @@ static void a_library_that_frees_by_size_in_its_own_way_is_left_alone(void)
     assert_int_equal(use_own_new(MIB, 64)[-1], 64);
 }
 
+static void coverage_says_that_the_programs_own_calls_are_unseen(void)
+{
+    assert_contains(coverage_of(listen_to(RELTAP_EVENT_ALLOCATE, 0)->subscription).reason,
+                    "the allocator is linked into the program");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         isolated(alignment_is_declined_with_the_reason),
+        isolated(coverage_says_that_the_programs_own_calls_are_unseen),
         isolated(a_library_that_frees_by_size_in_its_own_way_is_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

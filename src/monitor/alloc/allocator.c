@@ -126,6 +126,17 @@ const struct object *allocator_definer(const char *symbol, const void *original)
     return allocator_defines(object, symbol) ? object : NULL;
 }
 
+bool allocator_owns(const void *function)
+{
+    static const char *const signs[] = {"malloc_usable_size", "mallctl", "je_mallctl", "tc_version",
+                                        "mi_usable_size"};
+    const struct object *object = objects_at(function);
+    for (size_t i = 0; i < COUNT(signs); i++)
+        if (allocator_defines(object, signs[i]))
+            return true;
+    return false;
+}
+
 /* Links may outlive any hook, so these are shared and never freed. The first few need no memory,
  * since a link without one would silently miss its frees. */
 static struct allocator *describe(const struct object *object)
@@ -179,6 +190,7 @@ int allocator_hooks_set(struct allocator_hooks *set, bool wanted)
         if (function && !hook->entry) {
             *hook = allocator_hook(functions[i].symbol, function, set->priority);
             hook->bind = set->bound ? bind_allocator : set->bind;
+            hook->suits = i < STANDARD_FUNCTIONS ? NULL : allocator_owns;
         }
         result = hook_set(hook, function);
     }

@@ -59,6 +59,10 @@ const struct object *allocator_of_process(void);
 /* The object whose own function of that name `original` is. NULL if it is another hooker's. */
 const struct object *allocator_definer(const char *symbol, const void *original);
 
+/* Whether a function lies in an allocator. Any library may use a name that no standard reserves,
+ * such as vfree, for something else. */
+bool allocator_owns(const void *function);
+
 /* For these `object` may be NULL. */
 bool allocator_defines(const struct object *object, const char *symbol);
 bool allocator_is_sanitizer(const struct object *object);

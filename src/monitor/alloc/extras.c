@@ -62,6 +62,7 @@ int extras_hook(gate_fn *gate, bool wanted)
         if (wanted && !hooks[i].entry) {
             hooks[i] = allocator_hook(extras[i].name, (reltap_function)gate, PRIORITY_FIRST);
             hooks[i].words = HOOK_GATE;
+            hooks[i].suits = allocator_owns;
             hooks[i].data = (void *)&extras[i];
         }
         result = hook_set(&hooks[i], wanted);

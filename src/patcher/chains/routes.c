@@ -128,7 +128,9 @@ static void place(struct link *link, struct rank rank)
 
 static bool belongs(const struct route *route, const struct hook *hook)
 {
-    return !route->retired && route->shown.original && (!hook->bit || hook->bit & route->chosen);
+    const void *original = (const void *)route->shown.original;
+    return !route->retired && original && (!hook->bit || hook->bit & route->chosen) &&
+           (!hook->suits || hook->suits(original));
 }
 
 /* Sees that the hook has a link in the route's lane, if it belongs there, for `connect` to put in

@@ -20,6 +20,7 @@ struct hook {
     void *data;
     /* If set, gives link->data for the calls that end at `original`. */
     void *(*bind)(const struct hook *hook, void *original);
+    bool (*suits)(const void *original); /* if set, says which originals' calls the hook takes */
     const struct adapter *adapter; /* set if `function` has other parameters than `symbol` has */
     const char *callers;
     reltap_caller_fn accept;
