@@ -35,7 +35,6 @@ static void destroy(void *data)
     reltap_cache *cache = data;
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    regions_notice_child(cache);
     regions_free(cache);
     reltap_backlog_close(cache->backlog);
     pthread_mutex_destroy(&cache->lock);

@@ -4,23 +4,26 @@
 #include "base/helper_thread.h"
 #include "cache/regions.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { END_CHECK_MS = 1000 };
 
-/* It also ends if the program has closed the descriptor, or only reltap's threads are left. */
+/* The thread also ends when only reltap's threads are left, and if the program closes the
+ * descriptor or sets RLIMIT_NOFILE to 0, under which poll fails. Calls on the cache still drain it
+ * then. */
 static void *run(void *data)
 {
     reltap_cache *cache = data;
     struct pollfd wakeup = {.fd = reltap_backlog_descriptor(cache->backlog), .events = POLLIN};
     while (!cache->drain_thread.stopping) {
         int ready = poll(&wakeup, 1, END_CHECK_MS);
-        if (ready > 0 ? wakeup.revents != POLLIN : program_has_ended())
-            break;
-        if (ready > 0)
+        if (ready > 0 && wakeup.revents == POLLIN)
             regions_settle(cache);
+        else if (ready > 0 || (ready < 0 && errno != EINTR) || program_has_ended())
+            break;
     }
     return NULL;
 }

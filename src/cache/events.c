@@ -36,21 +36,20 @@ void events_doubt_coverage(reltap_cache *cache)
 
 static void on_fork(reltap_cache *cache, unsigned side)
 {
-    if (side == RELTAP_CAUSE_FORK_CHILD) {
-        regions_enter_child(cache);
-        events_doubt_coverage(cache);
-        cache->forks = 0;
-        return;
-    }
     if (side == RELTAP_CAUSE_FORK_PREPARE) {
         cache->forker = getpid();
         cache->forks++;
+        post_everything(cache);
+    } else if (side == RELTAP_CAUSE_FORK_PARENT) {
+        /* A subscription that ends during a fork hears this side, even in the child. */
+        regions_notice_child(cache);
+        post_everything(cache);
+        cache->forks--;
+    } else {
+        regions_enter_child(cache);
+        events_doubt_coverage(cache);
+        cache->forks = 0;
     }
-    post_everything(cache);
-    /* A cache that was opened during the fork has not heard it begin. */
-    for (unsigned forks = cache->forks; side == RELTAP_CAUSE_FORK_PARENT && forks;)
-        if (atomic_compare_exchange_weak(&cache->forks, &forks, forks - 1))
-            break;
 }
 
 static void on_event(const reltap_event *event, void *data)

@@ -31,14 +31,16 @@ static void drain_by_descriptor(void *unused)
 
 static void the_descriptor_says_when_to_drain_and_no_thread_is_started(void **state)
 {
+    rig_open((reltap_cache_options){0}); /* a first cache starts whatever the sources need */
     size_t threads = count_threads(), descriptors = count_entries("/proc/self/fd");
-    rig_open((reltap_cache_options){0});
+    const reltap_cache_options options = rig_options((reltap_cache_options){0});
+    assert_int_equal(reltap_cache_open(rig.session, &options, &rig.cache), 0);
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
     drain_by_descriptor(NULL);
     assert_int_equal(count_threads(), threads);
     in_child(drain_by_descriptor, NULL, PATIENCE_SECONDS);
     drain_by_descriptor(NULL);
-    rig_close(state);
+    assert_int_equal(reltap_cache_close(rig.cache), 0);
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
 }
 

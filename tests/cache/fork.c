@@ -162,6 +162,30 @@ static void an_earlier_child_handler_deregisters_nothing_of_the_parents(void **s
     held_at_fork = NULL;
 }
 
+static bool child_handler_closes;
+
+static void close_in_child(void)
+{
+    if (child_handler_closes)
+        reltap_cache_close(rig.cache);
+}
+
+static void find_all_still_registered(void *unused)
+{
+    assert_int_equal(live(), 2);
+}
+
+static void closing_in_an_earlier_child_handler_spares_the_parents_regions(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    memory = map_pages(2);
+    use(memory, page);
+    get(memory + page, page, READ);
+    child_handler_closes = true;
+    in_child(find_all_still_registered, NULL, PATIENCE_SECONDS);
+    child_handler_closes = false;
+}
+
 static bool handlers_use_the_cache;
 
 static void use_in_handler(void)
@@ -204,11 +228,13 @@ int main(void)
     pthread_atfork(lock_runtime, unlock_runtime, unlock_runtime);
     pthread_atfork(stall_the_fork, NULL, tidy_up_in_child);
     pthread_atfork(use_in_handler, use_in_handler, use_in_handler);
+    pthread_atfork(NULL, NULL, close_in_child);
     const struct CMUnitTest tests[] = {
         rig_test(neither_side_hits_and_only_the_parent_deregisters),
         rig_test(children_of_a_busy_process_never_hang),
         rig_test(nothing_is_hit_or_kept_while_a_fork_is_under_way),
         rig_test(an_earlier_child_handler_deregisters_nothing_of_the_parents),
+        rig_test(closing_in_an_earlier_child_handler_spares_the_parents_regions),
         rig_test(handlers_from_before_and_after_reltaps_may_use_the_cache),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
