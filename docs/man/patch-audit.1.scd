@@ -141,7 +141,8 @@ the command's, or 2 if it cannot be started or would ignore the plugins.
 	Adds the plugins openmpi, libfabric and ucx, which feed those libraries'
 	registration caches in place of their own hooks. Put the launcher first, as
 	in *mpirun -n 64 patch-audit run --mpi -- ./solver*. With the ucx plugin,
-	*UCX_MEM_MMAP_HOOK_MODE* is set to reloc unless it is set already.
+	*UCX_MEM_MMAP_HOOK_MODE* is set to reloc and *RELTAP_UCX_FALLBACK* to bistro,
+	unless the first is set already.
 
 *--report*
 	Each of those plugins says at exit who fed its library's cache, and how many

@@ -5,11 +5,13 @@
  *
  * UCX enters a region in its cache before pinning it, and queues the events that come meanwhile. So
  * hearing each release again after its system call is enough to evict what was pinned before it. */
+#include "base/parse.h"
 #include "import/library.h"
 #include "import/locks.h"
 #include "import/relay.h"
 #include "import/report.h"
 
+#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -69,6 +71,24 @@ static bool find(struct libucm *found, const void *member)
            found->unset_handler;
 }
 
+/* UCX_MEM_MMAP_HOOK_MODE=reloc keeps UCX from overwriting libc as it loads. If that was its only
+ * purpose, UCX now gets its default mode back, for any hooks that it installs later: its reloc
+ * hooks hear less, and hang or abort in some builds. */
+static void restore_default_mode(const void *member)
+{
+    const char *fallback = secure_getenv("RELTAP_UCX_FALLBACK");
+    if (!fallback || !parse_equal(fallback, "bistro"))
+        return;
+    void *handle = library_find(member, "libucm.so.0", "ucm_global_opts");
+    if (!handle)
+        return;
+    ucm_global_config_t *settings = library_symbol(handle, "ucm_global_opts");
+    if (settings->mmap_hook_mode == UCM_MMAP_HOOK_RELOC &&
+        library_symbol(handle, "ucm_bistro_patch"))
+        settings->mmap_hook_mode = UCM_MMAP_HOOK_BISTRO;
+    dlclose(handle);
+}
+
 static void serve(const void *member)
 {
     struct libucm found;
@@ -111,6 +131,7 @@ static ucs_status_t on_set_handler(int events, int priority, ucm_event_callback_
                                    void *argument, const reltap_link *link)
 {
     __typeof__(ucm.set_handler) next = (__typeof__(next))link->next;
+    restore_default_mode((void *)next);
     if (!(events & UCM_EVENT_VM_UNMAPPED))
         return next(events, priority, callback, argument);
     serve((void *)next);

@@ -116,6 +116,18 @@ static bool add_mpi_plugins(bool report)
     return true;
 }
 
+/* By default UCX overwrites libc as it loads, which can be before any plugin does. In reloc mode it
+ * waits, and the plugin then puts the default back in case UCX needs hooks of its own. A plugin
+ * that may hook nothing could not. */
+static void keep_ucx_from_patching(void)
+{
+    const char *sources = getenv("RELTAP_SOURCES");
+    if (getenv("UCX_MEM_MMAP_HOOK_MODE") || (sources && strcasestr(sources, "none")))
+        return;
+    setenv("UCX_MEM_MMAP_HOOK_MODE", "reloc", 1);
+    setenv("RELTAP_UCX_FALLBACK", "bistro", 0);
+}
+
 /* Returns false with the cause in reltap_error. */
 static bool choose_plugins(const struct request *request)
 {
@@ -128,10 +140,8 @@ static bool choose_plugins(const struct request *request)
         return false;
     if (cli_wants_json())
         setenv("RELTAP_PLUGINS", "stats:format=json", 0);
-    /* By default UCX overwrites libc as it loads, which can be before any plugin does. In this mode
-     * it patches nothing unless the plugin leaves it to its own hooks. */
     if (is_listed("ucx"))
-        setenv("UCX_MEM_MMAP_HOOK_MODE", "reloc", 0);
+        keep_ucx_from_patching();
     return true;
 }
 

@@ -1,9 +1,11 @@
 /* A rank of an MPI job that knows nothing of reltap. Its arguments are things to do, in order:
  *
- *   send       rank 0 sends from a buffer, releases it in each way, fills the memory that takes its
- *              place, and sends again. Rank 1 says whether those bytes were right or stale.
+ *   send       rank 0 sends to rank 1, both release their buffers, and it sends again, between the
+ *              memory that has taken their places. Rank 1 says, for each way of releasing, whether
+ *              those bytes were right or stale.
  *   sessions   opens and closes an MPI session three times. It comes alone, with no MPI_Init.
  *   other      rank 1 runs it as a shell command, with its own pid in $RANK_PID. */
+#include <malloc.h>
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,7 +17,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SIZE = 128 * 1024, ABOVE_ANY_MMAP_THRESHOLD = 64 << 20 };
+enum { SIZE = 128 * 1024 };
+
+/* malloc maps a block of this size by itself. The hole that it leaves is too small for a thread's
+ * stack or arena to take. */
+enum { BLOCK_SIZE = 4 << 20 };
 
 static int rank;
 
@@ -39,7 +45,7 @@ static char *by_free(char *buffer)
 {
     uintptr_t address = (uintptr_t)buffer;
     free(buffer);
-    buffer = malloc(ABOVE_ANY_MMAP_THRESHOLD);
+    buffer = malloc(BLOCK_SIZE);
     require((uintptr_t)buffer == address, "malloc gives the same address again");
     return buffer;
 }
@@ -99,21 +105,20 @@ static void meet(void)
 /* Rank 1 returns whether every byte was right. */
 static bool transfer(char *buffer, char byte)
 {
-    static char received[SIZE];
     MPI_Request request;
     if (rank == 0)
         MPI_Isend(memset(buffer, byte, SIZE), SIZE, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
     else
-        MPI_Irecv(received, SIZE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
+        MPI_Irecv(memset(buffer, 0, SIZE), SIZE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
     finish(&request);
     meet();
-    return rank == 0 || (received[0] == byte && !memcmp(received, received + 1, SIZE - 1));
+    return rank == 0 || (buffer[0] == byte && !memcmp(buffer, buffer + 1, SIZE - 1));
 }
 
 /* The control comes last, on the same buffer, since it leaves the cache stale. */
 static void try_way(const char *name, char *(*release)(char *))
 {
-    char *buffer = release == by_free ? malloc(ABOVE_ANY_MMAP_THRESHOLD) : map(NULL);
+    char *buffer = release == by_free ? malloc(BLOCK_SIZE) : map(NULL);
     require(transfer(buffer, 'a') && transfer(buffer, 'b'), "a plain transfer");
     buffer = release(buffer);
     bool right = transfer(buffer, 'c');
@@ -164,6 +169,7 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && !strcmp(argv[1], "sessions"))
         return repeat_sessions();
+    mallopt(M_MMAP_THRESHOLD, BLOCK_SIZE / 4);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (int i = 1; i < argc; i++) {

@@ -10,9 +10,7 @@
 static const struct {
     const char *programs, *launcher, *rank;
 } STACKS[] = {
-    [SYSTEM_OPEN_MPI] = {"",
-                         "mpirun" OPEN_MPI_OPTIONS
-                         " --mca plm_rsh_agent false --mca oob_tcp_if_include lo",
+    [SYSTEM_OPEN_MPI] = {"", "mpirun" OPEN_MPI_OPTIONS " --mca plm_rsh_agent false",
                          PROGRAM("mpi_rank_system")},
     [OPEN_MPI_5] = {CONDA "/openmpi/bin/",
                     "mpirun" OPEN_MPI_OPTIONS " --prtemca plm_ssh_agent false --mca coll ^ucc",
@@ -26,19 +24,20 @@ const char *with_component(enum stack stack)
     static char variables[1024];
     snprintf(
         variables, sizeof variables,
-        "env UCX_MEM_MMAP_HOOK_MODE=reloc OMPI_MCA_memory_reltap_report=1 "
+        "env UCX_MEM_MMAP_HOOK_MODE=reloc RELTAP_UCX_FALLBACK=bistro "
+        "OMPI_MCA_memory_reltap_report=1 "
         "OMPI_MCA_mca_base_component_path=$(%sompi_info --path pkglibdir | awk '{print $2}'):%s",
         STACKS[stack].programs, BUILD_DIR "/lib/reltap/openmpi");
     return variables;
 }
 
 /* Open MPI 5's launcher refuses loopback where there is another interface. So outside the VM, which
- * has no network, it gets a network namespace with loopback alone. */
+ * has no network, Open MPI gets a network namespace with loopback alone. */
 static const char *confinement(enum stack stack)
 {
     static const char ONLY_LOOPBACK[] =
         "unshare -rn sh -c 'PATH=$PATH:/sbin ip link set lo up && exec \"$@\"' sh ";
-    if (stack != OPEN_MPI_5 || access("/run/vm/command", F_OK) == 0)
+    if (stack == MPICH || access("/run/vm/command", F_OK) == 0)
         return "";
     if (run_shell("%s true", ONLY_LOOPBACK).status != 0)
         skip_because("user namespaces are not available");
@@ -66,6 +65,11 @@ size_t count_occurrences(const char *text, const char *part)
     for (; (text = strstr(text, part)); text++)
         count++;
     return count;
+}
+
+void assert_clean(struct outcome outcome)
+{
+    assert_contains(outcome.err, "1 process: no findings\n");
 }
 
 void assert_fed(struct outcome outcome, const char *library)

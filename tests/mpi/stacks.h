@@ -18,8 +18,8 @@ struct job {
 
 #define UNDER_MPI PATCH_AUDIT " run --mpi --report --"
 
-/* For a rank to run: it fails if the rank has any finding, or any hooker but reltap. */
-#define AUDIT_THE_RANK "'" PATCH_AUDIT " pid $RANK_PID >&2'"
+/* For a rank to run: it writes the rank's audit to standard error, with single spaces. */
+#define AUDIT_THE_RANK "'" PATCH_AUDIT " pid $RANK_PID | tr -s \" \" >&2'"
 
 #define OPEN_MPI_OVER_FABRIC "OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi OMPI_MCA_btl=self "
 #define OPEN_MPI_OVER_UCX                                                     \
@@ -35,6 +35,9 @@ const char *with_component(enum stack stack);
 struct outcome run_job(const struct job *job, int ranks, const char *prefix, const char *arguments);
 
 size_t count_occurrences(const char *text, const char *part);
+
+/* The audit has no finding, and so no hooker but reltap. */
+void assert_clean(struct outcome outcome);
 
 /* Each of two ranks reports that reltap fed that library. */
 void assert_fed(struct outcome outcome, const char *library);

@@ -30,7 +30,9 @@ static const struct job WITH_SESSIONS[] = {
 static void is_fed_and_has_no_other_hooker(void **state)
 {
     const struct job *job = *state;
-    assert_fed(run_job(job, 2, UNDER_MPI, AUDIT_THE_RANK), job->fed);
+    struct outcome outcome = run_job(job, 2, UNDER_MPI, AUDIT_THE_RANK);
+    assert_fed(outcome, job->fed);
+    assert_clean(outcome);
 }
 
 /* The tcp provider has no cache. */
@@ -38,6 +40,7 @@ static void has_our_monitor_and_no_other_hooker(void **state)
 {
     struct outcome outcome = run_job(*state, 2, UNDER_MPI, AUDIT_THE_RANK);
     assert_int_equal(count_occurrences(outcome.err, ": libfabric: UNUSED (imported;"), 2);
+    assert_clean(outcome);
 }
 
 static void repeats_sessions(void **state)
@@ -49,17 +52,21 @@ static void repeats_sessions(void **state)
         assert_fed(outcome, job->fed);
 }
 
-static void the_audit_of_a_rank_can_fail(void **state)
+static void without_reltap_the_audit_finds_the_stacks_patches(void **state)
 {
-    run_job(&OVER_UCX[0], 2, "", "'!'\\ " AUDIT_THE_RANK);
+    struct outcome outcome = run_job(&OVER_UCX[0], 2, "", AUDIT_THE_RANK);
+    assert_contains(outcome.err, "1 process: ");
+    assert_null(strstr(outcome.err, "no findings"));
 }
 
 static void variables_do_the_same_as_the_option(void **state)
 {
     const char *variables = "env LD_PRELOAD=" BUILD_DIR "/lib/libreltap-preload.so "
                             "RELTAP_PLUGINS='openmpi:report;libfabric:report;ucx:report' "
-                            "UCX_MEM_MMAP_HOOK_MODE=reloc";
-    assert_fed(run_job(&OVER_UCX[0], 2, variables, AUDIT_THE_RANK), "Open MPI");
+                            "UCX_MEM_MMAP_HOOK_MODE=reloc RELTAP_UCX_FALLBACK=bistro";
+    struct outcome outcome = run_job(&OVER_UCX[0], 2, variables, AUDIT_THE_RANK);
+    assert_fed(outcome, "Open MPI");
+    assert_clean(outcome);
 }
 
 static void the_reason_for_falling_back_is_given_once(void **state)
@@ -88,7 +95,7 @@ int main(void)
         job_test(repeats_sessions, &WITH_SESSIONS[2]),
         job_test(repeats_sessions, &WITH_SESSIONS[3]),
         job_test(repeats_sessions, &WITH_SESSIONS[4]),
-        cmocka_unit_test(the_audit_of_a_rank_can_fail),
+        cmocka_unit_test(without_reltap_the_audit_finds_the_stacks_patches),
         cmocka_unit_test(variables_do_the_same_as_the_option),
         cmocka_unit_test_prestate(the_reason_for_falling_back_is_given_once, (void *)&OVER_UCX[0]),
         cmocka_unit_test_prestate(the_reason_for_falling_back_is_given_once, (void *)&OVER_UCX[2]),

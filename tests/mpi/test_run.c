@@ -4,9 +4,10 @@
 #include <string.h>
 
 #define RUN PATCH_AUDIT " run "
-/* Prints the plugins without their folder, and UCX's variable. */
-#define SHOW                                                                      \
-    " -- sh -c 'echo \"$RELTAP_PLUGINS $UCX_MEM_MMAP_HOOK_MODE\"' 2>/dev/null | " \
+/* Prints the plugins without their folder, and the variables for UCX. */
+#define SHOW                                                                             \
+    " -- sh -c 'echo \"$RELTAP_PLUGINS $UCX_MEM_MMAP_HOOK_MODE,$RELTAP_UCX_FALLBACK\"' " \
+    "2>/dev/null | "                                                                     \
     "sed 's|[^;]*/reltap/||g'"
 
 static void assert_sets(const char *command, const char *expected)
@@ -16,24 +17,26 @@ static void assert_sets(const char *command, const char *expected)
 
 static void mpi_adds_three_plugins_and_keeps_ucx_from_patching(void **state)
 {
-    assert_sets(RUN "--mpi", "openmpi.so;libfabric.so;ucx.so reloc\n");
-    assert_sets(RUN "--plugin ucx", "ucx.so reloc\n");
-    assert_sets(RUN "--plugin libfabric", "libfabric.so \n");
-    assert_sets(RUN "--mpi -- " RUN "--mpi", "openmpi.so;libfabric.so;ucx.so reloc\n");
+    assert_sets(RUN "--mpi", "openmpi.so;libfabric.so;ucx.so reloc,bistro\n");
+    assert_sets(RUN "--plugin ucx", "ucx.so reloc,bistro\n");
+    assert_sets("RELTAP_SOURCES=none " RUN "--plugin ucx", "ucx.so ,\n");
+    assert_sets(RUN "--plugin libfabric", "libfabric.so ,\n");
+    assert_sets(RUN "--mpi -- " RUN "--mpi", "openmpi.so;libfabric.so;ucx.so reloc,bistro\n");
 }
 
 static void the_users_own_settings_win(void **state)
 {
-    assert_sets("UCX_MEM_MMAP_HOOK_MODE=bistro RELTAP_PLUGINS=align,ucx:report " RUN "--mpi",
-                "align,ucx:report;openmpi.so;libfabric.so bistro\n");
-    assert_sets(RUN "--mpi --report --plugin libfabric:now,report=off",
-                "libfabric.so:report,now,report=off;openmpi.so:report;ucx.so:report reloc\n");
+    assert_sets("UCX_MEM_MMAP_HOOK_MODE=reloc RELTAP_PLUGINS=align,ucx:report " RUN "--mpi",
+                "align,ucx:report;openmpi.so;libfabric.so reloc,\n");
+    assert_sets(
+        RUN "--mpi --report --plugin libfabric:now,report=off",
+        "libfabric.so:report,now,report=off;openmpi.so:report;ucx.so:report reloc,bistro\n");
 }
 
 static void json_is_asked_of_each_plugin_that_has_it(void **state)
 {
     assert_sets(RUN "--plugin stats --plugin trace:file=/dev/null --plugin align --format json",
-                "stats.so:format=json;trace.so:format=jsonl,file=/dev/null;align.so \n");
+                "stats.so:format=json;trace.so:format=jsonl,file=/dev/null;align.so ,\n");
     assert_int_equal(run_shell(RUN "--format json --plugin stats -- /bin/echo").err[0], '{');
     assert_int_not_equal(
         run_shell(RUN "--format json --plugin stats:format=text -- /bin/echo").err[0], '{');

@@ -1,7 +1,7 @@
 /* Real transfers over soft-RoCE, with every MPI library at hand, in one boot of the VM. */
 #include "stacks.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -37,6 +37,10 @@ static void sends_the_right_bytes_from_a_cache_that_hits(void **state)
                                      "madvise: right, unheard: stale\n"
                                      "syscall: right, unheard: stale\n");
     assert_fed(outcome, job->fed);
+    assert_clean(outcome);
+    char audited[64];
+    snprintf(audited, sizeof audited, "\n %s fed reltap ", job->fed);
+    assert_contains(outcome.err, audited);
 }
 
 /* A first argument is a pattern for the names of the jobs to run. */

@@ -222,6 +222,17 @@ static void serves_an_unmodified_program(void **state)
     assert_int_equal(run.status, 0);
 }
 
+/* UCX names the kind of each hook that it installs. */
+static void falls_back_on_the_default_hooks_of_ucx(void **state)
+{
+    struct outcome run = run_shell("env -u UCX_MEM_MMAP_HOOK_MODE RELTAP_SOURCES=reloc "
+                                   "UCX_MEM_LOG_LEVEL=debug timeout 60 " PATCH_AUDIT
+                                   " run --plugin ucx -- " PROGRAM("ucx_unmodified") " 2>&1");
+    assert_contains(run.out, "installing bistro hook for munmap");
+    assert_contains(run.out, "\nb\n");
+    assert_int_equal(run.status, 0);
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "outlive_the_plugin") == 0) {
@@ -243,6 +254,7 @@ int main(int argc, char **argv)
         isolated(says_so_when_a_cache_is_left_with_no_source),
         cmocka_unit_test(a_cache_that_outlives_the_plugin_goes_back_to_the_hooks_of_ucx),
         cmocka_unit_test(serves_an_unmodified_program),
+        cmocka_unit_test(falls_back_on_the_default_hooks_of_ucx),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
