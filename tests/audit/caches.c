@@ -85,6 +85,14 @@ static void a_jobs_caches_are_counted_by_who_feeds_them(void **state)
     assert_fits_80_columns(text);
 }
 
+static void under_run_mpi_reltap_feeds_the_job(void **state)
+{
+    need_file(BUILD_DIR "/lib/reltap/openmpi.so");
+    json_t *report = audit(0, AUDIT " pid --tree %d", start_job(AUDIT " run --mpi --"));
+    assert_matches(at(report, "summary.caches"), "cache=Open MPI;state=fed;source=reltap;pids=*,*",
+                   1);
+}
+
 static void open_mpis_cache_without_its_patcher_is_a_finding(void **state)
 {
     assert_job(1, start_job("--mca memory ^patcher"),
@@ -101,6 +109,7 @@ int main(void)
         cmocka_unit_test(libfabrics_importer_is_named),
         cmocka_unit_test(a_plugin_that_came_too_late_lost_the_import),
         cmocka_unit_test(a_jobs_caches_are_counted_by_who_feeds_them),
+        cmocka_unit_test(under_run_mpi_reltap_feeds_the_job),
         cmocka_unit_test(open_mpis_cache_without_its_patcher_is_a_finding),
     };
     return cmocka_run_group_tests(tests, build_subject, stop);

@@ -168,8 +168,8 @@ static void nodefaultlib_leaves_out_the_systems_folders(void **state)
     must("cc -shared library.o -o libstrict.so -Wl,--no-as-needed,-z,nodefaultlib -lm"
          " -Wl,--enable-new-dtags,-rpath,absent");
     link_against("-L. -lstrict");
-    /* A toolchain with a libc of its own gives that a path, and then libm is found. */
-    bool missing = strstr(run_shell("bin/program").err, "libm.so.6") != NULL;
+    /* To a loader from another system, the cached libm is in no default folder. */
+    bool missing = strstr(run_shell("bin/program").err, "libm.so.6: cannot open") != NULL;
     assert_matches(at(agree_with_loader(missing ? 2 : 0, "", "bin/program"), "errors"),
                    "cause=needs libm.so.6*", missing);
 }
