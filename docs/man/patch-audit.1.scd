@@ -16,59 +16,95 @@ patch-audit - show who has hooked what, and whether it works
 
 *patch-audit run* [*--mpi*] [*--report*] [*--plugin* _spec_]... *--* _command_...
 
+*patch-audit attach* [*--plugin* _spec_]... [*--for* _time_] _pid_...
+
+*patch-audit detach* _pid_...
+
+*patch-audit help* [_command_]
+
 # DESCRIPTION
 
-*patch-audit* finds hooks on memory functions, and conflicts between hookers. It
-never runs or changes a file or a process that it inspects. Bad input gets one
-line on stderr, and the scan goes on. In names, a backslash is doubled and a byte
-that is not printable UTF-8 is written \\xNN.
+*patch-audit* shows which libraries have hooked the memory functions of a program,
+and whether each of them still hears the calls. To check every rank of a job on
+this node, give *patch-audit pid --tree* the pid of the launcher.
+
+A _slot_ is a word that the loader fills with the address of a function. A _hooker_
+is a library that hooks a function, by changing slots or by writing a jump into the
+function's code. A _finding_ is something that the report calls wrong.
+
+*file* and *pid* only read: they never stop, run or change what they inspect. An
+input that cannot be read gets one line on standard error, and the others are still
+examined. In names, a backslash is doubled and a byte that is not printable UTF-8
+is written \\xNN.
+
+Commands and values may be typed in any case. A list of pids, symbols or kinds may
+have commas or spaces between its items.
 
 # OPTIONS
 
 *--format* text|json
-	JSON reports have a *schema_version*.
+	Text is for people. A JSON report is for scripts, and has a *schema_version*.
 
 *--color* auto|always|never
-	The default colours a terminal, unless *NO_COLOR* is set.
+	The default colours the text on a terminal, unless *NO_COLOR* is set.
 
 *--fail-on* any|none|_kind_,...
-	The findings that give exit status 1. Each command's kinds are given below.
+	Which findings give exit status 1. Each command's kinds are given below.
 
-*-h*, *--help*, *--version*
-	Show the options with examples, or the release.
+*-h*, *--help*
+	Show a command's options, with examples. *patch-audit help* _command_ does
+	the same.
+
+*--version*
+	Show the release.
 
 # FILE
 
-Lists the slots of the memory functions in x86-64 and aarch64 ELF files, or in all
-those below a folder, and says whether a hook will see the calls. The verdict is
-*hookable*, or one of the findings *static-link*, *bound-locally* (defined there,
-with no slot) and *inline-syscall*.
+Says whether a hook on a slot would see each memory call of an x86-64 or aarch64 ELF
+file, or of every such file below a folder. The verdict is *hookable* if it would.
 
 *--deps*
-	Add the libraries that the loader would load, searching as it does.
+	Add the libraries that the loader would load with the file. Nothing is run.
 
-*--symbol* _glob_
-	Look at these functions instead. May be repeated.
+*--symbol* _glob_,...
+	Look at these functions instead of the memory functions. May be repeated.
+
+The other verdicts are findings, except for what libc, ld.so and the C++ library do
+in every program:
+
+*static-link*
+	The file is a static program, so nothing can be loaded into it.
+
+*bound-locally*
+	The file defines the function and has no slot for it, so its calls are direct.
+
+*inline-syscall*
+	The file makes the system call itself.
 
 # PID
 
 Compares each slot of a running process with what the loader would have put there,
-and its code with the files on disk. Each difference is put down to reltap and its
-plugins, to a preloaded library, or to the object that it leads to. Where reltap is
-loaded, it shows the coverage, the counters, the plugins and any thread inside a
-callback. The process is not stopped, but the right to ptrace it is needed.
+and the code of each object with its file. Each difference is put down to reltap, a
+preloaded library, a breakpoint, a uprobe, or the object that it leads to. The report
+also says who tells the registration caches of Open MPI, UCX and libfabric of
+releases. Where reltap is loaded, it shows the coverage, the counters, the plugins
+and any thread that is inside a callback.
+
+The process keeps running, but reading it needs the right to trace it.
 
 *--tree*
-	Add descendants, and fold those that are alike.
+	Add each process's descendants, and show those that are alike once.
 
-*--code* libc|all|none
-	Whose code to compare. The default is all; libc includes ld.so.
+*--code* all|libc|none
+	Whose code is compared and searched for system calls. The default is all; libc
+	means libc and ld.so.
 
 *--all*
-	List untouched slots too.
+	List the untouched slots too, and give every slot and patch its own row.
 
 *--baseline* _file_
 	Show only what has changed since this JSON report, whatever the load addresses.
+	Only what is new can be a finding. A _file_ of - is standard input.
 
 Findings:
 
@@ -76,50 +112,61 @@ Findings:
 	A slot or code was changed by someone other than reltap.
 
 *writable-relro*
-	Pages that the loader protected were left writable.
+	Pages that the loader made read-only were left writable.
 
 *unmapped-target*, *unknown-target*
-	A patch leads nowhere, or into memory that is no object's.
+	A patch leads to an address with nothing mapped, or into memory that belongs to
+	no object.
 
 *deaf-hooker*
-	Of two hookers on one function, one misses calls. The report names it, and the
-	setting that cures it.
+	A function has two hookers, and one of them misses calls. The report names it,
+	and suggests a setting.
 
 *two-hookers*
-	Two are on one function, and neither is known to miss calls.
+	A function has two hookers, and neither is known to miss calls.
 
 *unfed-cache*
-	A registration cache of Open MPI, UCX or libfabric is told of no release.
+	Open MPI, UCX or libfabric has a registration cache, and nobody reports
+	releases to it.
 
 *lost-import*
-	A plugin of reltap's is loaded to feed a cache, and someone else took its place.
+	One of reltap's plugins was loaded to feed a cache, but someone else took that
+	place first.
 
-*preload*, *inline-syscall*
-	A library was preloaded or audits the loader; a library releases memory by its
-	own system call. These are findings only when *--fail-on* names them.
+Two more are findings only when *--fail-on* names them, and are not part of *any*:
+
+*preload*
+	A library was preloaded, or audits the loader.
+
+*inline-syscall*
+	A library releases memory by a system call of its own. With
+	*RELTAP_SOURCES=all* reltap would hear that.
 
 # DOCTOR
 
-Runs reltap's self-test and releases memory in each way, with the caller's
-*RELTAP_SOURCES* and then with each source, and shows which source saw what. It also
-finds libfabric, and tries to import into it.
+Releases memory in many ways, and shows which of reltap's sources heard each. It
+tries your *RELTAP_SOURCES* first, and then each source in turn. It also looks for
+libfabric, and tries to import reltap's monitor into it. Run it as the job is run:
+in the same container or batch step, and as the same user.
 
-*--preload* _library_
-	Try it beside this allocator or hooker. May be repeated.
+*--preload* _library_,...
+	Make the trials with these allocators or hookers loaded. May be repeated.
 
-Findings, of which the first two count by default:
+Findings, of which only the first two give exit status 1 by default:
 
 *not-cacheable*
-	With the sources as set, registrations would not be cached.
+	With the sources as set, reltap would miss releases, so the caches that it
+	feeds keep nothing.
 
 *missed-release*
-	A release that the self-test promises was missed, or crashed or hung.
+	A release that the self-test promises to hear was missed, or crashed or hung.
 
 *source-denied*
-	A source cannot run here. The report says how to allow it.
+	A source cannot run here. The report gives the reason, and how to allow it if a
+	setting can.
 
 *no-import*
-	The libfabric that was found cannot be imported into.
+	A libfabric was found, and reltap's monitor cannot be imported into it.
 
 # PLUGIN
 
@@ -148,14 +195,35 @@ the command's, or 2 if it cannot be started or would ignore the plugins.
 	Each of those plugins says at exit who fed its library's cache, and how many
 	releases reltap gave it.
 
+# ATTACH
+
+Loads plugins into running processes, and returns. They report when the process
+exits. The right to trace the process is needed.
+
+*--plugin* _name_[:_key_=_value_,...]
+	May be repeated. The default is stats.
+
+*--for* _time_
+	Wait this long, such as 30s, 500ms or 1h30m, then unload the plugins and show
+	their reports. Ctrl-C, or the exit of the process, ends the wait early.
+
+# DETACH
+
+Unloads the plugins that *attach* loaded into these processes, and shows their
+reports.
+
 # EXIT STATUS
 
-0 if clean, 1 for findings, and 2 for an error, even beside findings.
+0 if there is no finding that *--fail-on* covers, and 1 if there is one. 2 after an
+error, whatever was found.
 
 # ENVIRONMENT
 
-*LD_LIBRARY_PATH*
-	Searched by *file --deps*.
+*COLUMNS*
+	The width of the text. The default is the terminal's, or else 80.
+
+*LD_LIBRARY_PATH*, *LD_PRELOAD*
+	*file --deps* follows these as the loader does.
 
 *RELTAP_SOURCES*
 	The setting that *doctor* tries first.
@@ -166,7 +234,7 @@ the command's, or 2 if it cannot be started or would ignore the plugins.
 # EXAMPLES
 
 ```
-patch-audit file --deps --fail-on static-link /bin/ls
+patch-audit file --deps /bin/ls
 patch-audit doctor --format json >doctor.json
 patch-audit plugin trace
 patch-audit run --plugin align:bytes=64 -- ls /

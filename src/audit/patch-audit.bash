@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completion for patch-audit. Options, kinds of finding and plugins are asked of the program itself.
+# Completion for patch-audit. Commands, options, kinds of finding and plugins are asked of the program.
 
 _patch_audit_offer() {
     mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen "$@")
@@ -23,17 +23,23 @@ _patch_audit_help() {
     "${COMP_WORDS[0]}" "${COMP_WORDS[1]}" --help 2>/dev/null
 }
 
+_patch_audit_commands() {
+    _patch_audit_offer -W "$("${COMP_WORDS[0]}" --help 2>/dev/null |
+        sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p') help" -- "$1"
+}
+
 _patch_audit_kinds() {
     local last=${1##*,}
     _patch_audit_offer -P "${1%"$last"}" \
-        -W "any none $(_patch_audit_help | sed -n 's/^ \{22\}\([a-z-]*\)$/\1/p')" -- "$last"
+        -W "any none $(_patch_audit_help | sed -n 's/^ \{22\}\([a-z-]*\).*/\1/p')" -- "$last"
 }
 
 _patch_audit_operand() {
     local word=$1 pids=(/proc/[0-9]*)
     case ${COMP_WORDS[1]} in
     file) _patch_audit_files "$word" ;;
-    pid) _patch_audit_offer -W "${pids[*]#/proc/}" -- "$word" ;;
+    help) _patch_audit_commands "$word" ;;
+    pid | attach | detach) _patch_audit_offer -W "${pids[*]#/proc/}" -- "$word" ;;
     plugin) _patch_audit_plugins "$word" ;;
     run) _patch_audit_offer -c -- "$word" ;;
     esac
@@ -47,18 +53,18 @@ _patch_audit() {
     [[ $word == = ]] && word=
     if ((COMP_CWORD == 1)); then
         [[ $word == -* ]] && _patch_audit_offer -W "--help --version" -- "$word"
-        _patch_audit_offer -W "file pid doctor plugin run" -- "$word"
+        _patch_audit_commands "$word"
     elif [[ ${COMP_WORDS[1]} == run && " ${COMP_WORDS[*]:0:COMP_CWORD-1} " == *" -- "* ]]; then
         _patch_audit_files "$word"
     else
         case $before,$word in
         --format,*) _patch_audit_offer -W "text json" -- "$word" ;;
         --color,*) _patch_audit_offer -W "auto always never" -- "$word" ;;
-        --code,*) _patch_audit_offer -W "libc all none" -- "$word" ;;
+        --code,*) _patch_audit_offer -W "all libc none" -- "$word" ;;
         --fail-on,*) _patch_audit_kinds "$word" ;;
         --baseline,* | --preload,*) _patch_audit_files "$word" ;;
         --plugin,*) _patch_audit_plugins "$word" ;;
-        --symbol,*) ;;
+        --symbol,* | --for,*) ;;
         "$before",-*)
             _patch_audit_offer -W "--help $(_patch_audit_help | grep -o '^  --[a-z-]*')" -- "$word"
             ;;

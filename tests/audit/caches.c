@@ -46,14 +46,15 @@ static void ucx_is_fed_by_its_own_hooks_or_by_reltap(void **state)
     assert_cache(0, pid, "cache=UCX;state=idle;source=null");
     tell("call:open_cache");
     assert_cache(0, pid, "cache=UCX;state=fed;source=UCX");
-    assert_cache(0, start_ucx("UCX_MEM_MMAP_HOOK_MODE=reloc", "call:open_cache"),
-                 "cache=UCX;state=fed;source=UCX");
+    if (UCX_GOT_MODE_WORKS)
+        assert_cache(0, start_ucx("UCX_MEM_MMAP_HOOK_MODE=reloc", "call:open_cache"),
+                     "cache=UCX;state=fed;source=UCX");
     assert_cache(0, start_ucx(RUN("ucx"), "call:open_cache"), "cache=UCX;state=fed;source=reltap");
 }
 
 static void a_ucx_cache_that_nobody_feeds_is_a_finding(void **state)
 {
-    pid_t pid = start_ucx("UCX_MEM_MMAP_HOOK_MODE=reloc", "call:promise_events call:open_cache");
+    pid_t pid = start_ucx("UCX_MEM_MMAP_HOOK_MODE=none", "call:promise_events call:open_cache");
     assert_cache(1, pid, "cache=UCX;state=no-source;source=null;finding=unfed-cache");
     need_file(ADAPTER("ompi"));
     pid = start_ucx("", "call:open_cache global:" ADAPTER("ompi") " call:adapter_start");

@@ -6,7 +6,7 @@
 #include "audit/harness.h"
 
 #define COMPLETION SOURCE_DIR "/src/audit/patch-audit.bash"
-#define COMMANDS "file pid doctor plugin run"
+#define COMMANDS "file pid doctor plugin run attach detach"
 
 static void help_has_examples_and_version_has_a_number(void **state)
 {
@@ -85,7 +85,10 @@ static const char *complete(const char *words)
 static void completion_knows_commands_options_and_values(void **state)
 {
     must("touch library.so");
-    assert_string_equal(complete("\"\""), COMMANDS "\n");
+    assert_string_equal(complete("\"\""), COMMANDS " help\n");
+    assert_string_equal(complete("help att"), "attach\n");
+    assert_string_equal(complete("attach --fo"), "--for --format\n");
+    assert_string_equal(complete("pid --fail-on any,pre"), "any,preload\n");
     assert_string_equal(complete("pid --ba"), "--baseline\n");
     assert_string_equal(complete("pid --code l"), "libc\n");
     assert_string_equal(complete("pid --format = j"), "json\n");
@@ -152,8 +155,8 @@ static void tables_fit_the_width_and_lose_nothing(void **state)
 {
     must("cc -shared -fPIC -O2 src/calls.c -o long.so -Dmunmap=$(printf 'n%%060d' 0) -DPOINTER");
     const char *text = must(AUDIT " file --symbol '*' --fail-on none --deps long.so /bin/sh;" AUDIT
-                                  " plugin;" AUDIT " plugin trace; for command in file pid plugin;"
-                                  "do " AUDIT " help $command; done");
+                                  " plugin;" AUDIT " plugin trace; for command in " COMMANDS
+                                  "; do " AUDIT " help $command; done");
     assert_fits_80_columns(text);
     must("for width in 40 80 500; do COLUMNS=$width " AUDIT " file --symbol 'n*' --symbol free"
          " long.so /bin/sh >text; awk -v most=$width 'length > most { exit 1 }' text;"
