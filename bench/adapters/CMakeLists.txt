@@ -24,7 +24,19 @@ if(ADAPTER_UCX_FOUND)
   bench_adapter(ucx SOURCES ucx.c unfiltered.c LIBRARIES PkgConfig::ADAPTER_UCX)
   # Nothing of libucs is called, but it is what reads UCX's settings.
   target_link_options(adapter_ucx PRIVATE LINKER:--no-as-needed)
+
+  # In its GOT mode the UCX of Debian 13 aborts as it loads a module, with no reltap present.
+  include(CheckCSourceRuns)
+  set(CMAKE_REQUIRED_LINK_OPTIONS -Wl,--no-as-needed)
+  set(CMAKE_REQUIRED_LIBRARIES PkgConfig::ADAPTER_UCX)
+  set(ENV{UCX_MEM_MMAP_HOOK_MODE} reloc)
+  check_c_source_runs("#include <ucm/api/ucm.h>
+    static void hear(ucm_event_type_t type, ucm_event_t *event, void *data) {}
+    int main(void) { return ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, hear, 0); }"
+    UCX_GOT_MODE_WORKS)
+  unset(ENV{UCX_MEM_MMAP_HOOK_MODE})
 endif()
+target_compile_definitions(adapter_load PRIVATE UCX_GOT_MODE_WORKS=$<BOOL:${UCX_GOT_MODE_WORKS}>)
 
 reltap_optional(ADAPTER_OMPI "Open MPI as a peer" ompi-c<5)
 if(ADAPTER_OMPI_FOUND)

@@ -9,6 +9,8 @@
 bool adapter_load(struct adapter *adapter, const char *name)
 {
     if (strcmp(name, "ucx-got") == 0) {
+        if (!UCX_GOT_MODE_WORKS)
+            return false;
         setenv("UCX_MEM_MMAP_HOOK_MODE", "reloc", 1);
         name = "ucx";
     }

@@ -73,7 +73,7 @@ static void start(enum side side, const char *name)
         monitors[side] =
             (struct adapter){.start = start_copy, .watch = watch_copy, .stop = stop_copy};
     else if (!adapter_load(&monitors[side], name))
-        give_up("the peer %s is not installed", name);
+        give_up("the peer %s is not installed, or cannot start even alone", name);
     assert_int_equal(monitors[side].start(side == OURS ? hear_ours : hear_theirs), 0);
     running[side] = true;
 }
