@@ -46,8 +46,9 @@ def read_units(source: Path, build: Path, nm: str) -> Iterator[Unit]:
             sys.exit(f"{file} is in no layer of src/layers.txt")
         listing = subprocess.check_output([nm, "--extern-only", "--portability", output], text=True)
         symbols = [line.split()[:2] for line in listing.splitlines()]
-        uses = {name for name, kind in symbols if kind in "Uvw"}
-        yield Unit(file, homes[0], {name for name, _ in symbols} - uses, uses)
+        # A weak reference (v or w) is no dependency: the object works without the symbol.
+        defines = {name for name, kind in symbols if kind not in "Uvw"}
+        yield Unit(file, homes[0], defines, {name for name, kind in symbols if kind == "U"})
 
 
 def may_use(user: Layer, provider: Layer, public: bool) -> bool:
