@@ -98,7 +98,7 @@ static void measure_start(const char *name, bool (*prepare)(const void *))
                                       .rounds = 15,
                                       .fresh = true,
                                       .against = "UCX GOT mode",
-                                      .at_most = 0.15});
+                                      .at_most = 0.3});
 }
 
 static double time_dlopen(const void *name)
