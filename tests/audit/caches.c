@@ -52,6 +52,13 @@ static void ucx_is_fed_by_its_own_hooks_or_by_reltap(void **state)
     assert_cache(0, start_ucx(RUN("ucx"), "call:open_cache"), "cache=UCX;state=fed;source=reltap");
 }
 
+static void a_ucx_that_reltap_feeds_is_no_hooker(void **state)
+{
+    pid_t pid = start_ucx(RUN("ucx"), "call:open_cache");
+    audit(0, AUDIT " pid %d", pid);
+    audit(0, AUDIT " pid --code none %d", pid);
+}
+
 static void a_ucx_cache_that_nobody_feeds_is_a_finding(void **state)
 {
     pid_t pid = start_ucx("UCX_MEM_MMAP_HOOK_MODE=none", "call:promise_events call:open_cache");
@@ -106,6 +113,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ucx_is_fed_by_its_own_hooks_or_by_reltap),
+        cmocka_unit_test(a_ucx_that_reltap_feeds_is_no_hooker),
         cmocka_unit_test(a_ucx_cache_that_nobody_feeds_is_a_finding),
         cmocka_unit_test(libfabrics_importer_is_named),
         cmocka_unit_test(a_plugin_that_came_too_late_lost_the_import),

@@ -68,16 +68,31 @@ static bool libfabric_believes(struct scan *scan, const struct object *object, c
     return row && process_word(&scan->process, row + ROW_ORIGINAL);
 }
 
+static bool libc_is_overwritten_at(struct scan *scan, const char *function)
+{
+    EACH (object, scan->loaded.objects) {
+        uint64_t address = dynamic_is_libc(&object->image) ? object_symbol(object, function) : 0;
+        uint64_t original;
+        if (address &&
+            image_read(&object->image, address - object->bias, &original, sizeof original) &&
+            process_word(&scan->process, address) != original)
+            return true;
+    }
+    return false;
+}
+
 static bool ucx_believes(struct scan *scan, const struct object *object, const char *function)
 {
     enum { ENABLE_EVENTS = 4, HOOK_MODE = 8, MODE_BISTRO = 2, ROW_LIST = 24 };
     uint64_t row = find_row(scan, object, function);
     if (!row || !exported_int(scan, object, "ucm_global_opts", ENABLE_EVENTS))
         return false;
-    /* It patches code as it is loaded, and slots when first asked, listing the row then. */
+    /* UCX keeps no record of patching code, and reltap's plugin sets that mode without a patch
+     * following. But UCX patches sbrk with the rest, and no other known hooker writes over that. */
     if (is_patched_by_all(function) &&
         exported_int(scan, object, "ucm_global_opts", HOOK_MODE) == MODE_BISTRO)
-        return true;
+        return libc_is_overwritten_at(scan, "sbrk");
+    /* It lists a row when it patches slots. */
     return process_word(&scan->process, row + ROW_LIST) != 0;
 }
 
