@@ -1,6 +1,8 @@
 #include "base/ranges.h"
 
-enum { FIRST_CHUNK = 64 * 1024, LARGEST_CHUNK = 1024 * 1024, DEEPEST = 64 };
+enum { FIRST_CHUNK = 64 * 1024, LARGEST_CHUNK = 256 * 1024, DEEPEST = 64 };
+enum { LEFT, RIGHT };
+enum { POPULATE_WRITE = 23 }; /* the advice of Linux 5.14 */
 
 /* A reader that sees one of these stores also sees the odd version stored before it. */
 #define SET(field, value) STORE(field, value, RELEASE)
@@ -9,16 +11,19 @@ static struct range *take_node(struct range_pool *pool)
 {
     struct range *node = pool->free;
     if (node) {
-        pool->free = node->left;
+        pool->free = node->child[LEFT];
         return node;
     }
     if (pool->unused == pool->unused_end) {
         size_t bytes = pool->bytes < LARGEST_CHUNK ? FIRST_CHUNK : LARGEST_CHUNK;
         if (!(node = sys_map(bytes)))
             return NULL;
+        /* A pool this large will fill its chunk, and one call costs less than a fault a page. */
+        if (bytes == LARGEST_CHUNK && !LOAD(sys_sandboxed, RELAXED))
+            sys3(SYS_madvise, (long)node, (long)bytes, POPULATE_WRITE);
         pool->unused = node + 1;
         pool->unused_end = node + bytes / sizeof *node;
-        *node = (struct range){.left = pool->chunks, .right = pool->unused_end};
+        *node = (struct range){.child = {pool->chunks, pool->unused_end}};
         SET(pool->chunks, node);
         pool->bytes += bytes;
     }
@@ -27,14 +32,9 @@ static struct range *take_node(struct range_pool *pool)
 
 static void free_node(struct range_pool *pool, struct range *node)
 {
-    SET(node->right, NULL);
-    SET(node->left, pool->free);
+    SET(node->child[RIGHT], NULL);
+    SET(node->child[LEFT], pool->free);
     pool->free = node;
-}
-
-static int height(const struct range *node)
-{
-    return node ? node->height : 0;
 }
 
 static uintptr_t higher(uintptr_t end, const struct range *subtree)
@@ -44,94 +44,91 @@ static uintptr_t higher(uintptr_t end, const struct range *subtree)
 
 static uintptr_t highest_in(const struct range *node)
 {
-    return higher(higher(node->end, node->left), node->right);
+    return higher(higher(node->end, node->child[LEFT]), node->child[RIGHT]);
 }
 
-static struct range *recompute(struct range *node)
+/* Lifts a node's child on one side above it, and returns that child. */
+static inline struct range *rotate(struct range *node, bool side)
 {
-    int left = height(node->left), right = height(node->right);
-    node->height = (uint8_t)(1 + (left > right ? left : right));
+    struct range *top = node->child[side];
+    SET(node->child[side], top->child[!side]);
+    SET(top->child[!side], node);
+    SET(top->highest, node->highest);
     SET(node->highest, highest_in(node));
-    return node;
+    return top;
 }
 
-static struct range *rotate_right(struct range *node)
+/* Notes that one side of a subtree has gained a level on the other, and rotates if that makes two.
+ * Returns whether the subtree is then level. */
+static inline bool tilt(struct range **link, bool side)
 {
-    struct range *top = node->left;
-    SET(node->left, top->right);
-    SET(top->right, recompute(node));
-    return recompute(top);
-}
-
-static struct range *rotate_left(struct range *node)
-{
-    struct range *top = node->right;
-    SET(node->right, top->left);
-    SET(top->left, recompute(node));
-    return recompute(top);
-}
-
-static struct range *balance(struct range *node)
-{
-    struct range *left = node->left, *right = node->right;
-    if (left && height(left) > height(right) + 1) {
-        if (left->right && height(left->right) > height(left->left))
-            SET(node->left, rotate_left(left));
-        return rotate_right(node);
+    struct range *node = *link, *child = node->child[side];
+    int8_t lean = side == RIGHT ? 1 : -1;
+    if (node->lean != lean) {
+        node->lean = node->lean ? 0 : lean;
+        return !node->lean;
     }
-    if (right && height(right) > height(left) + 1) {
-        if (right->left && height(right->left) > height(right->right))
-            SET(node->right, rotate_right(right));
-        return rotate_left(node);
+    if (child->lean == -lean) {
+        struct range *inner = child->child[!side];
+        node->lean = (int8_t)(inner->lean == lean ? -lean : 0);
+        child->lean = (int8_t)(inner->lean == -lean ? lean : 0);
+        inner->lean = 0;
+        SET(node->child[side], rotate(child, !side));
+    } else {
+        node->lean = (int8_t)(lean - child->lean);
+        child->lean = (int8_t)-node->lean;
     }
-    return recompute(node);
+    SET(*link, rotate(node, side));
+    return !(*link)->lean;
 }
 
 /* The links from the root down to a range's node, or to where that would go. */
 struct path {
     struct range **links[DEEPEST];
-    int last;
+    size_t last;
 };
 
-static struct range *descend(struct path *path, struct ranges *set, uintptr_t start, uintptr_t end)
+/* The side on which a path leaves its node at `depth`. */
+static bool side_at(const struct path *path, size_t depth)
+{
+    return path->links[depth + 1] == &(*path->links[depth])->child[RIGHT];
+}
+
+static inline struct range *descend(struct path *path, struct ranges *set, uintptr_t start,
+                                    uintptr_t end)
 {
     struct range **link = &set->root, *node;
-    int depth = 0;
-    for (; (node = *link) && (node->start != start || node->end != end); depth++) {
+    size_t depth = 0;
+    for (; (node = *link); depth++) {
         path->links[depth] = link;
-        link = start < node->start || (start == node->start && end < node->end) ? &node->left
-                                                                                : &node->right;
+        if (start > node->start || (start == node->start && end > node->end))
+            link = &node->child[RIGHT];
+        else if (start < node->start || end < node->end)
+            link = &node->child[LEFT];
+        else
+            break;
     }
     path->links[path->last = depth] = link;
     return node;
 }
 
-/* Mends the nodes above the path's last link: all of them up to `replaced`, and then only as far
- * as something has changed. */
-static void ascend(const struct path *path, int replaced)
-{
-    int depth = path->last;
-    for (bool resized = true; depth > 0 && (resized || depth > replaced);) {
-        struct range **link = path->links[--depth];
-        int before = (*link)->height;
-        SET(*link, balance(*link));
-        resized = (*link)->height != before;
-    }
-    while (depth > 0) {
-        struct range *node = *path->links[--depth];
-        uintptr_t highest = highest_in(node);
-        if (highest == node->highest)
-            break;
-        SET(node->highest, highest);
-    }
-}
-
 static void attach(const struct path *path, struct range *node)
 {
-    SET(node->left, NULL);
-    SET(node->right, NULL);
-    SET(*path->links[path->last], recompute(node));
-    ascend(path, DEEPEST);
+    uintptr_t end = node->end;
+    SET(node->child[LEFT], NULL);
+    SET(node->child[RIGHT], NULL);
+    SET(node->highest, end);
+    node->lean = 0;
+    SET(*path->links[path->last], node);
+    for (size_t depth = path->last; depth--;) {
+        struct range *above = *path->links[depth];
+        if (above->highest >= end)
+            break;
+        SET(above->highest, end);
+    }
+    /* A subtree that ends up level is no taller than before. */
+    for (size_t depth = path->last; depth-- && !tilt(path->links[depth], side_at(path, depth));)
+        continue;
 }
 
 struct range *ranges_find(const struct ranges *set, uintptr_t start, uintptr_t end)
@@ -158,27 +155,41 @@ struct range *ranges_add(struct ranges *set, struct range_pool *pool, uintptr_t 
     return node;
 }
 
+/* Gives a node's place to the next in order, and extends the path to where that one was. */
+static void replace_by_heir(struct path *path, const struct range *node)
+{
+    size_t place = path->last;
+    struct range **link = &(*path->links[place])->child[RIGHT];
+    for (; path->links[++path->last] = link, (*link)->child[LEFT]; link = &(*link)->child[LEFT])
+        continue;
+    struct range *heir = *link;
+    SET(*link, heir->child[RIGHT]);
+    SET(heir->child[RIGHT], node->child[RIGHT]);
+    SET(heir->child[LEFT], node->child[LEFT]);
+    heir->lean = node->lean;
+    SET(*path->links[place], heir);
+    path->links[place + 1] = &heir->child[RIGHT];
+}
+
 void ranges_remove(struct ranges *set, struct range_pool *pool, struct range *node)
 {
     struct path path;
     descend(&path, set, node->start, node->end);
-    int place = path.last;
+    size_t place = path.last;
     SET(set->version, set->version + 1);
-    if (node->left && node->right) {
-        struct range **link = &node->right;
-        for (; path.links[++path.last] = link, (*link)->left; link = &(*link)->left)
-            ;
-        struct range *heir = *link;
-        SET(*link, heir->right);
-        SET(heir->right, node->right);
-        SET(heir->left, node->left);
-        heir->height = node->height;
-        SET(*path.links[place], heir);
-        path.links[place + 1] = &heir->right;
-    } else {
-        SET(*path.links[place], node->left ? node->left : node->right);
+    if (node->child[LEFT] && node->child[RIGHT])
+        replace_by_heir(&path, node);
+    else
+        SET(*path.links[place], node->child[LEFT] ? node->child[LEFT] : node->child[RIGHT]);
+    for (size_t depth = path.last; depth--;) {
+        struct range *above = *path.links[depth];
+        if (depth < place && above->highest > node->end)
+            break;
+        SET(above->highest, highest_in(above));
     }
-    ascend(&path, place);
+    /* A subtree that ends up level is shorter than before. */
+    for (size_t depth = path.last; depth-- && tilt(path.links[depth], !side_at(&path, depth));)
+        continue;
     free_node(pool, node);
     SET(set->version, set->version + 1);
 }
@@ -186,8 +197,8 @@ void ranges_remove(struct ranges *set, struct range_pool *pool, struct range *no
 void ranges_rebuild(struct range_pool *pool, struct ranges *(*set_of)(const struct range *))
 {
     pool->free = pool->unused = pool->unused_end = NULL;
-    for (struct range *chunk = pool->chunks; chunk; chunk = chunk->left) {
-        for (struct range *node = chunk + 1; node < chunk->right; node++) {
+    for (struct range *chunk = pool->chunks; chunk; chunk = chunk->child[LEFT]) {
+        for (struct range *node = chunk + 1; node < chunk->child[RIGHT]; node++) {
             struct ranges *set = set_of(node);
             struct path path;
             if (set && !descend(&path, set, node->start, node->end))
@@ -204,14 +215,14 @@ uintptr_t ranges_next(const struct ranges *set, uintptr_t address)
     uintptr_t next = UINTPTR_MAX;
     const struct range *node = LOAD(set->root, ACQUIRE);
     for (int depth = 0; node && depth < DEEPEST; depth++) {
-        const struct range *left = LOAD(node->left, ACQUIRE);
+        const struct range *left = LOAD(node->child[LEFT], ACQUIRE);
         if (left && address < LOAD(left->highest, ACQUIRE)) {
             node = left;
         } else if (address < LOAD(node->end, ACQUIRE)) {
             next = LOAD(node->start, ACQUIRE);
             break;
         } else {
-            node = LOAD(node->right, ACQUIRE);
+            node = LOAD(node->child[RIGHT], ACQUIRE);
         }
     }
     return next > address && LOAD(set->version, RELAXED) == (version & ~1ULL) ? next : address;
@@ -226,12 +237,16 @@ struct walk {
 static void walk_from(struct range *node, const struct walk *walk, int depth)
 {
     while (node && depth++ < DEEPEST && walk->start < LOAD(node->highest, ACQUIRE)) {
-        walk_from(LOAD(node->left, ACQUIRE), walk, depth);
-        if (walk->end <= LOAD(node->start, ACQUIRE))
-            return;
+        struct range *left = LOAD(node->child[LEFT], ACQUIRE);
+        if (walk->end <= LOAD(node->start, ACQUIRE)) {
+            node = left;
+            continue;
+        }
+        if (left && walk->start < LOAD(left->highest, ACQUIRE))
+            walk_from(left, walk, depth);
         if (walk->start < LOAD(node->end, ACQUIRE))
             walk->visit(node, walk->argument);
-        node = LOAD(node->right, ACQUIRE);
+        node = LOAD(node->child[RIGHT], ACQUIRE);
     }
 }
 

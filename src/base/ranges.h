@@ -12,12 +12,12 @@
 
 struct range {
     uintptr_t start, end;
-    uintptr_t highest; /* the highest end in this whole subtree */
-    struct range *left, *right;
-    void *value;    /* the user's */
-    uint32_t count; /* the user's */
-    uint8_t marks;  /* the user's */
-    uint8_t height;
+    struct range *child[2]; /* left and right */
+    uintptr_t highest;      /* the highest end in this whole subtree */
+    void *value;            /* the user's */
+    uint32_t count;         /* the user's */
+    uint8_t marks;          /* the user's */
+    int8_t lean;            /* the right subtree's height less the left one's */
 };
 
 struct ranges {
@@ -28,7 +28,7 @@ struct ranges {
 /* Sets that share a pool share a writer. */
 struct range_pool {
     struct range *free, *unused, *unused_end;
-    struct range *chunks; /* each starts with a node that spans it, and leads `left` to the next */
+    struct range *chunks; /* each starts with a node that spans it, and leads left to the next */
     size_t bytes;
 };
 

@@ -105,6 +105,8 @@ int reltap_cache_get(reltap_cache *cache, const void *address, uint64_t length, 
     while (likely(layer) && unlikely(access & ~LOAD(layer->access, RELAXED)))
         layer = layer->next;
     struct region *region = likely(layer) ? index_find(layer, untagged((uintptr_t)address)) : NULL;
+    if (unlikely(!region) && !(layer && layer->next))
+        return miss_get(cache, address, length, access, found);
     if (unlikely(!region || !region_hold(region)))
         return search_or_register(cache, address, length, access, found, NULL);
     if (unlikely(!region_covers(region, address, length, access)))

@@ -27,7 +27,7 @@ void *pool_take(struct pool *pool, size_t size)
         if (!(chunk = sys_map(bytes)))
             return NULL;
         /* Small records will all be written, and one call costs less than a fault on each page. */
-        if (size < FIRST_CHUNK)
+        if (size < FIRST_CHUNK && !LOAD(sys_sandboxed, RELAXED))
             sys3(SYS_madvise, (long)chunk, (long)bytes, MADV_POPULATE_WRITE);
         *chunk = (struct chunk){.older = older, .bytes = bytes};
         pool->newest = chunk;
