@@ -25,7 +25,8 @@ static void every_stub_and_thunk_starts_with_a_landing_pad(void **state)
         for (size_t i = 0; i < count; i++, pads++)
             assert_memory_equal(code + i * STUB_BYTES, LANDING_PAD, 4);
     }
-    /* pass, variadic, frame, gate, capture, a site's entry and filter, and those that need no frame */
+    /* The thunks pass, variadic, frame, gate and capture, a site's entry and filter, and the thunks
+     * that need no frame. */
     assert_int_equal(pads, STUB_COUNT + 7 + REGISTER_WORDS - 1);
 }
 
