@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/shm.h>
 
 static struct listener *listener;
@@ -164,6 +165,44 @@ static void sync_does_not_wait_for_releases_made_after_it(void)
     assert_true(hears_inline(SYS_madvise, (long)page, MADV_DONTNEED, 0, 0));
 }
 
+static atomic_int delivering, parked, ended;
+
+static void deliver_slowly(const reltap_event *event, void *data)
+{
+    delivering++;
+    await(&parked, 1);
+}
+
+static void park(int signal)
+{
+    parked = 1;
+    await(&ended, 1);
+}
+
+static void *sync_session(void *unused)
+{
+    assert_ok(reltap_sync(session()));
+    return NULL;
+}
+
+static void sync_returns_if_the_source_stops_meanwhile(void)
+{
+    start();
+    reltap_subscription *slow =
+        subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED, deliver_slowly, NULL);
+    assert_ok(reltap_watch(slow, pages = map_pages(1), page));
+    assert_int_equal(inline_syscall(SYS_munmap, (long)pages, (long)page, 0, 0, 0, 0), 0);
+    await(&delivering, 1);
+    signal(SIGUSR1, park);
+    pthread_t waiter = spawn(sync_session, NULL);
+    linger();
+    pthread_kill(waiter, SIGUSR1);
+    assert_ok(reltap_unsubscribe(slow));
+    assert_ok(reltap_unsubscribe(listener->subscription));
+    ended = 1;
+    join(waiter);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -174,6 +213,7 @@ int main(void)
         isolated(its_descriptor_is_never_a_standard_one),
         isolated(a_child_has_no_thread_of_ours_until_it_calls_and_then_hears_a_gap),
         isolated(sync_does_not_wait_for_releases_made_after_it),
+        isolated(sync_returns_if_the_source_stops_meanwhile),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

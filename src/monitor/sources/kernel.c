@@ -22,9 +22,10 @@ static void stop(void)
 {
     if (kernel_takes_watches)
         kernel_accept(false);
-    if (queue_is_started() && !userfault_is_inherited())
+    if (userfault_is_inherited())
+        queue_after_fork();
+    else if (queue_is_started())
         queue_stop();
-    queue_after_fork();
     userfault_close();
 }
 
@@ -86,8 +87,11 @@ static void sync_events(void)
         dispatch_loss(LOAD(watchers, ACQUIRE));
 }
 
+/* The lock is freed at once, before a new thread can be given the id of the one that held it. */
 static void after_fork(void)
 {
+    fork_lock_take(&lock);
+    fork_lock_give(&lock);
     forked_from_threads = !thread_is_alone();
     asleep |= kernel_takes_watches;
     kernel_takes_watches = false;

@@ -24,7 +24,8 @@ static enum { RUNNING, STOPPING, STOPPED } state;
 /* The reader alone advances `queued` and the courier alone `delivered`, each with release order
  * after it is done with the entry. `reads` is odd from before a read until what it got is queued.
  * The last free entry takes a gap, which stands for all that is dropped until there is room. An
- * entry with no type ends the courier. */
+ * entry with no type ends the courier. The counts run on when the threads stop and start again,
+ * since a sync may still be waiting for one. */
 static struct {
     reltap_event events[QUEUE_LENGTH];
     uint32_t queued, delivered, reads;
@@ -198,7 +199,10 @@ bool queue_hears_spare_page(void)
 /* A thread is still counted for a moment after it has been joined, and unshare would refuse. */
 static void join(const struct helper *helper)
 {
+    int cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     pthread_join(helper->thread, NULL);
+    pthread_setcancelstate(cancellation, NULL);
     long process = sys2(SYS_getpid, 0, 0);
     for (unsigned steps = 0; steps < 500 && !sys3(SYS_tgkill, process, helper->id, 0);)
         sys_pause(&steps);
