@@ -225,12 +225,35 @@ static void a_subscription_that_starts_or_ends_inside_a_fork_hears_both_halves(v
     }
 }
 
+static pid_t forked = -1;
+
+static void fork_and_release_in_the_child(const reltap_event *event, void *data)
+{
+    if (event->address == pages && !entered++ && !(forked = fork()))
+        munmap(pages + page, page);
+}
+
+/* The callback does what a signal handler might do at that moment. */
+static void a_release_that_a_fork_interrupts_keeps_its_range(void)
+{
+    pages = map_pages(3);
+    subscribe(RELTAP_EVENT_RELEASE, 0, fork_and_release_in_the_child, NULL);
+    munmap(pages + 2 * page, page); /* a thread's first release takes a longer way */
+    munmap(pages, page);
+    if (!forked)
+        _exit(peek(pages) != -1);
+    int status = -1;
+    assert_int_equal(waitpid(forked, &status, 0), forked);
+    assert_int_equal(status, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         isolated(fork_is_heard_on_both_sides_and_watches_carry_on),
         isolated(a_subscription_that_starts_or_ends_inside_a_fork_hears_both_halves),
         isolated(a_child_does_not_wait_for_its_parents_threads),
+        isolated(a_release_that_a_fork_interrupts_keeps_its_range),
         isolated(spawning_leaves_the_parent_hearing),
         isolated(watching_needs_no_lock_that_waits_on_a_callback),
         isolated(an_older_fork_handler_may_wait_for_a_thread_that_calls_us),

@@ -1,7 +1,10 @@
 /* Whoever may have pinned pages between their event and their system call hears of them again. */
+#include "denial.h"
 #include "harness/listener.h"
 
 #include <fcntl.h>
+#include <linux/seccomp.h>
+#include <signal.h>
 #include <sys/shm.h>
 
 enum { PATTERN = 7 };
@@ -200,6 +203,51 @@ static void a_watch_of_other_pages_meanwhile_changes_nothing(void)
     assert_int_equal(late, 0);
 }
 
+static void a_subscriber_that_starts_meanwhile_and_asks_hears_it_late(void)
+{
+    prepare(by_munmap, RELTAP_SUBSCRIBE_WATCHED);
+    hold_at(0, 1);
+    pthread_t releaser = spawn(by_munmap, NULL);
+    await(&held, 1);
+    subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_AGAIN, on_release, NULL);
+    let_go = 1;
+    join(releaser);
+    assert_int_equal(late, 1);
+}
+
+/* As UCX's callback does to queue an event, with a lock held that it would want again. */
+static void map_the_address(const reltap_event *event, void *data)
+{
+    if (event->address == pages && event->flags & RELTAP_FLAG_LATE && !held++)
+        assert_ptr_equal(mmap(pages, page, READ_WRITE, ANONYMOUS, -1, 0), pages);
+}
+
+static void a_callback_that_maps_the_address_is_not_entered_again(void)
+{
+    prepare(by_munmap, RELTAP_SUBSCRIBE_WATCHED);
+    subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_AGAIN, map_the_address, NULL);
+    by_munmap(NULL);
+    assert_int_equal(held, 1);
+}
+
+static void watch_unmap_and_map(int signal)
+{
+    assert_ok(reltap_watch(cache, pages, page));
+    assert_int_equal(inline_syscall(SYS_munmap, (long)pages, (long)page, 0, 0, 0, 0), 0);
+    assert_ptr_equal(mmap(pages, page, READ_WRITE, ANONYMOUS, -1, 0), pages);
+    held = late;
+}
+
+/* No callback runs in this window, so a trap stands in for the system call. */
+static void a_mapper_reports_a_detach_that_began_with_nothing_watched(void)
+{
+    prepare(by_munmap, RELTAP_SUBSCRIBE_WATCHED);
+    signal(SIGSYS, watch_unmap_and_map);
+    filter_system_call(SYS_shmdt, SECCOMP_RET_TRAP);
+    shmdt(pages);
+    assert_true(held > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -210,6 +258,9 @@ int main(void)
         isolated(a_thread_that_maps_the_address_makes_the_report_that_is_owed),
         isolated(so_does_one_that_maps_it_inside_libc),
         isolated(a_watch_of_other_pages_meanwhile_changes_nothing),
+        isolated(a_subscriber_that_starts_meanwhile_and_asks_hears_it_late),
+        isolated(a_callback_that_maps_the_address_is_not_entered_again),
+        isolated(a_mapper_reports_a_detach_that_began_with_nothing_watched),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

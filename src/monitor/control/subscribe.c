@@ -5,6 +5,7 @@
 #include "monitor/control/update.h"
 #include "monitor/control/watch.h"
 #include "monitor/events/dispatch.h"
+#include "monitor/events/flight.h"
 #include "monitor/sources/source.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
@@ -38,6 +39,10 @@ static void set_events(reltap_subscription *subscription, uint32_t events)
     bool watches = events && subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED;
     STORE(watchers, watches ? watchers | bit : watchers & ~bit, RELEASE);
     audience_update();
+    if (audience.again & bit) {
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
+        flights_join(subscription, 0, UINTPTR_MAX);
+    }
     watch_unlock();
 }
 

@@ -44,13 +44,18 @@ static void report_late(uintptr_t start, uintptr_t last, uint16_t cause, uint16_
 
 static uintptr_t start_of(const struct flight *flight)
 {
-    return (uintptr_t)LOAD(flight->event.address, RELAXED);
+    return (uintptr_t)LOAD(flight->event.address, ACQUIRE);
+}
+
+static void report_owed(const struct flight *flight, uint16_t cause, uint16_t source)
+{
+    report_late(start_of(flight), LOAD(flight->last, RELAXED), cause, source,
+                LOAD(flight->owed, ACQUIRE));
 }
 
 void flight_land_late(struct flight *flight, uint16_t cause, uint16_t source)
 {
-    report_late(start_of(flight), LOAD(flight->last, RELAXED), cause, source,
-                LOAD(flight->owed, ACQUIRE));
+    report_owed(flight, cause, source);
     STORE(flight->last, 0, RELEASE);
 }
 
@@ -75,15 +80,15 @@ static struct flight *take_flight(struct thread *self, uintptr_t start, uintptr_
     return NULL;
 }
 
-static void widen(struct releases *releases, uintptr_t start, uintptr_t end, uint64_t serial)
+static void widen(struct releases *releases, uintptr_t start, uintptr_t end)
 {
-    releases->serial = releases->high ? releases->serial : serial;
+    releases->serial = releases->high ? releases->serial : LOAD(watch_serial, SEQ_CST);
     releases->low = !releases->high || start < releases->low ? start : releases->low;
     releases->high = end > releases->high ? end : releases->high;
 }
 
 void releases_announce(struct releases *releases, uintptr_t start, uintptr_t end,
-                       struct release_kind kind, const void *caller, uint64_t among)
+                       struct release_kind kind, const void *caller)
 {
     struct thread *own = thread_self();
     struct flight unpublished, *flight = NULL;
@@ -92,7 +97,7 @@ void releases_announce(struct releases *releases, uintptr_t start, uintptr_t end
         flight->next = releases->flights;
         releases->flights = flight;
     } else {
-        widen(releases, start, end, LOAD(watch_serial, SEQ_CST));
+        widen(releases, start, end);
         flight = &unpublished;
         *flight = (struct flight){.event = {.size = sizeof flight->event,
                                             .type = RELTAP_EVENT_RELEASE,
@@ -102,7 +107,7 @@ void releases_announce(struct releases *releases, uintptr_t start, uintptr_t end
     releases->source = kind.source;
     flight_describe(flight, kind, end - start);
     flight->event.caller = caller;
-    uint64_t set = audience_of(&flight->event) & among;
+    uint64_t set = audience_of(&flight->event);
     if (!set)
         return;
     if (set & LOAD(audience.again, RELAXED))
@@ -110,18 +115,6 @@ void releases_announce(struct releases *releases, uintptr_t start, uintptr_t end
     deliver(set, own ? own : thread_borrow(), RELTAP_EVENT_RELEASE, &flight->event);
     if (!own)
         thread_give_back();
-}
-
-bool releases_skip(struct releases *releases, uintptr_t start, uintptr_t end,
-                   struct release_kind kind)
-{
-    uint64_t serial = LOAD(watch_serial, SEQ_CST);
-    if (watches_next(EVERYONE, start) < end)
-        return false;
-    widen(releases, start, end, serial);
-    releases->cause = kind.cause;
-    releases->source = kind.source;
-    return true;
 }
 
 void releases_finish(struct releases *releases)
@@ -145,6 +138,16 @@ void flights_join(const reltap_subscription *subscription, uintptr_t start, uint
     }
 }
 
+/* A callback that maps memory may hold a lock that it would want again, and is often given the very
+ * addresses that it is being told of. */
+static uint64_t without_running_callbacks(uint64_t set)
+{
+    for (uint64_t rest = this_thread ? set : 0; rest; rest &= rest - 1)
+        if (this_thread->inside[first_of(rest)->shown.index])
+            set &= ~(rest & -rest);
+    return set;
+}
+
 void flights_settle(uintptr_t start, uintptr_t end)
 {
     uint64_t latest = LOAD(site_mmap_afterwards, SEQ_CST), any = 0;
@@ -153,7 +156,7 @@ void flights_settle(uintptr_t start, uintptr_t end)
         uint64_t owed = last ? LOAD(f->owed, SEQ_CST) : 0;
         any |= owed;
         report_late(first > start ? first : start, last < end ? last : end - 1,
-                    RELTAP_CAUSE_UNKNOWN, 0, owed);
+                    RELTAP_CAUSE_UNKNOWN, 0, without_running_callbacks(owed));
     }
     if (latest && !any)
         SWAP(site_mmap_afterwards, &latest, 0);
@@ -164,9 +167,15 @@ void flights_prepare(void)
     flights[0].last = 1;
 }
 
+/* A signal handler may have forked in the middle of this thread's release, which will go on to read
+ * its range from the flight. */
 void flights_after_fork(void)
 {
-    for (struct flight *f = flights + highest_used; f > flights; f--)
-        if (f->last)
+    const struct flight *own = this_thread ? flight_of(this_thread) : NULL;
+    for (struct flight *f = flights + highest_used; f > flights; f--) {
+        if (f->last && f == own)
+            report_owed(f, RELTAP_CAUSE_UNKNOWN, 0);
+        else if (f->last)
             flight_land_late(f, RELTAP_CAUSE_UNKNOWN, 0);
+    }
 }

@@ -89,7 +89,8 @@ void flight_land_late(struct flight *flight, uint16_t cause, uint16_t source);
 struct releases {
     struct flight *flights;
     unsigned count;
-    /* Around the ranges that have no flight, which are reported late if anyone made a watch. */
+    /* Around the ranges that have no flight, which are reported late if anyone made a watch. No
+     * mapper can do that for them. */
     uintptr_t low, high;
     uint64_t serial;
     uint16_t cause, source;
@@ -97,17 +98,12 @@ struct releases {
 
 /* Before a call, for each range of whole pages that it will release. */
 void releases_announce(struct releases *releases, uintptr_t start, uintptr_t end,
-                       struct release_kind kind, const void *caller, uint64_t among);
-
-/* Returns true, having announced nothing, if nobody watches any of the range. Then the call's
- * extent within it need not be worked out. */
-bool releases_skip(struct releases *releases, uintptr_t start, uintptr_t end,
-                   struct release_kind kind);
+                       struct release_kind kind, const void *caller);
 
 /* After the call. */
 void releases_finish(struct releases *releases);
 
-/* The watcher's step and the mapper's. */
+/* The watcher's step, which a new subscription that hears again takes too, and the mapper's. */
 void flights_join(const reltap_subscription *subscription, uintptr_t start, uintptr_t end);
 void flights_settle(uintptr_t start, uintptr_t end);
 

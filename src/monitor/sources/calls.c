@@ -53,8 +53,7 @@ static void release(struct call *call, uintptr_t start, uint64_t length, uint16_
     if (start & page_mask || start >= end)
         return;
     take_from_kernel(call, start, end);
-    releases_announce(&call->releases, start, end, kind_of(call, cause, flags), call->caller,
-                      EVERYONE);
+    releases_announce(&call->releases, start, end, kind_of(call, cause, flags), call->caller);
 }
 
 static uint64_t round_up(uint64_t length, uint64_t unit)
@@ -218,14 +217,16 @@ static uintptr_t visit_segment(const struct mapping *mapping, void *argument)
     return segment->size && mapping->end - segment->base >= segment->size ? MAPS_END : mapping->end;
 }
 
+/* If nothing above the address is watched, the segment is not looked for. Nobody then hears what is
+ * announced, but its flight covers a watch that is made meanwhile. */
 static void before_shmdt(struct call *call)
 {
     uintptr_t base = page_down(call->arguments[0]), top = page_down(UINTPTR_MAX);
     struct release_kind unknown = kind_of(call, RELTAP_CAUSE_SHMDT, RELTAP_FLAG_CONSERVATIVE);
     struct segment segment = {.call = call, .base = call->arguments[0]};
-    if (base < top && !releases_skip(&call->releases, base, top, unknown) &&
-        !maps_walk(base, visit_segment, &segment))
-        releases_announce(&call->releases, base, top, unknown, call->caller, EVERYONE);
+    if (base < top &&
+        (watches_next(EVERYONE, base) >= top || !maps_walk(base, visit_segment, &segment)))
+        releases_announce(&call->releases, base, top, unknown, call->caller);
 }
 
 /* IPC_STAT gives the size asked for, which hugetlb rounds up. Attaching elsewhere shows to what. */
