@@ -1,7 +1,9 @@
 /* Every interleaving of the protocol in src/monitor/events/flight.h, with each of its parts left
  * out in turn. One thread releases a page. Two pin it, as caches do for a region that holds a
  * neighbour's bytes too. Another maps the address again. The releaser and the mapper then use the
- * page, and must never find a cached pin of the page that has gone. */
+ * page, and must never find a cached pin of the page that has gone. A bystander maps other
+ * addresses, and tells mappers to stop looking if it finds nothing owed. Each step is one access to
+ * shared memory, in sequential consistency. */
 #include "support/support.h"
 
 #include <search.h>
@@ -14,29 +16,41 @@ struct protocol {
     bool fenced;  /* the flight is visible before the releaser reads the watches */
     bool again;   /* the cache watches nothing, and hears every release before and after */
     bool unmaps;  /* the call is munmap, and not madvise */
+    bool repeats; /* every debt stores the same value in the word that mappers look at */
 };
 
-enum { PINNERS = 2, RELEASER = PINNERS, MAPPER, THREADS };
+enum { PINNERS = 2, RELEASER = PINNERS, MAPPER, BYSTANDER, THREADS };
 enum { ABSENT, BUILDING, CACHED };
 
 struct state {
     uint8_t step[THREADS], saw[THREADS]; /* `saw` is the thread's last read */
     uint8_t entry[PINNERS], pinned[PINNERS];
-    uint8_t generation, unmapped, watched, flying, owed, afterwards, stale;
+    uint8_t generation, unmapped, watched, flying, placed, owed, afterwards, stale;
+    uint8_t latest; /* what the bystander read from `afterwards` */
 };
 
 static struct protocol protocol;
 
 /* An event ends each cached entry, and keeps one that is being built from being cached. */
-static void report(struct state *s)
+static void report_if(struct state *s, uint8_t *saw)
 {
-    memset(s->entry, ABSENT, sizeof s->entry);
+    if (*saw)
+        memset(s->entry, ABSENT, sizeof s->entry);
+    *saw = false;
 }
 
 static void use(struct state *s)
 {
     for (int i = 0; i < PINNERS; i++)
         s->stale |= s->entry[i] == CACHED && s->pinned[i] != s->generation;
+}
+
+/* The model starts with what an earlier debt left in `afterwards`. */
+enum { EARLIER_DEBT = 1 };
+
+static void tell_mappers(struct state *s, int self)
+{
+    s->afterwards = protocol.repeats ? EARLIER_DEBT : EARLIER_DEBT + 1 + self;
 }
 
 /* Each of these takes its thread's next step, or returns false if there is none to take now. */
@@ -48,37 +62,39 @@ static bool release(struct state *s, uint8_t *saw, int step)
         s->flying = protocol.fenced;
         return true;
     case 1:
-        s->owed = false;
+        s->placed = true;
         return true;
     case 2:
-        *saw = s->watched || protocol.again;
+        s->owed = false;
         return true;
     case 3:
+        *saw = s->watched || protocol.again;
+        return true;
+    case 4:
         s->flying = true;
         s->owed |= protocol.again && protocol.joins;
         return true;
-    case 4:
-        s->afterwards |= protocol.again && protocol.joins;
-        return true;
     case 5:
-        if (*saw)
-            report(s);
+        if (protocol.again && protocol.joins)
+            tell_mappers(s, RELEASER);
         return true;
     case 6:
+        report_if(s, saw);
+        return true;
+    case 7:
         s->generation++;
         s->unmapped = protocol.unmaps;
         return true;
-    case 7:
+    case 8:
         *saw = s->owed;
         return true;
-    case 8:
-        if (*saw)
-            report(s);
-        return true;
     case 9:
-        s->flying = false;
+        report_if(s, saw);
         return true;
     case 10:
+        s->flying = false;
+        return true;
+    case 11:
         if (!protocol.unmaps)
             use(s);
         return true;
@@ -100,16 +116,21 @@ static bool pin(struct state *s, uint8_t *saw, int step, int self)
         *saw = s->flying && protocol.joins && !protocol.again;
         return true;
     case 3:
-        s->owed |= *saw;
+        *saw &= s->placed;
         return true;
     case 4:
-        s->afterwards |= *saw;
+        s->owed |= *saw;
         return true;
     case 5:
+        if (*saw)
+            tell_mappers(s, self);
+        *saw = false;
+        return true;
+    case 6:
         s->pinned[self] = s->generation;
         s->entry[self] = s->unmapped ? ABSENT : s->entry[self];
         return true;
-    case 6:
+    case 7:
         s->entry[self] = s->entry[self] == BUILDING ? CACHED : ABSENT;
         return true;
     default:
@@ -134,11 +155,32 @@ static bool map(struct state *s, uint8_t *saw, int step)
         *saw &= s->owed;
         return true;
     case 4:
-        if (*saw)
-            report(s);
+        report_if(s, saw);
         return true;
     case 5:
         use(s);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool stand_by(struct state *s, uint8_t *saw, int step)
+{
+    switch (step) {
+    case 0:
+        s->latest = s->afterwards;
+        return protocol.unmaps;
+    case 1:
+        *saw = s->flying;
+        return true;
+    case 2:
+        *saw &= s->owed;
+        return true;
+    case 3:
+        if (!*saw && s->afterwards == s->latest)
+            s->afterwards = 0;
+        *saw = s->latest = 0;
         return true;
     default:
         return false;
@@ -157,7 +199,7 @@ struct search {
 
 static void explore(struct search *search, const struct state *from)
 {
-    if (tfind(from, &search->seen, compare))
+    if (search->stale || tfind(from, &search->seen, compare))
         return;
     struct state *kept = malloc(sizeof *kept);
     assert_non_null(kept);
@@ -170,9 +212,10 @@ static void explore(struct search *search, const struct state *from)
         struct state next = *from;
         uint8_t *saw = &next.saw[thread];
         int step = next.step[thread]++;
-        if (thread == RELEASER ? release(&next, saw, step)
-            : thread == MAPPER ? map(&next, saw, step)
-                               : pin(&next, saw, step, thread)) {
+        if (thread == RELEASER    ? release(&next, saw, step)
+            : thread == MAPPER    ? map(&next, saw, step)
+            : thread == BYSTANDER ? stand_by(&next, saw, step)
+                                  : pin(&next, saw, step, thread)) {
             explore(search, &next);
             ended = false;
         }
@@ -184,11 +227,13 @@ static bool can_be_stale(struct protocol tried)
 {
     struct search search = {0};
     protocol = tried;
-    explore(&search, &(struct state){0});
+    explore(&search, &(struct state){.afterwards = EARLIER_DEBT});
     tdestroy(search.seen, free);
+    if (search.stale)
+        return true;
     assert_true(search.states > 1000);
     assert_true(search.cached_at_the_end > 0); /* a cache that keeps nothing would prove nothing */
-    return search.stale > 0;
+    return false;
 }
 
 static void the_whole_protocol_is_never_stale(void **state)
@@ -216,6 +261,12 @@ static void the_flight_must_be_visible_before_the_watches_are_read(void **state)
     assert_true(can_be_stale((struct protocol){true, true, false, false, false}));
 }
 
+static void each_debt_must_give_mappers_a_new_value(void **state)
+{
+    for (int again = 0; again < 2; again++)
+        assert_true(can_be_stale((struct protocol){true, true, true, again, true, true}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -223,6 +274,7 @@ int main(void)
         cmocka_unit_test(an_event_before_the_call_is_not_enough),
         cmocka_unit_test(a_late_report_is_not_enough_where_the_address_can_be_mapped_again),
         cmocka_unit_test(the_flight_must_be_visible_before_the_watches_are_read),
+        cmocka_unit_test(each_debt_must_give_mappers_a_new_value),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
