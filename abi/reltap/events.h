@@ -14,11 +14,13 @@ typedef struct reltap_subscription reltap_subscription;
 enum reltap_event_type {
     /* These whole pages are about to lose their contents or their mapping. Every release that
      * the coverage includes is heard at least once; an ordinary call with no other hooker about,
-     * exactly once. The call may yet fail.
+     * exactly once, unless it races with a watch (see reltap_watch). The call may yet fail.
      *
      * Runs on the releasing thread (on one of reltap's, if the source is KERNEL), perhaps inside
-     * malloc, a signal handler or a thread that is exiting, and perhaps inside itself. It must not
-     * allocate, use dynamic TLS, or wait for a lock that is ever held around malloc or free. */
+     * malloc, a signal handler or a thread that is exiting, and perhaps inside itself. A second,
+     * LATE report may also run on a thread that has just mapped those addresses again. It must not
+     * allocate, use dynamic TLS, or wait for a lock that is ever held around malloc, free or mmap.
+     * It may call mmap itself, which never brings it such a report. */
     RELTAP_EVENT_RELEASE = 1 << 0,
     /* These whole pages were just mapped. Runs as RELEASE does. */
     RELTAP_EVENT_MAP = 1 << 1,
@@ -40,7 +42,11 @@ enum reltap_event_type {
     RELTAP_EVENT_UNLOAD = 1 << 5,
     /* fork(), with the cause saying which side. Runs as a pthread_atfork handler does.
      * Subscriptions and watches carry on in the child. Copy-on-write can move private pages away
-     * from a registration on either side, and that raises no RELEASE. */
+     * from a registration on either side, and that raises no RELEASE.
+     *
+     * In the parent, each FORK_PREPARE is paired with one FORK_PARENT. A subscription that ends
+     * between the two hears FORK_PARENT early, on the thread that ends it. One that starts between
+     * them hears both after the fork, and in the child hears FORK_CHILD alone. */
     RELTAP_EVENT_FORK = 1 << 6,
     /* A way of releasing memory is no longer seen, is now seen late, or is in doubt because another
      * hooker has arrived. Stop trusting what is cached until reltap_get_coverage, called outside
@@ -109,14 +115,14 @@ typedef struct reltap_event {
     uint64_t length; /* address + length never wraps; "everything" starts at 0 */
     /* Where the call will return to, or NULL. reltap_find_object names its object. */
     const void *caller;
-    /* Since ABI 1.1, and 0 but in a MAP event: what mmap was given. For brk
-     * and shmat they are what an mmap to the same effect would be given, with no descriptor. mremap
-     * changes none of them, so it has 0, 0, -1 and 0. */
+    /* The rest are since ABI 1.1, and are 0 in any event but MAP. They are the arguments of mmap,
+     * or for brk and shmat those of an anonymous mmap to the same effect. For mremap, which keeps
+     * the old mapping's, `descriptor` is -1 and the others are 0. */
     int32_t protection; /* PROT_ bits */
     int32_t map_flags;  /* MAP_ bits */
     int32_t descriptor; /* -1 for anonymous memory */
     uint32_t reserved;
-    uint64_t offset;
+    uint64_t offset; /* in the file, in bytes */
 } reltap_event;
 
 /* The event lives until the callback returns. Callbacks run on many threads at once. None may
@@ -130,10 +136,9 @@ enum reltap_subscribe_flag {
     /* Keep a watch that the KERNEL source cannot take, for what the other sources will hear of it.
      * Not for a cache. */
     RELTAP_SUBSCRIBE_PARTIAL = 1 << 1,
-    /* Hear each release a second time after its system call, flagged LATE, before the releasing
-     * call returns and before another thread can map those addresses. It is for a cache that pins
-     * pages without calling reltap_watch first, and so may pin between the event and the call.
-     * Since ABI 1.1. */
+    /* Hear every release that comes before its call again after it, as if it had raced with a watch
+     * (see reltap_watch). It is for a cache that pins pages without watching them first, and so may
+     * pin between the event and the call. Since ABI 1.1. */
     RELTAP_SUBSCRIBE_AGAIN = 1 << 2
 };
 
@@ -168,7 +173,15 @@ enum { RELTAP_WATCH_PARTIAL = 1 };
  * mapped there. Watch first and pin afterwards. If the KERNEL source runs and cannot take the
  * range, this fails with -EAGAIN: do not cache it.
  *
- * Neither call uses malloc or the loader's lock, so they may be made under any lock of yours. */
+ * A release that is heard once this call has begun may take the pages after they are pinned, so it
+ * must end the entry that is being made. A release that was under way before then is reported after
+ * its system call, flagged LATE and CONSERVATIVE, even if it was heard already. That report comes
+ * before the releasing call returns, and before a call that maps the addresses again returns.
+ *
+ * Neither this call nor reltap_unwatch uses malloc or the loader's lock, so they may be made under
+ * any lock of yours. The exception is a forked child's first reltap_watch or reltap_sync where the
+ * KERNEL source runs: it starts that source's threads, and pthread_create allocates. To be safe,
+ * call reltap_sync in the child first, with no lock held. */
 RELTAP_API int reltap_watch(reltap_subscription *subscription, const void *address,
                             uint64_t length);
 
@@ -177,7 +190,8 @@ RELTAP_API int reltap_unwatch(reltap_subscription *subscription, const void *add
                               uint64_t length);
 
 /* Returns once every release made before the call has been delivered. It has work to do only
- * where coverage has `late` ways. It uses neither malloc nor the loader's lock. */
+ * where coverage has `late` ways. It then waits for callbacks on another thread, so hold no lock
+ * that they need. It uses neither malloc nor the loader's lock, except as reltap_watch says. */
 RELTAP_API int reltap_sync(reltap_session *session);
 
 /* Announces a release that no source can see, such as a device allocator's, to all subscribers.

@@ -32,7 +32,8 @@ A release is heard at least once, before it happens unless flagged late. Its
 callback may run inside *malloc*(3), a signal handler or an exiting thread, so it
 must not allocate, use dynamic TLS or wait for a lock. <reltap/events.h> says
 what the callback of each other event may do. None may longjmp out, throw or
-reach a cancellation point.
+reach a cancellation point. Nor may a signal handler that interrupts one jump
+out: *reltap_unsubscribe*() would wait for that callback for ever.
 
 *reltap_unsubscribe*() returns once no thread is in the callback. Then, or when
 the session ends the subscription, _options->on_end_ (ABI 1.1) is called with
@@ -47,6 +48,58 @@ can see, such as a device allocator's.
 an event's _caller_. Objects are known while any subscription or hook exists.
 
 *reltap_event_name*() and *reltap_cause_name*() give lower-case names.
+
+## Hearing a release again
+
+A release's event comes before its system call, so another thread can pin the
+old pages between the two. A cache that watches before it pins is then told
+again, as *reltap_watch*(3) describes. A cache that cannot watch subscribes with
+*RELTAP_SUBSCRIBE_AGAIN* (ABI 1.1), and gets that second, late report for every
+release. What is heard only afterwards, or through *reltap_report_release*(), is
+not repeated.
+
+## MAP events
+
+Since ABI 1.1 a *RELTAP_EVENT_MAP* says how the pages were mapped. In other
+events these fields are 0.
+
+[[ *Cause*
+:[ _protection_
+:[ _map_flags_
+:[ _descriptor_
+:[ _offset_
+|  mmap
+:  as given
+:  as given
+:  as given, or -1 if anonymous
+:  as given
+|  brk
+:  read and write
+:  private, anonymous
+:  -1
+:  0
+|  shmat
+:  as its flags say
+:  shared, anonymous
+:  -1
+:  0
+|  mremap
+:  0
+:  0
+:  -1
+:  0
+
+## FORK events
+
+In the parent, each *RELTAP_CAUSE_FORK_PREPARE* is paired with one
+*RELTAP_CAUSE_FORK_PARENT*, so a callback can take a lock in the first and free
+it in the second. The child hears *RELTAP_CAUSE_FORK_CHILD* for the second. A
+fork does not wait for other threads to subscribe or unsubscribe, so:
+
+- A subscription that ends between the two hears the parent's half early, on the
+  thread that ends it.
+- One that starts between them hears both halves after the fork. In the child it
+  hears the child's half alone, so reset a lock there rather than unlock it.
 
 # RETURN VALUE
 

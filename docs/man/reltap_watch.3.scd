@@ -21,8 +21,7 @@ int reltap_sync(reltap_session *session);
 *reltap_watch*() watches the pages that a range touches, for a subscription made
 with *RELTAP_SUBSCRIBE_WATCHED*. Watch first and pin afterwards. Watches may
 overlap, are counted, and survive *fork*(2). A release does not end one, but
-watch again when other memory is mapped there. The cost does not depend on the
-length.
+watch again when other memory is mapped there.
 
 *reltap_unwatch*() ends one watch of the same pages.
 
@@ -31,6 +30,35 @@ has work to do only where *reltap_get_coverage*(3) gives _late_ ways.
 
 None of them calls *malloc*(3) or takes the loader's lock, so they may be called
 under any lock that the callback does not need.
+
+## A release that races with a watch
+
+A release's event comes before its system call, and pages that are pinned
+between the two are lost all the same. Two rules keep a cache from going stale.
+
+- A release that is heard once *reltap_watch*() has been called must end the
+  entry that is being made, even if nothing is pinned yet.
+- A release that was already under way is reported after its system call, with
+  *RELTAP_FLAG_LATE* and *RELTAP_FLAG_CONSERVATIVE*, perhaps for the second time.
+  So watch before each pin, even of pages that are watched already.
+
+The late report is made before the releasing call returns. If another thread
+maps the addresses first, that thread reports its part too before its own call
+returns, with *RELTAP_CAUSE_UNKNOWN*. So the callback must not wait for a lock
+that is held around *mmap*(2). A mapping that the callback itself makes brings it
+no such report.
+
+An inline *madvise*(2) that only the kernel source hears gets no second report.
+
+## In a forked child
+
+A child starts with none of the kernel source's two threads. Where that source
+runs, the child's first *reltap_watch*(), *reltap_sync*(),
+*reltap_subscribe*(3) or *reltap_get_coverage*(3) starts them. That one call
+allocates, as *pthread_create*(3) does. Watchers then hear a release of
+everything, with *RELTAP_CAUSE_GAP*, for what may have been missed since the
+fork. A child that watches under a lock should first call *reltap_sync*() with
+none held.
 
 # RETURN VALUE
 
@@ -55,6 +83,46 @@ names the cause.
 
 *-EDEADLK*
 	Called inside a callback.
+
+# EXAMPLES
+
+This prints "1 of 2 releases heard".
+
+```
+#include <reltap/reltap.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static atomic_int heard;
+
+static void on_release(const reltap_event *event, void *data)
+{
+    heard++;
+}
+
+int main(void)
+{
+    size_t page = getpagesize();
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    reltap_session *session;
+    reltap_subscription *subscription;
+    reltap_subscribe_options options = {.size = sizeof options,
+        .events = RELTAP_EVENT_RELEASE,
+        .flags = RELTAP_SUBSCRIBE_WATCHED, .callback = on_release};
+    if (reltap_open(NULL, &session) < 0 ||
+        reltap_subscribe(session, &options, &subscription) < 0 ||
+        reltap_watch(subscription, pages, page) < 0)
+        return 1;
+    munmap(pages, page);
+    munmap(pages + page, page);
+    reltap_sync(session);
+    printf("%d of 2 releases heard\\n", heard);
+    return reltap_close(session);
+}
+```
 
 # SEE ALSO
 
