@@ -57,8 +57,27 @@ static void a_fatal_signal_gives_a_report_only_when_asked(void **state)
     assert_ending("fatal=yes", "abort", 128 + SIGABRT, 1, 0);
     assert_ending("fatal", "fault", 128 + SIGSEGV, 1, 0);
     assert_ending("fatal", "term", 128 + SIGTERM, 1, 0);
+    assert_ending("fatal", "real-time", 128 + SIGRTMIN + 1, 1, 0);
     assert_ending("fatal", "handled", 9, 1, 0);
     assert_ending("fatal", "reset", 128 + SIGTERM, 1, 1);
+}
+
+static void assert_first_ending_stands(const char *way, int status)
+{
+    struct outcome outcome = run_shell("ulimit -c 0; " RUN "--plugin stats:fatal,file=report " ENDING
+                                       " %s; status=$?; cat report; exit $status",
+                                       way);
+    assert_int_equal(outcome.status, status);
+    assert_contains(outcome.out, "5046272");
+}
+
+static void a_thread_that_exits_during_a_last_call_does_not_change_the_status(void **state)
+{
+    for (int i = 0; i < 5; i++) {
+        assert_first_ending_stands("abort-then-exit", 128 + SIGABRT);
+        assert_first_ending_stands("abort-then-_exit", 128 + SIGABRT);
+        assert_first_ending_stands("_exit-then-exit", 3);
+    }
 }
 
 static void a_chosen_signal_gives_a_report_and_the_program_goes_on(void **state)
@@ -162,6 +181,7 @@ int main(void)
         TEST(each_way_to_exit_gives_one_report_and_the_same_status),
         TEST(exec_gives_a_report_unless_it_is_a_vfork_childs),
         TEST(a_fatal_signal_gives_a_report_only_when_asked),
+        TEST(a_thread_that_exits_during_a_last_call_does_not_change_the_status),
         TEST(a_chosen_signal_gives_a_report_and_the_program_goes_on),
         TEST(the_trace_thread_is_drained_on_a_sudden_exit),
         TEST(a_shell_does_not_replace_its_commands_report),

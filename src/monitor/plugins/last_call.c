@@ -21,6 +21,12 @@
  * passed over or waited for. */
 static pid_t calling_thread;
 
+/* The first thread to call _exit or quick_exit or to get a fatal signal, or 0. */
+static pid_t ending_thread;
+
+/* How long a thread waits for another that may be stuck, as on a pipe: about ten seconds. */
+enum { PATIENCE = 10000 };
+
 /* Differs from getpid in a vfork child, which shares its parent's memory and plugins. */
 static pid_t process;
 
@@ -36,11 +42,19 @@ void last_call_wait(void)
         sys_pause(&steps);
 }
 
-/* Another thread's report is worth waiting for, but it may be stuck on a pipe, and must not keep
- * the process from ending. After about ten seconds this thread goes on without calling anyone. */
+bool last_call_give_way(void)
+{
+    pid_t ending = LOAD(ending_thread, SEQ_CST);
+    if (!ending || ending == thread_id() || getpid() != LOAD(process, RELAXED))
+        return false;
+    for (unsigned steps = 0; steps < PATIENCE;)
+        sys_pause(&steps);
+    return true;
+}
+
+/* Another thread's report is worth waiting for, but must not keep the process from ending. */
 static bool take_turn(void)
 {
-    enum { PATIENCE = 10000 };
     pid_t self = thread_id();
     for (unsigned steps = 0; steps < PATIENCE; sys_pause(&steps)) {
         pid_t other = 0;
@@ -63,6 +77,11 @@ static struct {
     int signal;
 } news;
 
+static bool is_final(uint32_t occasion)
+{
+    return occasion != RELTAP_LAST_EXEC && occasion != RELTAP_LAST_REQUEST;
+}
+
 static void call_plugin(reltap_plugin *plugin)
 {
     uint32_t occasion = news.occasion;
@@ -72,8 +91,7 @@ static void call_plugin(reltap_plugin *plugin)
         occasion = RELTAP_LAST_REQUEST;
     else if (occasion == RELTAP_LAST_REQUEST || (news.signal && !plugin->file.signals.fatal))
         return;
-    bool goes_on = occasion == RELTAP_LAST_EXEC || occasion == RELTAP_LAST_REQUEST;
-    if (goes_on || SWAP(plugin->phase, &(enum phase){PHASE_RUNNING}, PHASE_EXITED))
+    if (!is_final(occasion) || SWAP(plugin->phase, &(enum phase){PHASE_RUNNING}, PHASE_EXITED))
         plugin->descriptor.last_call(plugin->state, occasion);
 }
 
@@ -101,7 +119,11 @@ static void call_on_spare_stack(void)
 
 static void tell_plugins(uint32_t occasion, int signal)
 {
-    if (getpid() != LOAD(process, RELAXED) || !take_turn())
+    if (getpid() != LOAD(process, RELAXED))
+        return;
+    if (is_final(occasion))
+        SWAP(ending_thread, &(pid_t){0}, thread_id());
+    if (last_call_give_way() || !take_turn())
         return;
     int saved_errno = errno, cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
@@ -115,6 +137,7 @@ static void tell_plugins(uint32_t occasion, int signal)
     else
         call_plugins();
     end_turn();
+    last_call_give_way();
     own_calls_end(self, was);
     pthread_setcancelstate(cancellation, NULL);
     errno = saved_errno;
@@ -214,6 +237,7 @@ static void end_preparation(struct owned *owned)
 static void in_child(void)
 {
     STORE(process, getpid(), RELAXED);
+    STORE(ending_thread, 0, SEQ_CST);
     end_turn();
 }
 

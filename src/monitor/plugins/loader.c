@@ -53,6 +53,7 @@ static bool hears_exit(const reltap_plugin *plugin)
  */
 static void exit_plugin(void *serial)
 {
+    last_call_give_way();
     patcher_lock();
     reltap_plugin *plugin = (reltap_plugin *)*link_to((uintptr_t)serial);
     bool claimed = plugin && claim(plugin, PHASE_EXITED);

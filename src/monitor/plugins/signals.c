@@ -14,8 +14,9 @@ uint64_t signals_fatal(void)
 {
     static const int OTHERS[] = {SIGKILL, SIGSTOP, SIGCHLD, SIGCONT, SIGTSTP,
                                  SIGTTIN, SIGTTOU, SIGURG,  SIGWINCH};
-    /* The kernel drops most of them for a container's first process. */
-    uint64_t set = getpid() == 1 ? 0 : signal_bit(SIGSYS + 1) - 1;
+    /* The kernel drops most of them for a container's first process. libc's sigaction refuses the
+     * real-time signals that libc itself uses. */
+    uint64_t set = getpid() == 1 ? 0 : UINT64_MAX;
     for (size_t i = 0; i < COUNT(OTHERS); i++)
         set &= ~signal_bit(OTHERS[i]);
     return set;
