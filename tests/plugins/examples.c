@@ -6,7 +6,8 @@
 
 static void the_template_builds_from_the_installed_headers_alone(void **state)
 {
-    succeed("for part in runtime development uring transport; do " CMAKE " --install " BUILD_DIR
+    succeed("for part in runtime development uring verbs ofi transport; do " CMAKE
+            " --install " BUILD_DIR
             " --prefix $PWD/prefix --component $part || exit; done; cp -r " EXAMPLES "template .");
     succeed("CC=" CC " " CMAKE " -S template -B out -DCMAKE_PREFIX_PATH=$PWD/prefix && " CMAKE
             " --build out && rm -r prefix && ! ldd out/template.so | grep libreltap");
