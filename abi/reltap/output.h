@@ -2,8 +2,10 @@
  * 1.1.
  *
  * The program may close standard error, close every descriptor, reuse their numbers, change folder
- * or fork: the output still goes where it should, and never into a file of the program's. No write
- * raises SIGPIPE or SIGXFSZ. */
+ * or fork: the output still goes where it should, and never into a file of the program's. The
+ * exception is a standard stream that is a pipe or a socket, which has no name to open again:
+ * writes give -EBADF once the program has closed both the stream and reltap's copy, of which a
+ * forked child has none. No write raises SIGPIPE or SIGXFSZ. */
 #ifndef RELTAP_OUTPUT_H
 #define RELTAP_OUTPUT_H
 

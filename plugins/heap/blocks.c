@@ -39,7 +39,7 @@ static bool grow(struct heap *heap, struct shard *shard)
 bool blocks_add(struct heap *heap, const struct block *block, struct block *replaced)
 {
     struct shard *shard = shard_of(heap, block->address);
-    pthread_mutex_lock(&shard->lock);
+    bool locked = !is_alone() && pthread_mutex_lock(&shard->lock) == 0;
     bool room = shard->used < shard->capacity / 2 || grow(heap, shard);
     if (room) {
         struct block *slot = slot_of(shard, block->address);
@@ -47,7 +47,8 @@ bool blocks_add(struct heap *heap, const struct block *block, struct block *repl
         *replaced = *slot;
         *slot = *block;
     }
-    pthread_mutex_unlock(&shard->lock);
+    if (locked)
+        pthread_mutex_unlock(&shard->lock);
     return room;
 }
 
@@ -68,13 +69,14 @@ static void vacate(struct shard *shard, size_t hole)
 bool blocks_take(struct heap *heap, const void *address, struct block *block)
 {
     struct shard *shard = shard_of(heap, address);
-    pthread_mutex_lock(&shard->lock);
+    bool locked = !is_alone() && pthread_mutex_lock(&shard->lock) == 0;
     struct block *slot = shard->used ? slot_of(shard, address) : NULL;
     bool found = slot && slot->address;
     if (found) {
         *block = *slot;
         vacate(shard, (size_t)(slot - shard->slots));
     }
-    pthread_mutex_unlock(&shard->lock);
+    if (locked)
+        pthread_mutex_unlock(&shard->lock);
     return found;
 }

@@ -17,21 +17,31 @@ static _Atomic uint32_t *filter_of(const struct heap *heap, const void *address)
     return &heap->profile->filter[(uintptr_t)address / 128 % FILTER_COUNTS];
 }
 
+/* Returns the sum. */
+static inline int64_t add(_Atomic int64_t *counter, int64_t amount)
+{
+    if (!is_alone())
+        return atomic_fetch_add(counter, amount) + amount;
+    amount += atomic_load_explicit(counter, memory_order_relaxed);
+    atomic_store_explicit(counter, amount, memory_order_relaxed);
+    return amount;
+}
+
 /* Counts a block into use with a `sign` of 1, and out of it with -1. */
 static void count_live(struct heap *heap, const struct block *block, int sign)
 {
     struct profile *profile = heap->profile;
     if (heap->sample)
         *filter_of(heap, block->address) += (uint32_t)sign;
-    int64_t live = profile->live_bytes += sign * block->bytes, peak = profile->peak_bytes;
+    int64_t live = add(&profile->live_bytes, sign * block->bytes), peak = profile->peak_bytes;
     while (live > peak && !atomic_compare_exchange_weak(&profile->peak_bytes, &peak, live))
         continue;
 }
 
 static void count_freed(struct heap *heap, const struct block *block, int sign)
 {
-    block->site->freed_count += sign * block->count;
-    block->site->freed_bytes += sign * block->bytes;
+    add(&block->site->freed_count, sign * block->count);
+    add(&block->site->freed_bytes, sign * block->bytes);
     count_live(heap, block, -sign);
 }
 
@@ -80,8 +90,8 @@ __attribute__((noinline)) static void record(struct heap *heap, const reltap_eve
     block.site = site_of_caller(heap, event->caller);
     if (!keep(heap, &block))
         return;
-    block.site->count += block.count;
-    block.site->bytes += block.bytes;
+    add(&block.site->count, block.count);
+    add(&block.site->bytes, block.bytes);
     count_live(heap, &block, 1);
 }
 
@@ -116,6 +126,14 @@ __attribute__((noinline)) static void on_rare_event(struct heap *heap, const rel
         thread->moving.address = NULL;
 }
 
+/* Apart from on_event, which so needs no frame. */
+__attribute__((noinline)) static void count_down(struct heap *heap, const reltap_event *event)
+{
+    struct thread_state *thread = heap->threads->get(heap->storage);
+    if (thread && (thread->until_sample -= (int64_t)event->length) < 0)
+        record(heap, event, thread);
+}
+
 static void on_event(const reltap_event *event, void *data)
 {
     struct heap *heap = data;
@@ -127,9 +145,7 @@ static void on_event(const reltap_event *event, void *data)
     } else if (event->length >= heap->sample) {
         record(heap, event, NULL);
     } else {
-        struct thread_state *thread = heap->threads->get(heap->storage);
-        if (thread && (thread->until_sample -= (int64_t)event->length) < 0)
-            record(heap, event, thread);
+        count_down(heap, event);
     }
 }
 

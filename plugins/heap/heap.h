@@ -82,6 +82,15 @@ struct heap {
     bool to_file, forked;
 };
 
+/* Whether the process has only ever had one thread, and so needs no lock and no atomic addition.
+ * glibc before 2.32 does not tell. */
+static inline bool is_alone(void)
+{
+    extern char single_threaded __asm__("__libc_single_threaded")
+        __attribute__((weak, visibility("default")));
+    return &single_threaded && single_threaded;
+}
+
 static inline uint64_t mix(uint64_t word)
 {
     word *= 0x9e3779b97f4a7c15U;

@@ -64,9 +64,10 @@ static void a_fatal_signal_gives_a_report_only_when_asked(void **state)
 
 static void assert_first_ending_stands(const char *way, int status)
 {
-    struct outcome outcome = run_shell("ulimit -c 0; " RUN "--plugin stats:fatal,file=report " ENDING
-                                       " %s; status=$?; cat report; exit $status",
-                                       way);
+    struct outcome outcome =
+        run_shell("ulimit -c 0; " RUN "--plugin stats:fatal,file=report " ENDING
+                  " %s; status=$?; cat report; exit $status",
+                  way);
     assert_int_equal(outcome.status, status);
     assert_contains(outcome.out, "5046272");
 }

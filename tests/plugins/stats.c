@@ -1,6 +1,8 @@
 /* The stats and align plugins, on an unmodified program. */
 #include "reports.h"
 
+#include <string.h>
+
 #include <stdio.h>
 #include <unistd.h>
 
@@ -68,6 +70,15 @@ static void the_table_survives_a_closed_stderr(void **state)
 static void a_reused_descriptor_is_never_written(void **state)
 {
     assert_string_equal(succeed(RUN WORKLOAD " known reuse && cat data").out, "");
+}
+
+static void a_file_on_stderr_gets_the_table_after_every_descriptor_is_lost(void **state)
+{
+    const char *log = succeed(RUN WORKLOAD " known reuse 2>log && cat data log").out;
+    assert_ptr_equal(strstr(log, "reltap stats: "), log);
+    assert_string_equal(
+        succeed("(rm log; : >'log (deleted)'; " RUN WORKLOAD " known reuse) 2>log; cat log*").out,
+        "");
 }
 
 static void a_reader_that_has_gone_does_not_change_the_status(void **state)
@@ -164,6 +175,7 @@ int main(void)
         TEST(the_libraries_destructors_are_counted),
         TEST(the_heap_is_counted_only_when_asked),
         TEST(the_table_survives_a_closed_stderr),
+        TEST(a_file_on_stderr_gets_the_table_after_every_descriptor_is_lost),
         TEST(a_reused_descriptor_is_never_written),
         TEST(a_reader_that_has_gone_does_not_change_the_status),
         TEST(a_daemon_does_not_hold_stderr_open),

@@ -57,21 +57,29 @@ static inline void report(struct thread *self, uint32_t type, uint16_t cause, ui
 }
 
 /* Reports a new block, perhaps on behalf of operator new, and leaves the allocator. */
-__attribute__((noinline)) static void *allocated(struct thread *self, uint16_t cause, void *block,
-                                                 size_t size, const void *caller)
+__attribute__((always_inline)) static inline void *
+allocated_inline(struct thread *self, uint16_t cause, void *block, size_t size, const void *caller)
 {
     struct pending_new *new = &self->new;
-    if (new->caller && size - new->size <= new->slack) {
-        cause = RELTAP_CAUSE_NEW;
-        size = new->size;
-        caller = new->caller;
+    if (new->caller) {
+        if (size - new->size <= new->slack) {
+            cause = RELTAP_CAUSE_NEW;
+            size = new->size;
+            caller = new->caller;
+        }
+        new->caller = NULL;
     }
-    new->caller = NULL;
-    if (block)
+    if (likely(block))
         report(self, RELTAP_EVENT_ALLOCATE, cause, 0, block, size, caller);
     new->reported = block;
     self->allocating = 0;
     return block;
+}
+
+__attribute__((noinline)) static void *allocated(struct thread *self, uint16_t cause, void *block,
+                                                 size_t size, const void *caller)
+{
+    return allocated_inline(self, cause, block, size, caller);
 }
 
 /* Returns NULL if this call is nested in another or in a callback, if it is made for reltap, or if
@@ -96,15 +104,11 @@ static void *allocate(uint16_t cause, size_t size, size_t a, size_t b, const rel
 static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link, void *caller)
 {
     struct thread *self = this_thread;
-    if (unlikely(!self || self->allocating || self->new.caller))
+    if (unlikely(!self || self->allocating))
         return allocate(RELTAP_CAUSE_MALLOC, size, size, 0, link, caller);
     self->allocating = IN_ALLOCATOR;
     void *block = ((void *(*)(size_t))link_next(link))(size);
-    if (likely(block))
-        report(self, RELTAP_EVENT_ALLOCATE, RELTAP_CAUSE_MALLOC, 0, block, size, caller);
-    self->new.reported = block;
-    self->allocating = 0;
-    return block;
+    return allocated_inline(self, RELTAP_CAUSE_MALLOC, block, size, caller);
 }
 
 static void *on_calloc(size_t count, size_t size, size_t c, const reltap_link *link, void *caller)
@@ -179,8 +183,9 @@ static void *on_reallocarray(void *old, size_t count, size_t size, const reltap_
 }
 
 /* For the functions that may go on to call another of them. */
-static void free_once(uint16_t cause, void *block, size_t b, size_t c, const reltap_link *link,
-                      void *caller)
+__attribute__((noinline)) static void free_outermost(void *block, size_t b, size_t c,
+                                                     const reltap_link *link, void *caller,
+                                                     uint16_t cause)
 {
     struct thread *self = thread_self();
     if (!freeing(self, cause, block, caller)) {
@@ -193,12 +198,24 @@ static void free_once(uint16_t cause, void *block, size_t b, size_t c, const rel
     self->deleting = outer;
 }
 
+/* A sized delete calls delete, which calls free. The inner two pass on with no frame. */
+static inline void free_once(uint16_t cause, void *block, size_t b, size_t c,
+                             const reltap_link *link, void *caller)
+{
+    const struct thread *self = this_thread;
+    if (self && block == self->deleting)
+        allocator_next(link, (uintptr_t)block, b, c);
+    else
+        free_outermost(block, b, c, link, caller, cause);
+}
+
 /* link->data is NULL if the call ends in libc, whose free calls no other. */
 static void on_free(void *block, size_t b, size_t c, const reltap_link *link, void *caller)
 {
-    if (link_data(link))
+    struct thread *self = this_thread;
+    if (!self || link_data(link) || block == self->deleting)
         return free_once(RELTAP_CAUSE_FREE, block, b, c, link, caller);
-    freeing(thread_self(), RELTAP_CAUSE_FREE, block, caller);
+    freeing(self, RELTAP_CAUSE_FREE, block, caller);
     ((void (*)(void *))link_next(link))(block);
 }
 

@@ -181,10 +181,10 @@ static uint8_t shape_of(const struct frame_rule *rule)
     if (rule->sp_from & RULE_LOAD)
         return rule->sp_from == (RULE_SP | RULE_LOAD) ? SHAPE_SIGNAL : SHAPE_OTHER;
     bool same_fp = rule->fp_from == RULE_FP && !rule->fp_offset;
-    return is_in_frame(rule, rule->pc_from, rule->pc_offset) &&
-                   (same_fp || is_in_frame(rule, rule->fp_from, rule->fp_offset))
-               ? SHAPE_PLAIN
-               : SHAPE_OTHER;
+    if (rule->sp_offset % 8 || !is_in_frame(rule, rule->pc_from, rule->pc_offset) ||
+        !(same_fp || is_in_frame(rule, rule->fp_from, rule->fp_offset)))
+        return SHAPE_OTHER;
+    return rule->sp_from == RULE_SP ? SHAPE_BY_SP : SHAPE_BY_FP;
 }
 
 struct frame_rule frame_rule_at(uintptr_t address)

@@ -14,9 +14,10 @@ enum rule_base { RULE_NONE = 0, RULE_SP = 1, RULE_FP = 2, RULE_CALLER_SP = 3, RU
 
 enum frame_shape {
     SHAPE_OTHER,
-    /* One register points to the frame. The caller's sp lies above it, and its pc, and its fp
-     * unless that is unchanged, are aligned words between the two. */
-    SHAPE_PLAIN,
+    /* The plain shapes, in which one register points to the frame. The caller's sp lies whole words
+     * above it, and its pc, and its fp unless that is unchanged, are words between the two. */
+    SHAPE_BY_SP,
+    SHAPE_BY_FP,
     SHAPE_SIGNAL /* the caller was interrupted, so its pc is no return address */
 };
 

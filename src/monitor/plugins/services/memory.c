@@ -112,10 +112,10 @@ void memory_free(reltap_pool *pool, void *block)
     while (!SWAP(*list, &head, pack(header, head)));
 }
 
-int memory_open(reltap_session *session, reltap_pool **pool)
+int memory_of(reltap_session *session, reltap_pool **pool)
 {
     _Static_assert(sizeof **pool % 16 == 0, "the first block follows the pool");
-    int status = check_call(pool ? session : NULL, "a service's open");
+    int status = check_call(session, "a service's open");
     if (status < 0)
         return status;
     if (!session->plugin)
@@ -141,6 +141,11 @@ void memory_close(reltap_pool *pool)
         next = chunk->next;
         sys2(SYS_munmap, (long)chunk, (long)chunk->length);
     }
+}
+
+static int memory_open(reltap_session *session, reltap_pool **pool)
+{
+    return service_open(session, pool, pool);
 }
 
 const reltap_memory_service MEMORY_SERVICE = {

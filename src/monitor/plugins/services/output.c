@@ -18,6 +18,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -41,12 +42,13 @@ struct reltap_output {
     struct file_name name;
 };
 
+/* O_NONBLOCK: opening a FIFO with no reader would never return. With O_RDWR it succeeds. */
+enum { WRITING = O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK };
+
 static long open_path(const reltap_output *output)
 {
-    /* O_NONBLOCK: opening a FIFO with no reader would never return. With O_RDWR it succeeds. */
     bool reads = output->flags & RELTAP_OUTPUT_NO_WAIT && !output->name.is_stream;
-    int flags =
-        O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | (reads ? O_RDWR : O_WRONLY);
+    int flags = WRITING | O_CREAT | (reads ? O_RDWR : O_WRONLY);
     return sys_keep_descriptor(
         sys6(SYS_openat, AT_FDCWD, (long)output->name.path, flags, 0666, 0, 0));
 }
@@ -96,10 +98,28 @@ static long write_without_waiting(int descriptor, const void *bytes, size_t leng
     return ready ? write_quietly(descriptor, bytes, length, -1) : -EAGAIN;
 }
 
+/* Opens a standard stream's file or terminal by the name that it had. A terminal that no longer
+ * controls this process may have passed to another user. */
+static long open_standard(const reltap_output *output)
+{
+    if (!output->standard || !*output->name.path || LOAD(output->closed, RELAXED))
+        return -EBADF;
+    long file = sys_keep_descriptor(
+        sys3(SYS_openat, AT_FDCWD, (long)output->name.path, WRITING | O_WRONLY));
+    if (file < 0 ||
+        (kept_file_is(&output->file, (int)file) &&
+         (S_ISREG(output->file.type) || sys3(SYS_ioctl, file, TIOCGSID, (long)&(pid_t){0}) == 0)))
+        return file < 0 ? -EBADF : file;
+    sys2(SYS_close, file, 0);
+    return -EBADF;
+}
+
 static int64_t write_now(reltap_output *output, const void *bytes, size_t length)
 {
     int kept = find_descriptor(output);
-    long descriptor = kept >= 0 ? kept : can_reopen(output) ? open_path(output) : -EBADF;
+    long descriptor = kept >= 0            ? kept
+                      : can_reopen(output) ? open_path(output)
+                                           : open_standard(output);
     long count = descriptor;
     if (descriptor >= 0 && output->flags & RELTAP_OUTPUT_NO_WAIT)
         count = write_without_waiting((int)descriptor, bytes, length);
@@ -221,9 +241,9 @@ static int output_get_info(reltap_output *output, reltap_output_info *info)
     return struct_write(info, &now, sizeof now);
 }
 
-/* A child lets go of the standard streams, for a daemon that held a pipe open would hang its
- * reader. It opens a regular file anew, since locks belong to an open file, which fork leaves
- * shared. */
+/* A child lets go of a standard stream that is no regular file, for a daemon that held a pipe open
+ * would hang its reader. It opens a named file anew, since locks belong to an open file, which fork
+ * leaves shared. */
 static void on_fork(const reltap_event *event, void *data)
 {
     reltap_output *output = data;
@@ -233,7 +253,7 @@ static void on_fork(const reltap_event *event, void *data)
     output->opening = false;
     /* Another thread may have been growing the report. */
     memset(&output->report, 0, sizeof output->report);
-    if (output->standard || output->name.has_pid)
+    if (output->standard ? !S_ISREG(output->file.type) : output->name.has_pid)
         kept_file_close(&output->file);
     if (output->name.has_pid)
         file_name_expand(&output->name);
@@ -242,16 +262,19 @@ static void on_fork(const reltap_event *event, void *data)
         keep_path(output);
 }
 
-/* Many programs close the standard streams in an exit handler, so a copy is kept. One that must not
- * wait is opened anew, to have flags of its own. */
+/* Many programs close the standard streams in an exit handler, so a copy is kept. Some close the
+ * copy too, so a file's or terminal's name is kept as well. A stream that must not wait is opened
+ * anew, to have flags of its own. */
 static void keep_standard(reltap_output *output)
 {
-    kept_file_copy(&output->file, output->standard);
-    if (!(output->flags & RELTAP_OUTPUT_NO_WAIT) ||
-        (!S_ISFIFO(output->file.type) && !isatty(output->standard)))
-        return;
     char path[] = "/proc/thread-self/fd/N";
     *strchr(path, 'N') = (char)('0' + output->standard);
+    kept_file_copy(&output->file, output->standard);
+    bool is_terminal = S_ISCHR(output->file.type) && isatty(output->standard);
+    if (is_terminal || S_ISREG(output->file.type))
+        sys6(SYS_readlinkat, AT_FDCWD, (long)path, (long)output->name.path, PATH_MAX - 1, 0, 0);
+    if (!(output->flags & RELTAP_OUTPUT_NO_WAIT) || (!S_ISFIFO(output->file.type) && !is_terminal))
+        return;
     long again =
         sys3(SYS_openat, AT_FDCWD, (long)path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (again >= 0) {
@@ -295,7 +318,7 @@ static int output_open(reltap_session *session, const char *name, uint32_t flags
                        reltap_output **opened)
 {
     reltap_pool *pool;
-    int status = memory_open(opened ? session : NULL, &pool);
+    int status = service_open(session, opened, &pool);
     if (status < 0)
         return status;
     if (flags && flags != RELTAP_OUTPUT_REPORT && flags != RELTAP_OUTPUT_NO_WAIT)

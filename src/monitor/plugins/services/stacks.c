@@ -21,6 +21,7 @@ enum { FIRST_BITS = 10, MAX_BITS = 20, PROBES = 8, MAX_OWN_FRAMES = 64 };
 struct entry {
     uintptr_t address;
     struct frame_rule rule;
+    uint64_t unused; /* so that an index needs only a shift */
 };
 
 /* It starts small, to lie on few pages. When it fills, the learner publishes an empty and larger
@@ -28,7 +29,7 @@ struct entry {
 struct cache {
     unsigned bits;
     size_t used;
-    struct entry entries[]; /* 1 << bits, and PROBES more */
+    _Alignas(16) struct entry entries[]; /* 1 << bits, and PROBES more */
 };
 
 struct reltap_stacks {
@@ -84,10 +85,11 @@ static struct cache *make_cache(reltap_pool *pool, unsigned bits)
     return cache;
 }
 
-/* The first of the PROBES entries that may have an address. */
-static struct entry *first_entry(struct cache *cache, uintptr_t address)
+/* The index of the first of the PROBES entries that may have an address. Each frame of a walk waits
+ * for this, so it has no multiplication. */
+static size_t home_of(uintptr_t address, unsigned bits)
 {
-    return &cache->entries[address * 0x9e3779b97f4a7c15U >> (64 - cache->bits)];
+    return (address ^ address >> FIRST_BITS) & (((size_t)1 << bits) - 1);
 }
 
 static void remember(reltap_stacks *stacks, uintptr_t address, struct frame_rule rule)
@@ -96,7 +98,8 @@ static void remember(reltap_stacks *stacks, uintptr_t address, struct frame_rule
     if (LOAD(cache->used, RELAXED) > count_entries(cache->bits) / 4 && cache->bits < MAX_BITS &&
         (larger = make_cache(stacks->pool, cache->bits + 2)))
         STORE(stacks->cache, cache = larger, RELEASE);
-    struct entry *entry = first_entry(cache, address), *last = entry + PROBES - 1;
+    struct entry *entry = &cache->entries[home_of(address, cache->bits)],
+                 *last = entry + PROBES - 1;
     for (uintptr_t held; entry < last && (held = LOAD(entry->address, RELAXED)) && held != address;)
         entry++;
     ADD(cache->used, !LOAD(entry->address, RELAXED), RELAXED);
@@ -130,10 +133,10 @@ __attribute__((noinline)) static struct frame_rule learn(reltap_stacks *stacks, 
  * would take either for a fault. */
 #define UNCHECKED __attribute__((no_sanitize("address", "thread")))
 
-UNCHECKED static inline bool find_rule(struct cache *cache, uintptr_t address,
+UNCHECKED static inline bool find_rule(const struct cache *cache, unsigned bits, uintptr_t address,
                                        struct frame_rule *rule)
 {
-    const struct entry *entry = first_entry(cache, address);
+    const struct entry *entry = &cache->entries[home_of(address, bits)];
     for (size_t probes = PROBES; unlikely(LOAD(entry->address, ACQUIRE) != address); entry++)
         if (!--probes)
             return false;
@@ -171,8 +174,8 @@ __attribute__((noinline)) static bool find_readable(struct readable *range, uint
 
 struct registers {
     uintptr_t pc, sp, fp;
-    uintptr_t
-        place; /* whose rule holds: the byte before a return address, which may end a function */
+    /* Where the rule is looked up: the byte before a return address, which may end a function. */
+    uintptr_t place;
 };
 
 /* One of the caller's registers, or 0 if it cannot be had. */
@@ -209,69 +212,115 @@ static inline uintptr_t without_signature(uintptr_t pc)
 #error "add how this CPU's registers are read"
 #endif
 
-/* The caller's registers. Their `pc` is 0 where the stack ends. */
-__attribute__((noinline)) static struct registers
-step(reltap_stacks *stacks, struct registers frame, struct readable *range)
+/* Turns a frame's registers into its caller's. `pc` becomes 0 or 1 where the stack ends. */
+__attribute__((noinline)) static void step(reltap_stacks *stacks, struct registers *frame,
+                                           struct readable *range)
 {
     struct frame_rule rule;
-    if (!find_rule(LOAD(stacks->cache, ACQUIRE), frame.place, &rule))
-        rule = learn(stacks, frame.place);
+    const struct cache *cache = LOAD(stacks->cache, ACQUIRE);
+    if (!find_rule(cache, cache->bits, frame->place, &rule))
+        rule = learn(stacks, frame->place);
     bool interrupted = rule.shape == SHAPE_SIGNAL;
-    uintptr_t sp = apply(rule.sp_from, rule.sp_offset, &frame, 0, range);
-    if (sp <= frame.sp && !interrupted)
-        return (struct registers){0};
-    uintptr_t pc = without_signature(apply(rule.pc_from, rule.pc_offset, &frame, sp, range));
-    return (struct registers){pc, sp, apply(rule.fp_from, rule.fp_offset, &frame, sp, range),
-                              pc - !interrupted};
+    uintptr_t sp = rule.pc_from ? apply(rule.sp_from, rule.sp_offset, frame, 0, range) : 0;
+    if (sp <= frame->sp && !interrupted) {
+        frame->pc = 0;
+        return;
+    }
+    uintptr_t pc = without_signature(apply(rule.pc_from, rule.pc_offset, frame, sp, range));
+    *frame = (struct registers){pc, sp, apply(rule.fp_from, rule.fp_offset, frame, sp, range),
+                                pc - !interrupted};
 }
 
-/* Does what `step` would, if the rule is known and plain and the frame known to be readable. */
-UNCHECKED static inline bool step_quickly(struct cache *cache, struct registers *frame,
-                                          const struct readable *range)
+/* Where the readable range ends, if `sp` is an aligned address in it, or else 0. */
+static uintptr_t top_above(uintptr_t sp, const struct readable *range)
+{
+    return sp % sizeof sp == 0 && sp - range->start < range->length ? range->start + range->length
+                                                                    : 0;
+}
+
+/* Does what `step` would, if the rule is known and plain and the frame lies below `top`. */
+UNCHECKED static inline bool step_quickly(const struct cache *cache, unsigned bits,
+                                          struct registers *frame, uintptr_t top)
 {
     struct frame_rule rule;
-    if (unlikely(!find_rule(cache, frame->place, &rule) || rule.shape != SHAPE_PLAIN))
+    if (unlikely(!find_rule(cache, bits, frame->place, &rule)))
         return false;
-    uintptr_t base = likely(rule.sp_from == RULE_SP) ? frame->sp : frame->fp;
-    uintptr_t low = base - range->start;
-    if (unlikely(base < frame->sp || base % sizeof base || low >= range->length ||
-                 (uintptr_t)rule.sp_offset > range->length - low))
+    uintptr_t base = frame->sp;
+    if (unlikely(rule.shape != SHAPE_BY_SP)) {
+        base = frame->fp;
+        if (unlikely(rule.shape != SHAPE_BY_FP || base < frame->sp || base > top ||
+                     base % sizeof base))
+            return false;
+    }
+    uintptr_t sp = base + (uintptr_t)rule.sp_offset;
+    if (unlikely(sp >= top))
         return false;
     frame->pc = without_signature(*(const uintptr_t *)(base + (uintptr_t)rule.pc_offset));
     if (rule.fp_from & RULE_LOAD)
         frame->fp = *(const uintptr_t *)(base + (uintptr_t)rule.fp_offset);
-    frame->sp = base + (uintptr_t)rule.sp_offset;
+    frame->sp = sp;
     frame->place = frame->pc - 1;
     return true;
+}
+
+/* Stores return addresses from `next` on, up to `end` or to the address `last`, and returns where
+ * the following one would go. Its loop makes no call, so that all it needs stays in registers. */
+__attribute__((noinline)) UNCHECKED static const void **
+walk_quickly(const struct cache *cache, struct registers *start, uintptr_t top, uintptr_t last,
+             const void **next, const void **end)
+{
+    struct registers frame = *start;
+    unsigned bits = cache->bits;
+    while (step_quickly(cache, bits, &frame, top) && likely(frame.pc > 1)) {
+        *next++ = (const void *)frame.pc;
+        if (unlikely(next == end || frame.pc == last))
+            break;
+    }
+    *start = frame;
+    return next;
+}
+
+/* Stores up to `capacity` return addresses, of which none follows `last`, and returns how many. */
+static inline uint32_t walk(reltap_stacks *stacks, struct registers *frame, struct readable *range,
+                            uintptr_t last, const void **frames, uint32_t capacity)
+{
+    const void **next = frames, **end = frames + capacity;
+    while (next < end && frame->pc != last) {
+        next = walk_quickly(LOAD(stacks->cache, ACQUIRE), frame, top_above(frame->sp, range), last,
+                            next, end);
+        if (next == end || frame->pc <= 1 || frame->pc == last)
+            break;
+        step(stacks, frame, range);
+        if (frame->pc <= 1)
+            break;
+        *next++ = (const void *)frame->pc;
+    }
+    return (uint32_t)(next - frames);
 }
 
 static uint32_t capture(reltap_stacks *stacks, const void *from, const void **frames,
                         uint32_t capacity)
 {
-    struct registers frame = {0};
+    struct registers frame;
     __asm__ volatile(READ_REGISTERS : "=&r"(frame.place), "=&r"(frame.sp), "=&r"(frame.fp));
+    frame.pc = frame.place;
     if (!stacks || !frames || !capacity)
         return 0;
-    struct cache *cache = LOAD(stacks->cache, ACQUIRE);
+    uint32_t count = 0;
+    if (from)
+        frames[count++] = from;
     struct readable *kept = storage_get(stacks->readable);
+    if (!kept)
+        return count;
     /* A signal handler may change it meanwhile, so it is worked on in a copy. */
-    struct readable range = kept ? *kept : (struct readable){0};
-    const void **next = frames, **end = frames + capacity;
-    for (unsigned passed = kept ? 0 : MAX_OWN_FRAMES; next < end && passed < MAX_OWN_FRAMES;) {
-        if (unlikely(!step_quickly(cache, &frame, &range)))
-            frame = step(stacks, frame, &range);
-        if (unlikely(frame.pc <= 1))
-            break;
-        if (next != frames || !from || frame.pc == (uintptr_t)from)
-            *next++ = (const void *)frame.pc;
-        else
-            passed++;
-    }
-    if (kept)
-        *kept = range;
-    if (from && next == frames)
-        *next++ = from;
-    return (uint32_t)(next - frames);
+    struct readable range = *kept;
+    const void *own[MAX_OWN_FRAMES];
+    if (from)
+        walk(stacks, &frame, &range, (uintptr_t)from, own, MAX_OWN_FRAMES);
+    if (!from || frame.pc == (uintptr_t)from)
+        count += walk(stacks, &frame, &range, 0, frames + count, capacity - count);
+    *kept = range;
+    return count;
 }
 
 static const char *function_name(reltap_stacks *stacks, const char *path, uint64_t address)
@@ -291,7 +340,7 @@ static int stacks_open(reltap_session *session, reltap_stacks **opened)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     reltap_stacks made = {0}, *stacks;
     reltap_storage_options storage = {.size = sizeof storage, .bytes = sizeof(struct readable)};
-    int status = memory_open(opened ? session : NULL, &made.pool);
+    int status = service_open(session, opened, &made.pool);
     if (status < 0 || (status = storage_open(session, &storage, &made.readable)) < 0 ||
         (status = frame_rules_load(session)) < 0)
         return status;

@@ -22,22 +22,24 @@ struct slot {
 struct reltap_storage {
     reltap_pool *pool;
     reltap_storage_options options;
-    struct slot ***rows;
+    struct slot *first_row[ROW], **rows[ROWS];
 };
 
 int storage_open(reltap_session *session, const reltap_storage_options *given,
                  reltap_storage **storage)
 {
-    reltap_storage made;
-    int status = memory_open(storage ? session : NULL, &made.pool);
+    reltap_pool *pool;
+    reltap_storage_options options;
+    int status = service_open(session, storage, &pool);
     if (status == 0)
-        status = struct_read(&made.options, sizeof made.options, given, "reltap_storage_options");
+        status = struct_read(&options, sizeof options, given, "reltap_storage_options");
     if (status < 0)
         return status;
-    made.rows = memory_allocate(made.pool, ROWS * sizeof *made.rows);
-    if (!made.rows || !(*storage = memory_allocate(made.pool, sizeof made)))
+    if (!(*storage = memory_allocate(pool, sizeof **storage)))
         return fail_with(ENOMEM, "no memory for per-thread storage");
-    **storage = made;
+    (*storage)->pool = pool;
+    (*storage)->options = options;
+    (*storage)->rows[0] = (*storage)->first_row;
     return 0;
 }
 
@@ -59,12 +61,18 @@ static struct slot **find_place(reltap_storage *storage, struct thread *self)
     return row ? &row[number % ROW] : NULL;
 }
 
+/* Whether a slot, which may be NULL, has been zeroed for this thread. */
+RACY static bool is_ready(const struct slot *slot, const struct thread *self)
+{
+    return slot && slot->generation == self->generation;
+}
+
 /* The slot's last owner is dead, which orders its writes before these in a way that
  * ThreadSanitizer cannot see. */
 RACY static struct slot *take_slot(reltap_storage *storage, struct thread *self)
 {
     struct slot **place = find_place(storage, self), *slot = place ? *place : NULL;
-    if (!place || (slot && slot->generation == self->generation))
+    if (!place || is_ready(slot, self))
         return slot;
     if (slot && storage->options.retire)
         storage->options.retire(slot->block, storage->options.data);
@@ -80,12 +88,16 @@ RACY static struct slot *take_slot(reltap_storage *storage, struct thread *self)
     return slot;
 }
 
-/* A thread's first use. Signals wait, or a handler could find the block half made. */
-__attribute__((noinline)) static void *get_first(reltap_storage *storage)
+/* On a thread's first use signals wait, or a handler could find the block half made. */
+__attribute__((noinline)) RACY static void *get_slowly(reltap_storage *storage)
 {
     struct thread *self = thread_self();
     if (!self)
         return NULL;
+    uintptr_t number = (uintptr_t)self->storage;
+    struct slot **row = number / ROW < ROWS ? LOAD(storage->rows[number / ROW], ACQUIRE) : NULL;
+    if (row && is_ready(row[number % ROW], self))
+        return row[number % ROW]->block;
     int saved_errno = errno;
     uint64_t mask = sys_mask_signals(ALL_SIGNALS);
     struct slot *slot = take_slot(storage, self);
@@ -97,10 +109,9 @@ __attribute__((noinline)) static void *get_first(reltap_storage *storage)
 RACY void *storage_get(reltap_storage *storage)
 {
     const struct thread *self = this_thread;
-    uintptr_t number = likely(self) ? (uintptr_t)self->storage : 0; /* 0 has no slot */
-    struct slot **row = number / ROW < ROWS ? LOAD(storage->rows[number / ROW], ACQUIRE) : NULL;
-    struct slot *slot = likely(self && row) ? row[number % ROW] : NULL;
-    return likely(slot && slot->generation == self->generation) ? slot->block : get_first(storage);
+    uintptr_t number = likely(self) ? (uintptr_t)self->storage : ROW; /* 0 has no slot */
+    struct slot *slot = likely(number < ROW) ? storage->first_row[number] : NULL;
+    return likely(is_ready(slot, self)) ? slot->block : get_slowly(storage);
 }
 
 RACY static void *enter(reltap_storage *storage)
