@@ -11,20 +11,18 @@
     "FI_OFI_RXM_SAR_LIMIT=8192 FI_OFI_RXM_MSG_RX_SIZE=16 FI_OFI_RXM_MSG_TX_SIZE=16 " \
     "FI_OFI_RXM_RX_SIZE=64 FI_OFI_RXM_TX_SIZE=64 "
 #define UCX_RC "UCX_TLS=rc,self UCX_RNDV_THRESH=8192 UCX_RNDV_SCHEME=get_zcopy "
-/* With libfabric's cache off, only Open MPI's can be stale. */
-#define OWN_CACHE                                                           \
-    VERBS "FI_MR_CACHE_MAX_COUNT=0 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,ofi " \
-          "OMPI_MCA_btl_ofi_mode=2 "
+#define OWN_CACHE "OMPI_MCA_pml=ob1 OMPI_MCA_rcache_grdma_print_stats=1 "
+#define OWN_CACHE_OVER_UCT OWN_CACHE "OMPI_MCA_btl=self,uct OMPI_MCA_btl_uct_memory_domains=rxe0 "
 
 static const struct job JOBS[] = {
     {"open_mpi_over_libfabric", SYSTEM_OPEN_MPI, VERBS OPEN_MPI_OVER_FABRIC, "libfabric"},
-    {"open_mpi_with_its_own_cache", SYSTEM_OPEN_MPI, OWN_CACHE, "Open MPI"},
+    {"open_mpi_5_with_its_own_cache", OPEN_MPI_5, OWN_CACHE_OVER_UCT, "Open MPI"},
     {"open_mpi_5_over_libfabric", OPEN_MPI_5, VERBS OPEN_MPI_OVER_FABRIC, "libfabric"},
     {"open_mpi_5_over_ucx", OPEN_MPI_5, UCX_RC OPEN_MPI_OVER_UCX, "UCX"},
     {"mpich_over_libfabric", MPICH, VERBS MPICH_OVER("ofi"), "libfabric"},
     {"mpich_over_ucx", MPICH, UCX_RC MPICH_OVER("ucx"), "UCX"},
     {"the_component_in_open_mpi", SYSTEM_OPEN_MPI, VERBS OPEN_MPI_OVER_FABRIC, "libfabric"},
-    {"the_component_in_open_mpi_5", OPEN_MPI_5, OWN_CACHE, "Open MPI"},
+    {"the_component_in_open_mpi_5", OPEN_MPI_5, OWN_CACHE_OVER_UCT, "Open MPI"},
 };
 
 static void sends_the_right_bytes_from_a_cache_that_hits(void **state)
@@ -43,6 +41,24 @@ static void sends_the_right_bytes_from_a_cache_that_hits(void **state)
     assert_contains(outcome.err, audited);
 }
 
+/* Debian's Open MPI can use its own cache on soft-RoCE only through libfabric's rxd provider, which
+ * copies, so that no byte can be stale. The cache's counts of hits and misses tell instead. Of the
+ * 24 transfers, one must miss for each of the four new buffers and each of the four releases. Open
+ * MPI's patcher does not hear the release by syscall(), and so has one stale hit more. */
+static void debians_own_cache_misses_only_where_it_must(void **state)
+{
+    static const struct job job = {
+        .stack = SYSTEM_OPEN_MPI,
+        .variables = OWN_CACHE "FI_PROVIDER=verbs,ofi_rxd FI_VERBS_IFACE=dummy0 "
+                               "OMPI_MCA_btl=self,ofi OMPI_MCA_btl_ofi_mode=2 "};
+    struct outcome outcome = run_job(&job, 2, UNDER_MPI, "send " AUDIT_THE_RANK);
+    assert_int_equal(count_occurrences(outcome.out, ": right,"), 4);
+    assert_int_equal(count_occurrences(outcome.err, "): 16/8/"), 2);
+    assert_fed(outcome, "Open MPI");
+    assert_clean(outcome);
+    assert_int_equal(count_occurrences(run_job(&job, 2, "", "send").err, "): 17/7/"), 2);
+}
+
 /* A first argument is a pattern for the names of the jobs to run. */
 int main(int argc, char **argv)
 {
@@ -53,9 +69,10 @@ int main(int argc, char **argv)
               "1400", PROGRAM("test_mpi_verbs"), pattern, "--inside", NULL);
         return 1;
     }
-    struct CMUnitTest tests[sizeof JOBS / sizeof *JOBS];
+    struct CMUnitTest tests[1 + sizeof JOBS / sizeof *JOBS] = {
+        cmocka_unit_test(debians_own_cache_misses_only_where_it_must)};
     for (size_t i = 0; i < sizeof JOBS / sizeof *JOBS; i++)
-        tests[i] = job_test(sends_the_right_bytes_from_a_cache_that_hits, &JOBS[i]);
+        tests[1 + i] = job_test(sends_the_right_bytes_from_a_cache_that_hits, &JOBS[i]);
     cmocka_set_test_filter(pattern);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
