@@ -47,10 +47,10 @@ static void sends_the_right_bytes_from_a_cache_that_hits(void **state)
  * MPI's patcher does not hear the release by syscall(), and so has one stale hit more. */
 static void debians_own_cache_misses_only_where_it_must(void **state)
 {
-    static const struct job job = {
-        .stack = SYSTEM_OPEN_MPI,
-        .variables = OWN_CACHE "FI_PROVIDER=verbs,ofi_rxd FI_VERBS_IFACE=dummy0 "
-                               "OMPI_MCA_btl=self,ofi OMPI_MCA_btl_ofi_mode=2 "};
+    static const struct job job = {.stack = SYSTEM_OPEN_MPI,
+                                   .variables =
+                                       OWN_CACHE "FI_PROVIDER=verbs,ofi_rxd FI_VERBS_IFACE=dummy0 "
+                                                 "OMPI_MCA_btl=self,ofi OMPI_MCA_btl_ofi_mode=2 "};
     struct outcome outcome = run_job(&job, 2, UNDER_MPI, "send " AUDIT_THE_RANK);
     assert_int_equal(count_occurrences(outcome.out, ": right,"), 4);
     assert_int_equal(count_occurrences(outcome.err, "): 16/8/"), 2);
