@@ -1,6 +1,7 @@
 /* The ofi transport's own behaviour, on tcp over loopback. */
 #include <rdma/fi_endpoint.h>
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "harness.h"
@@ -88,6 +89,55 @@ static void peers_that_die_in_the_middle_of_large_messages_are_gone(void **state
         assert_int_equal(finish(&receives[i][ROUNDS - 1]), -ECONNRESET);
         assert_int_equal(reap(children[i]), 128 + SIGALRM);
     }
+}
+
+/* The transport's frames are in mappings that a child does not inherit. */
+static unsigned long uninherited_kib(void)
+{
+    unsigned long total = 0, size = 0;
+    FILE *maps = fopen("/proc/self/smaps", "r");
+    assert_non_null(maps);
+    for (char line[512]; fgets(line, sizeof line, maps);) {
+        if (strncmp(line, "Size:", 5) == 0)
+            size = strtoul(line + 5, NULL, 10);
+        else if (strncmp(line, "VmFlags:", 8) == 0 && strstr(line, " dc"))
+            total += size;
+    }
+    fclose(maps);
+    return total;
+}
+
+static void a_peer_that_goes_before_we_connect_leaves_only_its_messages(void **state)
+{
+    char text[5];
+    side_open(&left);
+    unsigned long before = uninherited_kib();
+    side_open(&right);
+    side_connect(&right, left.address);
+    assert_ok(send_now(right.peer, "last", sizeof text));
+    progress_for(0.1);
+    struct side gone = right;
+    side_close(&right);
+    progress_for(0.1);
+    assert_int_equal(uninherited_kib(), before);
+    side_connect(&left, gone.address);
+    assert_ok(receive_now(left.peer, text, sizeof text));
+    assert_string_equal(text, "last");
+}
+
+static void a_peer_that_dies_while_nothing_is_pending_leaves_no_mapping(void **state)
+{
+    side_open(&left);
+    unsigned long before = uninherited_kib();
+    pid_t child = spawn_connected(&left, echo);
+    assert_echoes(left.peer, 1, 1);
+    assert_true(uninherited_kib() > before);
+    assert_int_equal(kill(child, SIGKILL), 0);
+    assert_int_equal(reap(child), 128 + SIGKILL);
+    for (int tries = 0; tries < 300 && uninherited_kib() != before; tries++)
+        progress_for(0.1);
+    assert_int_equal(uninherited_kib(), before);
+    assert_int_equal(side_statistics(&left).peers, 0);
 }
 
 static bool blocks_are_aligned(void)
@@ -199,6 +249,10 @@ int main(void)
         cmocka_unit_test_teardown(a_peer_that_never_answers_times_out, use_tcp),
         cmocka_unit_test_teardown(large_messages_go_to_the_provider_in_place, use_tcp),
         cmocka_unit_test_teardown(peers_that_die_in_the_middle_of_large_messages_are_gone, use_tcp),
+        cmocka_unit_test_teardown(a_peer_that_goes_before_we_connect_leaves_only_its_messages,
+                                  use_tcp),
+        cmocka_unit_test_teardown(a_peer_that_dies_while_nothing_is_pending_leaves_no_mapping,
+                                  use_tcp),
         cmocka_unit_test_teardown(alignment_is_requested_only_when_the_options_say_so, use_tcp),
         cmocka_unit_test_teardown(a_corrupt_frame_is_an_error, use_tcp),
     };

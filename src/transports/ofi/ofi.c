@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include <reltap/align.h>
 #include <reltap/session.h>
@@ -15,6 +17,7 @@ enum {
     /* Only sending shows that a silent peer has died. The wait doubles while none is answered, or
      * they would fill the queues of a peer that is merely busy. */
     PROBE_MS = 250,
+    IDLE_PROBE_MS = 2000, /* with no transfer pending, only the peer's memory is at stake */
     GRACE_MS = 250, /* for what a failed peer still has in the provider */
     LINGER_MS = 1000
 };
@@ -91,6 +94,18 @@ static void for_all_frames(struct ofi_endpoint *endpoint, void (*action)(struct 
         action(&((struct ofi_peer *)peer)->frames);
 }
 
+/* Moves what came before we connected into the inbox, or drops it if there is none. */
+static void move_early_frames(struct ofi_peer *peer)
+{
+    for (unsigned slot = 0; slot < WINDOW; slot++) {
+        if (peer->early[slot] && peer->frames.frame)
+            memcpy(&peer->frames.frame[FIRST_INBOX_FRAME + slot], peer->early[slot],
+                   peer->inbox_length[slot]);
+        free(peer->early[slot]);
+        peer->early[slot] = NULL;
+    }
+}
+
 static void close_endpoint(reltap_endpoint *base)
 {
     struct ofi_endpoint *endpoint = (struct ofi_endpoint *)base;
@@ -105,6 +120,8 @@ static void close_endpoint(reltap_endpoint *base)
         (endpoint->sibling ? ofi_close_sibling : ofi_close_fabric)(endpoint);
         for_all_frames(endpoint, ofi_unmap_frames);
     }
+    for (reltap_peer *peer = base->peers; peer; peer = peer->next)
+        move_early_frames((struct ofi_peer *)peer);
     reltap_close(endpoint->session);
     reltap_ofi_close(endpoint->registrar);
 }
@@ -114,7 +131,10 @@ static int connect_peer(reltap_peer *base, const struct address *address)
     struct ofi_peer *peer = (struct ofi_peer *)base;
     struct ofi_endpoint *endpoint = ofi_endpoint_of(peer);
     int error = peer->frames.frame ? 0 : ofi_map_frames(endpoint, &peer->frames, PEER_FRAMES);
-    if (error || (error = ofi_link_siblings(endpoint, address->id)))
+    if (error)
+        return error;
+    move_early_frames(peer);
+    if ((error = ofi_link_siblings(endpoint, address->id)))
         return error;
     int count = fi_av_insert(endpoint->addresses, address->name, 1, &peer->address, 0, NULL);
     if (count != 1)
@@ -174,8 +194,9 @@ static void progress(reltap_peer *base)
 {
     struct ofi_peer *peer = (struct ofi_peer *)base;
     uint64_t now = base->endpoint->now_ms;
-    if (now >= peer->alive_ms + ((uint64_t)PROBE_MS << peer->unanswered) &&
-        (base->sends.first || base->receives.first)) {
+    bool waiting = base->sends.first || base->receives.first;
+    uint64_t patience = waiting ? PROBE_MS : IDLE_PROBE_MS;
+    if ((waiting || peer->reached) && now >= peer->alive_ms + (patience << peer->unanswered)) {
         peer->alive_ms = now;
         peer->unanswered++;
         peer->report_due = true;

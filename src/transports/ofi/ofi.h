@@ -30,8 +30,7 @@ struct frames {
 struct ofi_endpoint {
     reltap_endpoint base;
     reltap_session *session;
-    reltap_ofi
-        *registrar; /* this and the cache are NULL unless the provider asks for registration */
+    reltap_ofi *registrar; /* this and the cache are NULL unless the provider needs them */
     reltap_cache *cache;
     uint64_t connect_timeout_ms;
 
@@ -65,7 +64,7 @@ enum { REPORT_FRAME = WINDOW, FIRST_INBOX_FRAME, PEER_FRAMES = FIRST_INBOX_FRAME
 struct ofi_peer {
     reltap_peer base;
     fi_addr_t address;
-    struct frames frames;
+    struct frames frames; /* mapped when we connect, so that a stranger costs no mapping */
     struct post frame_posts[WINDOW + 1];
 
     uint64_t sent, acknowledged, refused_there;
@@ -74,6 +73,7 @@ struct ofi_peer {
 
     uint64_t taken, taken_told, refused_here;
     uint32_t inbox_length[WINDOW]; /* with the header; 0 if the frame has yet to come */
+    struct frame *early[WINDOW];   /* the inbox until we connect: on the heap, cut to length */
     struct report report;
     bool report_due;
     struct bulk in;

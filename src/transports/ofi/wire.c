@@ -1,5 +1,6 @@
 /* Posts operations to the provider, and sorts out their completions. */
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <rdma/fi_tagged.h>
@@ -135,6 +136,19 @@ static void hear_report(struct ofi_peer *peer, const struct report *report)
         peer_fail(&peer->base, -ECONNRESET, "the peer is gone: it closed its endpoint");
 }
 
+static void put_in_inbox(struct ofi_peer *peer, unsigned slot, const struct frame *frame,
+                         size_t length)
+{
+    void *place = peer->frames.frame ? &peer->frames.frame[FIRST_INBOX_FRAME + slot]
+                                     : (peer->early[slot] = malloc(length));
+    if (!place) {
+        peer_fail(&peer->base, -ENOMEM, "no memory for a message that came before we connected");
+        return;
+    }
+    memcpy(place, frame, length);
+    peer->inbox_length[slot] = length;
+}
+
 static void hear_frame(struct ofi_peer *peer, const struct frame *frame, size_t length)
 {
     unsigned slot = frame->number % WINDOW;
@@ -155,8 +169,7 @@ static void hear_frame(struct ofi_peer *peer, const struct frame *frame, size_t 
                frame->number - peer->taken >= WINDOW || peer->inbox_length[slot]) {
         peer_corrupt(&peer->base, "frame");
     } else {
-        memcpy(&peer->frames.frame[FIRST_INBOX_FRAME + slot], frame, length);
-        peer->inbox_length[slot] = length;
+        put_in_inbox(peer, slot, frame, length);
     }
 }
 
@@ -168,16 +181,8 @@ static int land(struct ofi_endpoint *endpoint, const struct frame *frame, size_t
     reltap_peer *base = peer_find(&endpoint->base, frame->from);
     if (!base && !(base = peer_add(&endpoint->base, frame->from)))
         return transport_errno("allocate a peer");
-    struct ofi_peer *peer = (struct ofi_peer *)base;
-    if (base->receives.error)
-        return 0;
-    /* A stranger that only probes and goes must leave no mapping. */
-    bool needs_frames = !peer->frames.frame && frame->kind != FRAME_REPORT;
-    int error = !needs_frames ? 0 : ofi_map_frames(endpoint, &peer->frames, PEER_FRAMES);
-    if (error)
-        peer_fail(base, error, "the peer's first message was lost: %s", strerror(-error));
-    else
-        hear_frame(peer, frame, length);
+    if (!base->receives.error)
+        hear_frame((struct ofi_peer *)base, frame, length);
     return 0;
 }
 
