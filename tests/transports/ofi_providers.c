@@ -61,6 +61,52 @@ static void two_endpoints_of_one_process_close_in_turn(void **state)
         in_child(close_in_every_way, (void *)providers[i], 120);
 }
 
+static void connect_to_a_closed_endpoint(void *name)
+{
+    if (!try_provider(name))
+        return;
+    side_open(&left);
+    side_open(&right);
+    struct side gone = right;
+    side_close(&right);
+    int error = reltap_connect(left.endpoint, gone.address, sizeof gone.address, &left.peer);
+    assert_true(error == 0 || error == -ECONNRESET);
+    side_close(&left);
+}
+
+static void connecting_to_a_closed_endpoint_of_the_same_process_does_not_crash(void **state)
+{
+    for (size_t i = 0; i < sizeof providers / sizeof *providers; i++)
+        in_child(connect_to_a_closed_endpoint, (void *)providers[i], 120);
+}
+
+/* The message is larger than any socket's buffers, so it needs the sender's progress to the end. */
+static void close_in_the_middle_of_a_message(void *name)
+{
+    enum { LENGTH = 64 * MIB };
+    static char sent[LENGTH], received[LENGTH];
+    reltap_transfer send, receive;
+    if (!try_provider(name))
+        return;
+    pair_open(NULL);
+    sent[0] = 1;
+    start_send(left.peer, sent, LENGTH, &send);
+    start_receive(right.peer, received, LENGTH, &receive);
+    while (!*(volatile char *)received)
+        progress_all();
+    side_close(&right);
+    assert_int_not_equal(receive.status, RELTAP_PENDING);
+    int sent_status = finish(&send);
+    assert_true(sent_status == 0 || sent_status == -ECONNRESET);
+    side_close(&left);
+}
+
+static void an_endpoint_closes_while_a_large_message_arrives(void **state)
+{
+    for (size_t i = 0; i < sizeof providers / sizeof *providers; i++)
+        in_child(close_in_the_middle_of_a_message, (void *)providers[i], 120);
+}
+
 static void open_with_no_room_for_files(void *unused)
 {
     assert_true(try_provider("shm"));
@@ -81,6 +127,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_endpoints_of_one_process_close_in_turn),
+        cmocka_unit_test(connecting_to_a_closed_endpoint_of_the_same_process_does_not_crash),
+        cmocka_unit_test(an_endpoint_closes_while_a_large_message_arrives),
         cmocka_unit_test(a_provider_that_exceeds_the_limit_on_files_does_not_kill),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

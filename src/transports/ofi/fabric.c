@@ -67,6 +67,10 @@ int ofi_open_fabric(struct ofi_endpoint *endpoint, const reltap_endpoint_options
     const char *provider = info->fabric_attr->prov_name;
     endpoint->makes_connections = info->ep_attr->protocol == FI_PROTO_RXM ||
                                   strcmp(provider, "tcp") == 0 || strcmp(provider, "net") == 0;
+    /* With automatic progress, an endpoint that was left open would go on filling the buffer. */
+    endpoint->crashes_in_bulk = strcmp(provider, "tcp;ofi_rxm") == 0 &&
+                                fi_version() < FI_VERSION(1, 18) &&
+                                info->domain_attr->data_progress == FI_PROGRESS_MANUAL;
     struct fi_av_attr av = {.type = info->domain_attr->av_type};
     struct fi_cq_attr cq = {.format = FI_CQ_FORMAT_MSG,
                             .size = info->tx_attr->size + info->rx_attr->size};

@@ -18,7 +18,7 @@ enum {
      * they would fill the queues of a peer that is merely busy. */
     PROBE_MS = 250,
     IDLE_PROBE_MS = 2000, /* with no transfer pending, only the peer's memory is at stake */
-    GRACE_MS = 250, /* for what a failed peer still has in the provider */
+    GRACE_MS = 250,       /* for what a failed peer still has in the provider */
     LINGER_MS = 1000
 };
 
@@ -71,15 +71,36 @@ static bool take_leave(struct ofi_peer *peer)
     return !has_frames_posted(peer) && (!peer->report_due || peer->refusing_ms);
 }
 
+static void cancel_bulk(struct ofi_peer *peer)
+{
+    if (peer->in.post.busy)
+        fi_cancel(&ofi_endpoint_of(peer)->ep->fid, &peer->in.post.context);
+}
+
+static bool can_close(const struct ofi_endpoint *endpoint)
+{
+    for (const reltap_peer *peer = endpoint->base.peers; peer; peer = peer->next)
+        if (((const struct ofi_peer *)peer)->in.post.busy)
+            return !endpoint->crashes_in_bulk;
+    return true;
+}
+
 static void linger(reltap_endpoint *base)
 {
+    const struct ofi_endpoint *endpoint = (struct ofi_endpoint *)base;
     for (uint64_t end = clock_ms() + LINGER_MS; (base->now_ms = clock_ms()) < end; sched_yield()) {
         /* First, to learn who has gone before us. */
         if (ofi_poll(base) < 0)
             return;
-        bool done = true;
-        for (reltap_peer *peer = base->peers; peer; peer = peer->next)
-            done &= take_leave((struct ofi_peer *)peer);
+        bool done = can_close(endpoint);
+        for (reltap_peer *each = base->peers; each; each = each->next) {
+            struct ofi_peer *peer = (struct ofi_peer *)each;
+            bool told = take_leave(peer);
+            /* No sooner, since a cancelled receive looks like a lost connection. */
+            if (endpoint->crashes_in_bulk && (told || !peer->report_due))
+                cancel_bulk(peer);
+            done &= told;
+        }
         if (done)
             return;
     }
@@ -113,11 +134,14 @@ static void close_endpoint(reltap_endpoint *base)
     if (!endpoint_inherited(base)) {
         if (base->peers)
             linger(base);
-        if (!endpoint->sibling)
+        /* Left open and never polled, the provider touches neither frames nor buffers again. */
+        bool closing = can_close(endpoint);
+        if (closing && !endpoint->sibling)
             ofi_close_endpoint(endpoint);
         reltap_cache_close(endpoint->cache);
         for_all_frames(endpoint, ofi_unregister_frames);
-        (endpoint->sibling ? ofi_close_sibling : ofi_close_fabric)(endpoint);
+        if (closing)
+            (endpoint->sibling ? ofi_close_sibling : ofi_close_fabric)(endpoint);
         for_all_frames(endpoint, ofi_unmap_frames);
     }
     for (reltap_peer *peer = base->peers; peer; peer = peer->next)
@@ -157,8 +181,7 @@ static void wind_down(struct ofi_peer *peer)
     reltap_peer *base = &peer->base;
     if (!peer->failed_ms) {
         peer->failed_ms = clock_ms();
-        if (peer->in.post.busy)
-            fi_cancel(&endpoint->ep->fid, &peer->in.post.context);
+        cancel_bulk(peer);
     }
     bool settled = take_leave(peer) && !peer->in.post.busy && !peer->out.post.busy;
     /* Providers forget to complete some operations on a lost connection. On a live one they may

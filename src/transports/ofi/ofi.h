@@ -36,6 +36,7 @@ struct ofi_endpoint {
 
     struct fi_info *info;
     bool makes_connections;
+    bool crashes_in_bulk; /* the provider cannot close while a large message has half arrived */
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_av *addresses;

@@ -1,6 +1,9 @@
 /* libfabric's shm provider reaches an endpoint of the same process through that endpoint's own
  * mapping, and closing the endpoint unmaps it. So once two such endpoints have connected, the
- * provider's objects of the first to close stay open, unused, until the second closes. */
+ * provider's objects of the first to close stay open, unused, until the second closes. The provider
+ * also remembers the mapping for good, so a record of each endpoint stays, to refuse its address.
+ */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,8 +14,8 @@ struct sibling {
     uint64_t id;
     unsigned generation;
     bool closed;
-    unsigned holders;            /* links to it from endpoints that are still open */
-    struct ofi_endpoint remains; /* a copy, made when it closes */
+    unsigned holders;             /* links to it from endpoints that are still open */
+    struct ofi_endpoint *remains; /* room for a copy when it closes; NULL once it is destroyed */
 };
 
 /* `from` keeps `to` from being destroyed, until `from` is closed. */
@@ -21,7 +24,7 @@ struct hold {
     struct sibling *from, *to;
 };
 
-/* Under lock_lists, as is each sibling's `closed` and `holders`. */
+/* Under lock_lists, as is each sibling's `closed`, `holders` and `remains`. */
 static struct sibling *siblings;
 static struct hold *holds;
 
@@ -29,9 +32,12 @@ int ofi_add_sibling(struct ofi_endpoint *endpoint)
 {
     if (strcmp(endpoint->info->fabric_attr->prov_name, "shm") != 0)
         return 0;
-    struct sibling *sibling = endpoint->sibling = calloc(1, sizeof *sibling);
-    if (!sibling)
-        return transport_errno("allocate an endpoint");
+    struct sibling *sibling = calloc(1, sizeof *sibling);
+    if (!sibling || !(sibling->remains = malloc(sizeof *endpoint))) {
+        free(sibling);
+        return transport_error(-ENOMEM, "no memory for an endpoint");
+    }
+    endpoint->sibling = sibling;
     sibling->id = endpoint->base.address.id;
     sibling->generation = fork_generation;
     lock_lists();
@@ -61,16 +67,18 @@ int ofi_link_siblings(struct ofi_endpoint *endpoint, uint64_t other_id)
     int error = there && back ? 0 : transport_errno("allocate a peer");
     lock_lists();
     struct sibling *other = siblings;
-    while (other && (other->id != other_id || other->generation != fork_generation))
+    while (other && other->id != other_id)
         other = other->next;
-    if (other && there && back) {
+    bool destroyed = other && !other->remains;
+    if (other && !destroyed && other->generation == fork_generation && there && back) {
         add_hold(&there, endpoint->sibling, other);
         add_hold(&back, other, endpoint->sibling);
     }
     unlock_lists();
     free(there);
     free(back);
-    return error;
+    return destroyed ? transport_error(-ECONNRESET, "the peer is gone: it closed its endpoint")
+                     : error;
 }
 
 static struct hold *unlink_hold_from(const struct sibling *from)
@@ -87,35 +95,31 @@ static struct hold *unlink_hold_from(const struct sibling *from)
     return hold;
 }
 
-static struct sibling *unlink_unneeded(void)
+static struct ofi_endpoint *take_unneeded(void)
 {
+    struct ofi_endpoint *remains = NULL;
     lock_lists();
-    struct sibling **link = &siblings, *sibling;
-    while ((sibling = *link) &&
-           (!sibling->closed || sibling->holders || sibling->generation != fork_generation))
-        link = &sibling->next;
-    if (sibling)
-        *link = sibling->next;
+    for (struct sibling *sibling = siblings; sibling && !remains; sibling = sibling->next) {
+        if (sibling->closed && !sibling->holders && sibling->generation == fork_generation) {
+            remains = sibling->remains;
+            sibling->remains = NULL;
+        }
+    }
     unlock_lists();
-    return sibling;
+    return remains;
 }
 
 void ofi_close_sibling(struct ofi_endpoint *endpoint)
 {
     struct sibling *sibling = endpoint->sibling;
-    sibling->remains = *endpoint;
-    /* It holds itself meanwhile, or another thread could free it under this one. */
+    *sibling->remains = *endpoint;
     lock_lists();
     sibling->closed = true;
-    sibling->holders++;
     unlock_lists();
     for (struct hold *hold; (hold = unlink_hold_from(sibling));)
         free(hold);
-    lock_lists();
-    sibling->holders--;
-    unlock_lists();
-    while ((sibling = unlink_unneeded())) {
-        ofi_close_fabric(&sibling->remains);
-        free(sibling);
+    for (struct ofi_endpoint *remains; (remains = take_unneeded());) {
+        ofi_close_fabric(remains);
+        free(remains);
     }
 }
