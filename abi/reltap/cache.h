@@ -55,9 +55,9 @@ typedef struct reltap_cache_options {
     void *data;
     uint64_t max_regions; /* default: no limit */
     uint64_t max_bytes;   /* default: no limit */
-    /* Regions start and end on multiples of this power of two, for a device with larger pages. The
-     * memory around a get's range is registered with it. Default and least: the page size. Since
-     * ABI 1.1. */
+    /* Regions start and end on multiples of this power of two, for a device with larger pages. A
+     * get then counts as asking for its rights on all of the aligned range. Default and least: the
+     * page size. Since ABI 1.1. */
     uint64_t alignment;
 } reltap_cache_options;
 
@@ -95,8 +95,8 @@ RELTAP_API int reltap_cache_invalidate(reltap_cache *cache, const void *address,
  * it again, which takes the loader's lock. */
 RELTAP_API int reltap_cache_flush(reltap_cache *cache);
 
-/* Deregisters the regions whose memory has been released and that nobody holds. Every other call
- * does so too, so this is for a cache that may lie idle. Since ABI 1.1. */
+/* Deregisters the regions whose memory has been released and that nobody holds. A get, a put and
+ * most other calls do so too, so this is for a cache that may lie idle. Since ABI 1.1. */
 RELTAP_API int reltap_cache_drain(reltap_cache *cache);
 
 /* Returns a descriptor that polls as readable while reltap_cache_drain has work, and now and then

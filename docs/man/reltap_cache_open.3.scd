@@ -59,7 +59,7 @@ _max_regions_, _max_bytes_
 _alignment_
 	A power of two on whose multiples regions start and end; at least the page
 	size, which is the default. The memory around a get's range is registered
-	with it, with the same rights.
+	with it, with the same rights, so the device must be able to pin that too.
 
 _flags_
 	*RELTAP_CACHE_OFF* makes each get register and each put deregister.
