@@ -90,6 +90,7 @@ int main(int argc, char **argv)
         CONTAINERS("glibc", ""),
         CONTAINERS("jemalloc", "libjemalloc.so.2"),
         CONTAINERS("tcmalloc", "libtcmalloc_minimal.so.4"),
+        CONTAINERS("tcmalloc's debugging build", "libtcmalloc_minimal_debug.so.4"),
         CONTAINERS("mimalloc", "libmimalloc.so.2"),
     };
     struct CMUnitTest tests[sizeof programs / sizeof *programs];

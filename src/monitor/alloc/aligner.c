@@ -12,18 +12,13 @@ static bool is_named(const struct object *object, const char *start)
 }
 
 /* In these libraries new, malloc and posix_memalign share one heap, and every sized free is known
- * to allocator.c. The same symbols in any other object prove nothing: it may wrap them. */
+ * to allocator.c. The same symbols in any other object prove nothing: it may wrap them. Their
+ * debugging builds abort unless the call that frees a block matches the one that made it. */
 static bool is_well_known(const struct object *object)
 {
-    return is_named(object, "libjemalloc") || is_named(object, "libtcmalloc") ||
-           is_named(object, "libmimalloc");
-}
-
-/* Its new and delete pass to libc's functions, with no header and no use for the size. */
-static bool is_cxx_runtime(const struct object *object)
-{
-    return is_named(object, "libstdc++.so") || is_named(object, "libc++.so") ||
-           is_named(object, "libc++abi.so");
+    return (is_named(object, "libjemalloc") || is_named(object, "libtcmalloc") ||
+            is_named(object, "libmimalloc")) &&
+           !strstr(object->image.soname, "debug");
 }
 
 static const char *objection_to(const struct object *object)
@@ -76,7 +71,7 @@ void *aligner_bind(const struct hook *hook, void *original)
     static struct aligner forwarder;
     const struct object *object = allocator_definer(hook->symbol, original);
     /* Any other new that calls malloc is served there. */
-    if (hook->symbol[0] == '_' && object && is_cxx_runtime(object))
+    if (hook->symbol[0] == '_' && allocator_is_cxx_runtime(object))
         return &forwarder;
     if (hook->symbol[0] == '_' && !(object && is_well_known(object)))
         return NULL;

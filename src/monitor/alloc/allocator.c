@@ -106,6 +106,15 @@ bool allocator_is_sanitizer(const struct object *object)
     return allocator_defines(object, "__sanitizer_get_allocated_size");
 }
 
+bool allocator_is_cxx_runtime(const struct object *object)
+{
+    static const char *const names[] = {"libstdc++.so", "libc++.so", "libc++abi.so"};
+    for (size_t i = 0; object && i < COUNT(names); i++)
+        if (!strncmp(object->image.soname, names[i], strlen(names[i])))
+            return true;
+    return false;
+}
+
 bool allocator_frees_by_size(const struct object *object)
 {
     for (size_t i = 0; i < COUNT(functions); i++)
@@ -190,7 +199,9 @@ int allocator_hooks_set(struct allocator_hooks *set, bool wanted)
         if (function && !hook->entry) {
             *hook = allocator_hook(functions[i].symbol, function, set->priority);
             hook->bind = set->bound ? bind_allocator : set->bind;
-            hook->suits = i < STANDARD_FUNCTIONS ? NULL : allocator_owns;
+            hook->suits = i >= STANDARD_FUNCTIONS  ? allocator_owns
+                          : hook->symbol[0] == '_' ? set->suits_operator
+                                                   : NULL;
         }
         result = hook_set(hook, function);
     }

@@ -37,6 +37,7 @@ struct allocator_hooks {
     int64_t priority;
     bool bound; /* link->data is the struct allocator behind the call, or NULL */
     void *(*bind)(const struct hook *hook, void *original); /* or else what this gives */
+    bool (*suits_operator)(const void *original); /* if set, which of C++'s operators to hook */
     bool standard_only; /* leave alone the names that only some allocators have */
     struct hook hooks[ALLOCATOR_FUNCTIONS];
 };
@@ -67,6 +68,8 @@ bool allocator_owns(const void *function);
 bool allocator_defines(const struct object *object, const char *symbol);
 bool allocator_is_sanitizer(const struct object *object);
 bool allocator_frees_by_size(const struct object *object);
+/* Its new and delete pass to libc's functions, with no header and no use for the size. */
+bool allocator_is_cxx_runtime(const struct object *object);
 
 /* Whether the process's malloc makes system calls of its own, which no hook sees. */
 bool allocator_is_opaque(void);

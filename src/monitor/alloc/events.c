@@ -326,6 +326,16 @@ static bool on_extra(long a[7], const reltap_link *link, void *caller)
     return true;
 }
 
+/* A program that replaces new calls it, and delete, with no slot between, and may free what a
+ * library made with new, or the reverse. So only the calls of malloc and free beneath them come in
+ * pairs. */
+static bool is_heard_in_pairs(const void *original)
+{
+    const struct object *program = objects_first(), *object = objects_at(original);
+    return (object != program && !allocator_is_cxx_runtime(object)) ||
+           !allocator_defines(program, "_Znwm") || allocator_defines(program, "malloc");
+}
+
 const char *allocation_events_shortfall(void)
 {
     return objects_first() && allocator_of_process() == objects_first()
@@ -352,6 +362,7 @@ int allocation_events_set(void)
                     [KIND_DELETE_SIZED] = (reltap_function)on_delete},
         .priority = PRIORITY_FIRST,
         .bind = bind_unless_libc,
+        .suits_operator = is_heard_in_pairs,
     };
     uint64_t set = listeners_to(RELTAP_EVENT_ALLOCATE) | listeners_to(RELTAP_EVENT_FREE);
     STORE(only, set && !(set & (set - 1)) ? first_of(set) : NULL, RELEASE);
