@@ -10,6 +10,7 @@
 #include "preload/startup.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <reltap/reltap.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,12 +35,29 @@ static void print_line(uint32_t level, const char *message, void *data)
     write_error_line("reltap: ", message);
 }
 
-/* A job must not start without the plugins that were asked for. But once patch-audit has started
- * one, a descendant that cannot have them, say after dropping privileges, should not fail it. */
+/* Whether the process is so near a limit that a sound plugin may fail to load. The loader's errors
+ * do not tell that apart from a bad file. */
+static bool is_near_a_limit(void)
+{
+    enum { ROOM = 32 << 20 };
+    int ends[2] = {0};
+    void *room = sys_map(ROOM);
+    if (!room)
+        return true;
+    sys2(SYS_munmap, (long)room, ROOM);
+    long status = sys2(SYS_pipe2, (long)ends, O_CLOEXEC);
+    for (size_t i = 0; status == 0 && i < COUNT(ends); i++)
+        sys2(SYS_close, ends[i], 0);
+    return status < 0;
+}
+
+/* A job must not start without the plugins that were asked for, unless it has no room for them. And
+ * once patch-audit has started one, a descendant that cannot have them, say after dropping
+ * privileges, should not fail it. */
 static void refuse(const char *message)
 {
     print_line(RELTAP_LOG_ERROR, message, NULL);
-    if (may_exit) /* with no last call for the plugins that are open */
+    if (may_exit && !is_near_a_limit()) /* with no last call for the plugins that are open */
         sys2(SYS_exit_group, EXIT_BAD_SETTING, 0);
 }
 

@@ -148,6 +148,14 @@ static void a_descendant_that_cannot_load_a_plugin_carries_on(void **state)
     assert_contains(outcome.err, "align.so: No such file");
 }
 
+static void a_program_with_no_descriptors_to_spare_runs_without_the_plugin(void **state)
+{
+    struct outcome outcome =
+        succeed("prlimit --nofile=4 3>&- env " PRELOADED("trace:file=t.txt") "/bin/echo ran");
+    assert_string_equal(outcome.out, "ran\n");
+    assert_contains(outcome.err, "Too many open files");
+}
+
 static void a_warning_that_cannot_be_written_kills_nobody(void **state)
 {
 #define WARNED "env RELTAP_RUN=1 " PRELOADED("absent; align")
@@ -218,6 +226,7 @@ int main(void)
         TEST(it_works_from_a_moved_install),
         TEST(variables_alone_do_the_same),
         TEST(a_descendant_that_cannot_load_a_plugin_carries_on),
+        TEST(a_program_with_no_descriptors_to_spare_runs_without_the_plugin),
         TEST(a_warning_that_cannot_be_written_kills_nobody),
         TEST(the_last_callback_comes_as_late_as_the_plugin_allows),
         TEST(a_shorter_descriptor_works_and_its_tail_is_not_read),
