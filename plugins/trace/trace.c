@@ -1,4 +1,5 @@
 /* The trace plugin: a line for each event, and for each call of the functions that it is given. */
+#include "base/write.h"
 #include "common/options.h"
 #include "process.h"
 #include "prototypes.h"
@@ -145,7 +146,7 @@ static void warn_of_losses(const struct trace *trace, uint64_t lost)
     char message[128];
     int error = trace->writer.sink.error;
     snprintf(message, sizeof message, "trace dropped %" PRIu64 " records: %s", lost,
-             error ? strerror(error) : "they came faster than they could be written");
+             error ? error_text(error) : "they came faster than they could be written");
     trace->log->message(trace->session, RELTAP_LOG_WARNING, message);
 }
 

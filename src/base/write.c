@@ -3,6 +3,7 @@
 #include "base/sys.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -51,6 +52,12 @@ int write_all_quietly(int descriptor, const void *bytes, size_t length)
             return count ? (int)count : -EIO;
     }
     return 0;
+}
+
+const char *error_text(int code)
+{
+    /* glibc gives a static object for this locale. */
+    return strerror_l(code, newlocale(LC_ALL_MASK, "C", (locale_t)0));
 }
 
 void write_error_line(const char *prefix, const char *message)

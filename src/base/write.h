@@ -23,6 +23,9 @@ long write_quietly(int descriptor, const void *bytes, size_t length, off_t offse
  * 0 or a negative errno. */
 int write_all_quietly(int descriptor, const void *bytes, size_t length);
 
+/* An errno's text, untranslated, since strerror allocates as it looks for a translation. */
+const char *error_text(int code);
+
 /* Writes `prefix` and `message` as one line of standard error, with '?' for each control character.
  * A line is cut at about 1,000 bytes. */
 void write_error_line(const char *prefix, const char *message);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <locale.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -213,6 +214,24 @@ static void a_report_replaces_its_file_when_it_is_sent(void **state)
     assert_string_equal(run_shell("cat report").out, "short");
 }
 
+/* A last call may have interrupted malloc, which strerror calls to look for a translation. */
+static void a_report_that_cannot_be_sent_allocates_nothing(void **state)
+{
+    static atomic_ulong allocations;
+    reltap_subscribe_options options = {.size = sizeof options,
+                                        .events = RELTAP_EVENT_ALLOCATE,
+                                        .callback = count_event,
+                                        .data = &allocations};
+    reltap_output *out = open_output("/dev/full", RELTAP_OUTPUT_REPORT);
+    setlocale(LC_MESSAGES, "C.UTF-8");
+    assert_int_equal(reltap_subscribe(session, &options, NULL), 0);
+    output->print(out, "lost");
+    assert_int_equal(output->send(out), -ENOSPC);
+    assert_int_equal(allocations, 0);
+    assert_contains(reltap_error(), "No space left on device");
+    setlocale(LC_MESSAGES, "C");
+}
+
 static void write_under_limits(void *unused)
 {
     reltap_output *refused;
@@ -263,6 +282,7 @@ int main(void)
         TEST(memory_raises_no_event_is_reused_and_ends_with_the_plugin),
         TEST(a_log_survives_a_reused_descriptor_and_a_child_gets_its_own),
         TEST(a_report_replaces_its_file_when_it_is_sent),
+        TEST(a_report_that_cannot_be_sent_allocates_nothing),
         TEST(limits_give_errors_and_no_descriptor_is_a_standard_one),
         TEST(the_embedder_can_take_the_standard_streams_and_name_the_folder),
     };

@@ -219,7 +219,7 @@ static int output_send(reltap_output *output)
     int saved_errno = errno;
     const reltap_session *session = output->owned.session;
     fail((int)-status, "%s cannot write %s: %s", session->name,
-         output->standard ? "its report" : output->name.path, strerror((int)-status));
+         output->standard ? "its report" : output->name.path, error_text((int)-status));
     /* Standard error's descriptor may be the program's own file by now. */
     if (output->standard != STDERR_FILENO || status == -ENOMEM)
         session_log(session, RELTAP_LOG_ERROR, "%s", reltap_error());
