@@ -134,6 +134,15 @@ __attribute__((noinline)) static void count_down(struct heap *heap, const reltap
         record(heap, event, thread);
 }
 
+/* The program may change folder, so a file with a relative name has its symbols read at once. */
+static void on_load(const reltap_event *event, void *data)
+{
+    const struct heap *heap = data;
+    reltap_object object = {.size = sizeof object};
+    if (heap->events->find_object(event->address, &object) == 0 && *object.path != '/')
+        heap->stacks->function_name(heap->unwinder, object.path, 0);
+}
+
 static void on_event(const reltap_event *event, void *data)
 {
     struct heap *heap = data;
@@ -204,7 +213,10 @@ static int open_heap(const reltap_host *host, void **state)
                                                   RELTAP_EVENT_UNLOAD | RELTAP_EVENT_FORK,
                                         .callback = on_event,
                                         .data = heap};
-    return heap->events->subscribe(session, &options, &heap->subscription);
+    reltap_subscribe_options loads = {
+        .size = sizeof loads, .events = RELTAP_EVENT_LOAD, .callback = on_load, .data = heap};
+    status = heap->events->subscribe(session, &loads, NULL);
+    return status < 0 ? status : heap->events->subscribe(session, &options, &heap->subscription);
 }
 
 static const reltap_option OPTIONS[] = {

@@ -11,4 +11,8 @@ reltap_test(faults_injected SOURCES injected.c uses.c LIBRARIES fixture_failing_
 reltap_test(faults_limits SOURCES limits.c uses.c LIBRARIES test_listener LABELS faults TIMEOUT 600)
 foreach(name IN ITEMS injected limits)
   add_dependencies(test_faults_${name} reltap_plugin_stats reltap_plugin_trace)
+  target_compile_definitions(test_faults_${name} PRIVATE HAVE_HEAP=$<BOOL:${RELTAP_UNWIND_FOUND}>)
+  if(RELTAP_UNWIND_FOUND)
+    add_dependencies(test_faults_${name} reltap_plugin_heap)
+  endif()
 endforeach()

@@ -56,6 +56,12 @@ static void c_and_cxx_functions_have_exact_counts(void **state)
     assert_counts("p", "^main$", (struct counts){1011, 45902, 9, 5844});
 }
 
+static void a_programs_own_new_counts_once_and_is_seen_to_be_freed(void **state)
+{
+    succeed(HEAP("file=p") PROGRAM("plugin_replacing"));
+    assert_counts("p", "^main$", (struct counts){10, 1160, 0, 0});
+}
+
 static void threads_lose_nothing_and_a_child_has_only_its_own(void **state)
 {
     succeed(HEAP("file=%p") ALLOCATING
@@ -66,8 +72,10 @@ static void threads_lose_nothing_and_a_child_has_only_its_own(void **state)
 
 static void unloaded_libraries_keep_their_names_though_they_shared_an_address(void **state)
 {
-    succeed(HEAP("file=p") ALLOCATING " libraries " FIXTURE("frame_narrow") " " FIXTURE(
-        "frame_broad") " " FIXTURE("frame_narrow"));
+    /* One has a relative name, and the program ends in another folder. */
+    succeed("cp " FIXTURE("frame_broad") " .");
+    succeed(HEAP("file=p") ALLOCATING
+            " libraries " FIXTURE("frame_narrow") " ./frame_broad.so " FIXTURE("frame_narrow"));
     assert_counts("p", "^narrow_frame", (struct counts){6, 600, 6, 600});
     assert_counts("p", "^broad_frame", (struct counts){3, 300, 3, 300});
 }
@@ -135,6 +143,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(c_and_cxx_functions_have_exact_counts),
+        TEST(a_programs_own_new_counts_once_and_is_seen_to_be_freed),
         TEST(threads_lose_nothing_and_a_child_has_only_its_own),
         TEST(unloaded_libraries_keep_their_names_though_they_shared_an_address),
         TEST(sampling_estimates_what_the_exact_profile_counts),
