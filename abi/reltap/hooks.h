@@ -41,7 +41,8 @@ typedef struct reltap_link {
 enum reltap_hook_flag {
     /* Also take the calls that libc's headers turn into other names: `open64` and `__open_2` for
      * `open`, `__read_chk` for `read`, and so on. The hook sees the plain function's arguments, and
-     * passes those on. A fortified call that overflows its buffer still aborts. Since ABI 1.1. */
+     * passes those on. A fortified call that overflows its buffer still aborts. The fortified forms
+     * of printf and its kin are not taken. Since ABI 1.1. */
     RELTAP_HOOK_ALIASES = 1 << 0,
     /* It is no mistake if nothing imports the name, so do not warn. Since ABI 1.1. */
     RELTAP_HOOK_OPTIONAL = 1 << 1

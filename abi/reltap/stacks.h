@@ -21,8 +21,9 @@ typedef struct reltap_stacks_service {
     int (*open)(reltap_session *, reltap_stacks **);
     /* Stores the calling thread's return addresses, innermost first, and returns how many. They
      * start at `from`, an event's or a hook's `caller`, which leaves out the frames of reltap and
-     * the plugin; or with NULL, in the function that called `capture`. A stack ends early at code
-     * that has no unwind tables, such as a JIT's. */
+     * the plugin; or with NULL, in the function that called `capture`. If `from` is not among the
+     * nearest 64 frames, it is stored alone. A stack ends early at code that has no unwind tables,
+     * such as a JIT's. */
     uint32_t (*capture)(reltap_stacks *, const void *from, const void **frames, uint32_t capacity);
     /* The symbol of the function that holds `address` in the file `path`, or NULL. Those are a
      * reltap_object's `path`, and a frame less 1 and less the object's `bias`, so it works after

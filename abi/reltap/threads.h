@@ -1,10 +1,10 @@
 /* A service for plugins: storage for each thread, and a guard against re-entry. Since ABI 1.1.
  *
  * Do not use `__thread` or `thread_local` in a hook or a callback. A plugin is loaded with dlopen,
- * so a thread's first use of such a variable calls malloc: inside a hook on malloc that recurses,
- * and inside a release it can deadlock on the allocator's lock. The variable is also destroyed
- * before the thread's last events, which come from its destructors and from libc's own clean-up.
- * pthread keys have both faults too. */
+ * so a thread's first use of such a variable calls malloc, and inside a release or a signal handler
+ * that can deadlock on the allocator's lock. (A hook on malloc would recurse too, but reltap leads
+ * the loader's calls past it.) The variable is also destroyed before the thread's last events,
+ * which come from its destructors and from libc's own clean-up. pthread keys have both faults. */
 #ifndef RELTAP_THREADS_H
 #define RELTAP_THREADS_H
 

@@ -44,7 +44,8 @@ _last_call_
 	Called with the occasion as the process ends by *\_exit*(2), *quick_exit*(3)
 	or exec, or by *exit*(3) if there is no _at_exit_; and on the signals that the
 	user asks for. It may interrupt anything, so it must not use malloc or stdio
-	or wait for a lock. After an exec that fails, or a requested report, the
+	or wait for a lock. _occasion_ is *RELTAP_LAST_EXIT*, *\_QUICK_EXIT*, *\_FATAL*,
+	*\_EXEC* or *\_REQUEST*. After an exec that fails, or a requested report, the
 	process goes on. A vfork child makes no last call. May be NULL.
 
 A preloaded plugin opens before the constructors of the libraries that the
@@ -78,20 +79,26 @@ there is an embedding function of the same name, less the prefix, it is that one
 The next four are for use where malloc, stdio and thread-local variables are
 unsafe. All their functions but open are callback-safe.
 
-*reltap.threads/1*
-	open, get, enter, leave, each: a block for each thread, and a guard against
-	re-entry. See <reltap/threads.h>.
+*reltap.threads/1*, in <reltap/threads.h>
+	_open_ makes a storage with a block for each thread. _get_ gives the calling
+	thread's, zeroed at first and valid until its last event. _enter_ does too,
+	but gives NULL until the matching _leave_, which guards against re-entry.
+	_each_ visits every block.
 
-*reltap.memory/1*
-	open, allocate, free: memory that takes no lock. See <reltap/memory.h>.
+*reltap.memory/1*, in <reltap/memory.h>
+	_open_ gives the plugin's pool. _allocate_ and _free_ take no lock and raise
+	no event. Blocks come zeroed.
 
-*reltap.output/1*
-	open, write, print, send, get_info: a file or standard stream that outlives
-	what the program does to its descriptors. See <reltap/output.h>.
+*reltap.output/1*, in <reltap/output.h>
+	_open_ takes a file's name with %p, %h and %r, or NULL for standard error.
+	_write_ and _print_ add to it, or with *RELTAP_OUTPUT_REPORT* gather text
+	that _send_ puts in place of what the file held. _get_info_ describes it. It
+	outlives fork and what the program does to its descriptors, except that a
+	pipe or socket is lost once every descriptor for it is closed.
 
-*reltap.stacks/1*
-	open, capture, function_name: call stacks, through libunwind. See
-	<reltap/stacks.h>.
+*reltap.stacks/1*, in <reltap/stacks.h>
+	_open_ loads libunwind. _capture_ stores the calling thread's return
+	addresses, and _function_name_ finds the symbol for an address in a file.
 
 # OPTIONS
 
@@ -128,7 +135,8 @@ itself. Neither replaces a handler of the program's, or changes its exit status.
 
 *RELTAP_PLUGINS*
 	The plugins that libreltap-preload.so loads, separated by semicolons; stats
-	if unset. If one fails to load, the process prints a line and exits with 2.
+	if unset. If one fails to load, the process prints a line and exits with 2,
+	unless it is short of descriptors or memory: then it runs without that plugin.
 
 *RELTAP_PLUGIN_PATH*
 	Folders to search first, separated by colons.

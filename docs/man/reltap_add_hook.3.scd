@@ -40,6 +40,7 @@ Both kinds take these _flags_, since ABI 1.1:
 	Also take the calls that libc's headers turn into other names, such as
 	open64 and \_\_open_2 for open, and \_\_read_chk for read. The hook sees the
 	plain function's arguments. A call that overflows its buffer still aborts.
+	The fortified forms of printf and its kin are not taken.
 
 *RELTAP_HOOK_OPTIONAL*
 	Do not warn if no object has imported the name by the time that the hook is
