@@ -283,6 +283,7 @@ static void a_signal_handler_may_release_while_the_cache_is_at_work(void **state
 int main(void)
 {
     mallopt(M_MMAP_THRESHOLD, LARGE / 4);
+    mallopt(M_ARENA_MAX, 1); /* in glibc 2.43 a thread's own arena has room for a LARGE block */
     const struct CMUnitTest tests[] = {
         rig_test(no_hit_after_any_release_of_any_page),
         rig_test(no_region_outlives_free_shmdt_or_truncation),

@@ -1,8 +1,12 @@
 /* Usage: test_transport [CONFIGURATION [PATTERN]] */
+#include <unistd.h>
+
 #include "suite.h"
 
 int main(int argc, char **argv)
 {
+    /* The VM carries the two streams apart, and one group's summary would land in the next. */
+    dup2(STDOUT_FILENO, STDERR_FILENO);
     if (argc > 1)
         configure(argv[1]);
     if (configured("verbs"))
