@@ -6,12 +6,14 @@
  * UCX enters a region in its cache before pinning it, and queues the events that come meanwhile. So
  * hearing each release again after its system call is enough to evict what was pinned before it. */
 #include "base/parse.h"
+#include "base/sys.h"
 #include "import/library.h"
 #include "import/locks.h"
 #include "import/relay.h"
 #include "import/report.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -44,22 +46,11 @@ static void on_release(uintptr_t start, uintptr_t end, uint32_t flags)
         ucm.vm_munmap((void *)start, end - start);
 }
 
-/* To queue an event UCX may map memory, with its cache locked. Unless it has overwritten libc, the
- * first such call looks mmap up with dlopen, which must not happen inside a release and can itself
- * release memory. So that call is made here, with a length that fails. */
-static void look_up_mmap(void *handle)
-{
-    __typeof__(mmap) *map = library_symbol(handle, "ucm_orig_mmap");
-    if (map)
-        map(NULL, 0, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
-
 static bool find(struct libucm *found, const void *member)
 {
     void *handle = library_find(member, "libucm.so.0", "ucm_vm_munmap");
     if (!handle)
         return false;
-    look_up_mmap(handle);
     *found = (struct libucm){
         library_symbol(handle, "ucm_vm_munmap"),
         library_symbol(handle, "ucm_set_external_event"),
@@ -167,7 +158,24 @@ static ucs_status_t on_rcache_get(void *cache, void *address, size_t length, voi
     return status;
 }
 
+/* UCX maps its cache's tables with the lock held that its handler takes, so nothing may report a
+ * release meanwhile. reltap would, if an earlier release of the new addresses is still owed a
+ * report. So could the dlopen with which UCX first looks mmap up. */
+static void *on_map_tables(void *address, size_t length, int protection, int flags, int file,
+                           off_t offset, const reltap_link *link)
+{
+    if (flags & MAP_FIXED)
+        return ((__typeof__(mmap) *)link->next)(address, length, protection, flags, file, offset);
+    long result = sys6(SYS_mmap, (long)address, (long)length, protection, flags, file, offset);
+    if (!sys_failed(result))
+        return (void *)result;
+    errno = (int)-result;
+    return MAP_FAILED;
+}
+
 static const reltap_hook_options hooks[] = {
+    {sizeof *hooks, .symbol = "ucm_orig_mmap", .function = (reltap_function)on_map_tables,
+     .words = 6, .callers = "libucs[.-]*"},
     {sizeof *hooks, .symbol = "ucm_set_event_handler", .function = (reltap_function)on_set_handler,
      .words = 4},
     {sizeof *hooks, .symbol = "ucm_unset_event_handler",

@@ -233,6 +233,37 @@ static void falls_back_on_the_default_hooks_of_ucx(void **state)
     assert_int_equal(run.status, 0);
 }
 
+static char *hole;
+static atomic_int reports, let_go;
+
+static void hold_second_report(ucm_event_type_t type, ucm_event_t *event, void *unused)
+{
+    if (event->vm_unmapped.address == hole && ++reports == 2)
+        await(&let_go, 1);
+}
+
+static void *unmap_hole(void *unused)
+{
+    munmap(hole, 7UL * BUFFER_SIZE);
+    return NULL;
+}
+
+/* UCX maps memory for its tables with the lock held that its handler takes. */
+static void the_cache_can_grow_into_addresses_whose_report_is_owed(void)
+{
+    open_all();
+    assert_int_equal(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, -1, hold_second_report, NULL),
+                     UCS_OK);
+    char *first = map_buffer(NULL, 'a'), *second = map_buffer(NULL, 'b');
+    hole = mmap(NULL, 7UL * BUFFER_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    pthread_t releaser = spawn(unmap_hole, NULL);
+    await(&reports, 2);
+    assert_int_equal(read_through_rcache(first), 'a');
+    assert_int_equal(read_through_rcache(second), 'b');
+    let_go = 1;
+    join(releaser);
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "outlive_the_plugin") == 0) {
@@ -243,6 +274,7 @@ int main(int argc, char **argv)
         isolated(a_silent_source_gives_stale_bytes),
         isolated(the_cache_hits_and_gives_the_right_bytes),
         isolated(passes_the_self_test_of_ucx),
+        isolated(the_cache_can_grow_into_addresses_whose_report_is_owed),
         isolated(a_release_of_everything_empties_the_cache),
         isolated(a_release_while_pinning_is_queued_without_the_loader),
         isolated(a_pin_between_an_event_and_its_system_call_is_evicted),
