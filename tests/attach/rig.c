@@ -121,7 +121,14 @@ int kill_subject(void **state)
 struct outcome audit(int status, const char *arguments)
 {
     assert_true(subject > 0);
-    struct outcome outcome = run_shell(PATCH_AUDIT " %s %d", arguments, subject);
+    /* On a loaded machine a running thread can be stopped only a few times in the seconds allowed,
+     * so this does as the refusal says. */
+    enum { TRIES = 10 };
+    struct outcome outcome;
+    int tries = 0;
+    do
+        outcome = run_shell(PATCH_AUDIT " %s %d", arguments, subject);
+    while (status == 0 && strstr(outcome.err, "no safe moment came") && ++tries < TRIES);
     if (outcome.status != status)
         fail_msg("'%s' gave %d, not %d: %s%s", arguments, outcome.status, status, outcome.out,
                  outcome.err);

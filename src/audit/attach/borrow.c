@@ -12,9 +12,7 @@
 
 #include "audit/attach/moment.h"
 
-/* On a loaded machine a running thread can be stopped only a few times a second, and the search
- * goes on for longer, until it has had a fair number of chances. */
-enum { PATIENCE_SECONDS = 4, LOADED_PATIENCE_SECONDS = 30, FAIR_CHANCES = 500 };
+enum { PATIENCE_SECONDS = 4 };
 
 /* What a stop would cost a thread, least first. */
 enum cost {
@@ -32,7 +30,6 @@ struct search {
     /* Sleepers that were found unsafe. Waking one again and again would keep it from timing out. */
     ARRAY(struct blocking_call) judged;
     const char *hazard; /* the latest */
-    unsigned chances;   /* stops of running threads */
     char *refusal;
 };
 
@@ -119,7 +116,6 @@ static bool try_thread(struct search *search, pid_t id, const struct blocking_ca
                                       "outside; start it with 'patch-audit run' instead");
     else if (!hazard && thread_borrow(thread, search->target->sigreturn, search->data_size))
         return true;
-    search->chances += thread->interruption == CALL_UNTOUCHED;
     search->hazard = hazard ? hazard : search->hazard;
     if (hazard && call->number >= 0 && call->number == thread->call.number &&
         thread->interruption != CALL_UNTOUCHED)
@@ -170,17 +166,14 @@ char *borrow_some_thread(struct target *target, struct thread *thread, size_t da
     struct search search = {
         .target = target, .thread = thread, .data_size = data_size, .hazard = "busy in the kernel"};
     pid_t pid = target->process.pid;
-    double start = seconds_now();
-    for (unsigned before = 0; !search.refusal && !search_briefly(&search) && !search.refusal;
-         before = search.chances) {
+    double deadline = seconds_now() + PATIENCE_SECONDS;
+    while (!search.refusal && !search_briefly(&search) && !search.refusal) {
         target_close(target);
         search.refusal = target_open(target, pid);
-        bool starved = search.chances > before && search.chances < FAIR_CHANCES;
-        int patience = starved ? LOADED_PATIENCE_SECONDS : PATIENCE_SECONDS;
-        if (!search.refusal && seconds_now() > start + patience)
-            search.refusal = format_string("no safe moment came in %.0f seconds: the last thread "
+        if (!search.refusal && seconds_now() > deadline)
+            search.refusal = format_string("no safe moment came in %d seconds: the last thread "
                                            "seen was %s; try again later",
-                                           seconds_now() - start, search.hazard);
+                                           PATIENCE_SECONDS, search.hazard);
     }
     free(search.judged.items);
     return search.refusal;
