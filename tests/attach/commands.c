@@ -73,6 +73,18 @@ static void a_relative_file_is_in_the_folder_of_patch_audit(void **state)
     finish_subject();
 }
 
+static void a_tilde_is_the_home_of_whoever_typed_it(void **state)
+{
+    start_command("HOME=/no/such/home exec " SUBJECT " read none");
+    struct outcome outcome = run_shell("HOME=$PWD " PATCH_AUDIT
+                                       " attach --for 10ms --plugin 'stats:file=~/home.json' %d && "
+                                       "cat home.json",
+                                       subject);
+    assert_contains(outcome.out, "schema_version");
+    await_sleep();
+    finish_subject();
+}
+
 static void a_plugin_that_fails_takes_the_others_with_it(void **state)
 {
     start_subject("read");
@@ -114,6 +126,7 @@ int main(void)
         attach_test(a_timed_attach_ends_early_when_told_to),
         attach_test(a_timed_attach_ends_with_the_process),
         attach_test(a_relative_file_is_in_the_folder_of_patch_audit),
+        attach_test(a_tilde_is_the_home_of_whoever_typed_it),
         attach_test(a_plugin_that_fails_takes_the_others_with_it),
         attach_test(the_json_report_holds_the_output),
         attach_test(mistakes_touch_nothing),

@@ -34,16 +34,35 @@ static void add_text(struct order *order, const char *text)
     order->text_size += size;
 }
 
+/* The target would take a value's leading "~/" for its own home folder, if it has one. */
+static char *with_our_home(const char *options)
+{
+    const char *home = getenv("HOME"), *value = options;
+    while (home && (value = strchr(value, '='))) {
+        value += 1 + strspn(value + 1, " \"");
+        if (strncmp(value, "~/", 2) != 0)
+            continue;
+        char *rest = with_our_home(value + 1);
+        char *whole = format_string("%.*s%s%s", (int)(value - options), options, home, rest);
+        free(rest);
+        return whole;
+    }
+    return copy_string(options);
+}
+
 /* The file goes in by its full path, for the target has another folder and environment. */
 static void add_checked(const reltap_plugin_info *info, void *data)
 {
     struct order *order = data;
-    const char *options = order->spec + strcspn(order->spec, ":");
-    bool plain = !strpbrk(info->path, ":;,\"(");
-    char *spec = plain ? format_string("%s%s", info->path, options) : copy_string(order->spec);
+    int name_length = (int)strcspn(order->spec, ":");
+    char *options = with_our_home(order->spec + name_length);
+    char *spec = strpbrk(info->path, ":;,\"(")
+                     ? format_string("%.*s%s", name_length, order->spec, options)
+                     : format_string("%s%s", info->path, options);
     add_text(order, spec);
     *APPEND(order->payload.files) = copy_string(info->path);
     free(spec);
+    free(options);
 }
 
 static void add_plugin(struct order *order, const char *spec)
