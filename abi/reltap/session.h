@@ -38,9 +38,9 @@ RELTAP_API const char *reltap_error(void);
  * Callback-safe. */
 RELTAP_API int reltap_set_error(int error, const char *message);
 
-/* Writes to the session's log, for libraries built on reltap. `level` is a reltap_log_level. With
- * a NULL session, only RELTAP_LOG can show the message. Not for use where a RELEASE callback's
- * rules hold. Since ABI 1.1. */
+/* Writes to the session's log, for libraries built on reltap. `level` is a reltap_log_level, or
+ * counts as the nearest one. With a NULL session, only RELTAP_LOG can show the message. Not for use
+ * where a RELEASE callback's rules hold. Since ABI 1.1. */
 RELTAP_API void reltap_log(reltap_session *session, uint32_t level, const char *message);
 
 /* The library's ABI version, as major << 16 | minor. Callback-safe. */

@@ -219,7 +219,7 @@ static bool stays_displaced(struct slot *slot, struct patch *patch, bool wanted,
     if (wanted)
         return !insist || !(symbol_flags(slot->symbol) & HOOK_INSIST);
     if (!patch->route->shown.hooks)
-        route_retire(slot->symbol, patch->route);
+        route_retire(patch->route);
     drop_patch(slot->object, patch);
     return true;
 }

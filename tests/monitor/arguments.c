@@ -133,6 +133,27 @@ static void every_event_and_cause_has_a_name(void)
     assert_int_equal(reltap_abi_version(), RELTAP_ABI_MAJOR << 16 | RELTAP_ABI_MINOR);
 }
 
+static void note_level(uint32_t level, const char *message, void *last)
+{
+    *(uint32_t *)last = level;
+}
+
+static void a_log_level_out_of_range_counts_as_the_nearest(void)
+{
+    uint32_t last = 0;
+    reltap_session *logging;
+    reltap_session_options options = {.size = sizeof options,
+                                      .log = note_level,
+                                      .log_data = &last,
+                                      .log_level = RELTAP_LOG_DEBUG};
+    assert_ok(reltap_open(&options, &logging));
+    reltap_log(logging, 0, "too low");
+    assert_int_equal(last, RELTAP_LOG_ERROR);
+    reltap_log(logging, UINT32_MAX, "too high");
+    assert_int_equal(last, RELTAP_LOG_DEBUG);
+    assert_ok(reltap_close(logging));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -145,6 +166,7 @@ int main(void)
         isolated(an_output_is_filled_as_far_as_both_sides_know_it),
         isolated(each_thread_has_its_own_error),
         isolated(every_event_and_cause_has_a_name),
+        isolated(a_log_level_out_of_range_counts_as_the_nearest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -141,6 +141,7 @@ int reltap_close(reltap_session *session)
 
 void reltap_log(reltap_session *session, uint32_t level, const char *message)
 {
+    level = level < RELTAP_LOG_ERROR ? RELTAP_LOG_ERROR : level;
     if (message)
-        session_log(session, level, "%s", message);
+        session_log(session, level > RELTAP_LOG_DEBUG ? RELTAP_LOG_DEBUG : level, "%s", message);
 }

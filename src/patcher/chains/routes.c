@@ -354,7 +354,7 @@ struct route *route_at(const void *function)
     return link && (const void *)link->route->shown.stub == function ? link->route : NULL;
 }
 
-void route_retire(struct symbol *symbol, struct route *route)
+void route_retire(struct route *route)
 {
     route->retired = true;
     leave(route, NULL);

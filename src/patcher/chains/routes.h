@@ -41,7 +41,7 @@ struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen);
 struct route *route_at(const void *function);
 
 /* For a route that another hooker may go on calling from a slot that we will hook again. */
-void route_retire(struct symbol *symbol, struct route *route);
+void route_retire(struct route *route);
 
 /* Frees for reuse the routes that end in an unloaded object. Returns whether there were any. */
 bool routes_forget_unloaded(void);

@@ -86,7 +86,7 @@ static void free_a_large_block(void)
 
 static void free_an_aligned_block(void)
 {
-    free(watch_inside(aligned_alloc(MIB, LARGE_BLOCK)));
+    free(watch_inside(memalign(MIB, LARGE_BLOCK))); /* some jemallocs lack aligned_alloc */
     purge();
 }
 
