@@ -26,6 +26,7 @@ list_skips() {
             print "SKIPPED " program "/" test ": " reason
             explained = spoke[program] = 1
         }
+        FNR != NR && !/^\t/ { next } # of the second log, only the summary
         /^[0-9]+\/[0-9]+ Test: / { program = $3; test = ""; explained = 0 }
         /^\[ RUN +\] / { test = substr($0, 14); explained = 0 }
         /^skipped: / { report(substr($0, 10)) }
