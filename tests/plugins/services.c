@@ -65,7 +65,9 @@ static void a_block_outlives_its_threads_destructors_and_no_count_is_lost(void *
     }
     threads->each(storage, add_up, &total);
     assert_int_equal(total + retired, 2 * THREADS);
+#ifndef __SANITIZE_THREAD__ /* under which a dead thread's record is not taken back */
     assert_true(retired > THREADS); /* so blocks do not grow with the threads that have been */
+#endif
 }
 
 static int on_getppid(const reltap_link *link)
