@@ -3,11 +3,34 @@
 #include "monitor/plugins/services/frame_rules.h"
 
 #include "base/error.h"
+#include "base/sys.h"
 
 #include <errno.h>
+#include <signal.h>
+#include <stddef.h>
+
+__attribute__((no_sanitize("address", "thread"))) struct frame_rule
+frame_rule_of_signal(uintptr_t address)
+{
+#if defined(__aarch64__)
+    /* The kernel's code is "mov x8, #139; svc #0", and its frame a siginfo and a ucontext. */
+    enum { SAVED = sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext) };
+    const uint32_t *code = (const uint32_t *)(address + 1);
+    if ((address + 1) % sizeof *code == 0 && sys_readable(code) && code[0] == 0xd2801168 &&
+        sys_readable(code + 1) && code[1] == 0xd4000001)
+        return (struct frame_rule){.sp_offset = SAVED + offsetof(mcontext_t, sp),
+                                   .pc_offset = SAVED + offsetof(mcontext_t, pc),
+                                   .fp_offset = SAVED + offsetof(mcontext_t, regs[29]),
+                                   .sp_from = RULE_SP | RULE_LOAD,
+                                   .pc_from = RULE_SP | RULE_LOAD,
+                                   .fp_from = RULE_SP | RULE_LOAD,
+                                   .shape = SHAPE_SIGNAL};
+#endif
+    return (struct frame_rule){0};
+}
 
 #if HAVE_LIBUNWIND
-#include "base/sys.h"
+#include "monitor/plugins/services/signing_notes.h"
 #include "patcher/lock.h"
 
 #include <dlfcn.h>
@@ -47,6 +70,7 @@ struct trial {
     unsigned marks;
     unw_word_t loaded_from[MAX_MARKS];
     uintptr_t readable_page;
+    struct instructions instructions; /* of the function, where they may have signing notes */
 };
 
 static unw_word_t mark(unsigned number)
@@ -79,8 +103,12 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
     struct trial *trial = argument;
     if (write)
         return -UNW_EINVAL;
-    if (mark_near(address) >= MAX_MARKS)
-        return read_memory(trial, address, value, sizeof *value) ? 0 : -UNW_EINVAL;
+    if (mark_near(address) >= MAX_MARKS) {
+        if (!read_memory(trial, address, value, sizeof *value))
+            return -UNW_EINVAL;
+        signing_notes_hide(trial->instructions, address, (uint8_t *)value, sizeof *value);
+        return 0;
+    }
     unsigned number = FIRST_LOADED;
     while (number < trial->marks && trial->loaded_from[number] != address)
         number++;
@@ -140,7 +168,13 @@ static int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t
     found.u.rti.segbase = table;
     found.u.rti.table_data = table + sizeof header;
     found.u.rti.table_len = header.entries;
-    return libunwind->search_table(space, pc, &found, info, need_unwind_info, argument);
+    int status = libunwind->search_table(space, pc, &found, info, need_unwind_info, argument);
+#if defined(__aarch64__)
+    /* libunwind's record starts with the extents of the shared instructions and the function's. */
+    if (status == 0 && need_unwind_info && info->unwind_info)
+        ((struct trial *)argument)->instructions = ((struct instructions *)info->unwind_info)[1];
+#endif
+    return status;
 }
 
 static void put_nothing(unw_addr_space_t space, unw_proc_info_t *info, void *argument)

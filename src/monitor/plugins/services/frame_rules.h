@@ -31,6 +31,10 @@ struct frame_rule {
 /* Loads libunwind, for good. */
 int frame_rules_load(reltap_session *session);
 
+/* The rule for the code that a signal handler returns to, where that has no unwind tables and may
+ * lie in no object. For any other `address` the rule is zeroed. Any thread may call it. */
+struct frame_rule frame_rule_of_signal(uintptr_t address);
+
 /* The rule at the instruction that holds `address`. One thread at a time may call it. */
 struct frame_rule frame_rule_at(uintptr_t address);
 

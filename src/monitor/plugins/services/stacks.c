@@ -112,8 +112,9 @@ static void remember(reltap_stacks *stacks, uintptr_t address, struct frame_rule
 /* Code outside every object is not remembered: an object may come to be there. */
 __attribute__((noinline)) static struct frame_rule learn(reltap_stacks *stacks, uintptr_t address)
 {
-    struct frame_rule rule = {0};
-    if (reltap_find_object((void *)address, &(reltap_object){.size = sizeof(reltap_object)}) < 0)
+    struct frame_rule rule = frame_rule_of_signal(address);
+    if (rule.shape == SHAPE_SIGNAL ||
+        reltap_find_object((void *)address, &(reltap_object){.size = sizeof(reltap_object)}) < 0)
         return rule;
     int saved_errno = errno;
     uint64_t mask = sys_mask_signals(ALL_SIGNALS);
