@@ -5,11 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Small queues, since pinning their buffers is slow in an emulator. */
+/* Small queues, since pinning their buffers is slow in an emulator. A shared receive queue, since
+ * without one libfabric sends credits, and crashes if it finds one unread as it closes. */
 #define VERBS                                                                        \
     "FI_PROVIDER=verbs,ofi_rxm FI_VERBS_IFACE=dummy0 FI_OFI_RXM_BUFFER_SIZE=2048 "   \
     "FI_OFI_RXM_SAR_LIMIT=8192 FI_OFI_RXM_MSG_RX_SIZE=16 FI_OFI_RXM_MSG_TX_SIZE=16 " \
-    "FI_OFI_RXM_RX_SIZE=64 FI_OFI_RXM_TX_SIZE=64 "
+    "FI_OFI_RXM_RX_SIZE=64 FI_OFI_RXM_TX_SIZE=64 FI_OFI_RXM_USE_SRX=1 "
 #define UCX_RC "UCX_TLS=rc,self UCX_RNDV_THRESH=8192 UCX_RNDV_SCHEME=get_zcopy "
 #define OWN_CACHE "OMPI_MCA_pml=ob1 OMPI_MCA_rcache_grdma_print_stats=1 "
 #define OWN_CACHE_OVER_UCT OWN_CACHE "OMPI_MCA_btl=self,uct OMPI_MCA_btl_uct_memory_domains=rxe0 "
