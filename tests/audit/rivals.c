@@ -87,8 +87,8 @@ static void ucx_is_not_deaf_while_reltaps_plugin_feeds_it(void **state)
 {
     need_file(BUILD_DIR "/lib/reltap/ucx.so");
     /* UCX patches as it loads, Open MPI writes over that, and only then is UCX put to use. */
-    json_t *entries =
-        entries_of(AUDIT " run --plugin ucx --", "global:" ADAPTER("ucx") START_OMPI START_UCX);
+    json_t *entries = entries_of("UCX_MEM_MMAP_HOOK_MODE=bistro " AUDIT " run --plugin ucx --",
+                                 "global:" ADAPTER("ucx") START_OMPI START_UCX);
     assert_matches(entries, "kind=conflict;symbol=munmap;hookers=*UCX*;deaf=[]", 1);
 }
 

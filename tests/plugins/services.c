@@ -65,8 +65,10 @@ static void a_block_outlives_its_threads_destructors_and_no_count_is_lost(void *
     }
     threads->each(storage, add_up, &total);
     assert_int_equal(total + retired, 2 * THREADS);
-#ifndef __SANITIZE_THREAD__ /* under which a dead thread's record is not taken back */
-    assert_true(retired > THREADS); /* so blocks do not grow with the threads that have been */
+    /* Blocks do not pile up as threads come and go, except under ThreadSanitizer, where a dead
+     * thread's record is not taken back. */
+#ifndef __SANITIZE_THREAD__
+    assert_true(retired > THREADS);
 #endif
 }
 
