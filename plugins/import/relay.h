@@ -12,6 +12,12 @@
 /* The end of a release of everything. No address is higher, and sums with it cannot wrap. */
 #define ADDRESS_LIMIT ((uintptr_t)1 << 57)
 
+/* Another load may change the chain while a hook runs. */
+static inline reltap_function next_in_chain(const reltap_link *link)
+{
+    return __atomic_load_n(&link->next, __ATOMIC_ACQUIRE);
+}
+
 struct served_library {
     const char *name;    /* as people write it, for messages */
     const char *waiting; /* the detail of the plugin's first state */

@@ -23,7 +23,7 @@ static int finish_fabric(bool held, int result, struct fid_fabric **fabric)
 static int on_fi_fabric(void *attributes, struct fid_fabric **fabric, void *context,
                         const reltap_link *link)
 {
-    int (*next)(void *, struct fid_fabric **, void *) = (__typeof__(next))link->next;
+    int (*next)(void *, struct fid_fabric **, void *) = (__typeof__(next))next_in_chain(link);
     bool held = import_hold((void *)next);
     return finish_fabric(held, next(attributes, fabric, context), fabric);
 }
@@ -31,7 +31,8 @@ static int on_fi_fabric(void *attributes, struct fid_fabric **fabric, void *cont
 static int on_fi_fabric2(void *info, struct fid_fabric **fabric, uint64_t flags, void *context,
                          const reltap_link *link)
 {
-    int (*next)(void *, struct fid_fabric **, uint64_t, void *) = (__typeof__(next))link->next;
+    int (*next)(void *, struct fid_fabric **, uint64_t, void *) =
+        (__typeof__(next))next_in_chain(link);
     bool held = import_hold((void *)next);
     return finish_fabric(held, next(info, fabric, flags, context), fabric);
 }
@@ -42,7 +43,7 @@ static int on_fi_fabric2(void *info, struct fid_fabric **fabric, uint64_t flags,
 static int on_fi_open(uint32_t version, const char *name, void *attributes, size_t length,
                       uint64_t flags, struct fid **fid, void *context, const reltap_link *link)
 {
-    __typeof__(fi_open) *next = (__typeof__(next))link->next;
+    __typeof__(fi_open) *next = (__typeof__(next))next_in_chain(link);
     if (!name || strcmp(name, "mr_cache") != 0 || !import_hold((void *)next))
         return next(version, name, attributes, length, flags, fid, context);
     import_drop();
@@ -60,7 +61,7 @@ static int is_open_mpi(const reltap_object *object, void *unused)
 static void *on_ibv_reg_mr(void *domain, void *address, size_t length, void *fourth, void *fifth,
                            const reltap_link *link)
 {
-    void *(*next)(void *, void *, size_t, void *, void *) = (__typeof__(next))link->next;
+    void *(*next)(void *, void *, size_t, void *, void *) = (__typeof__(next))next_in_chain(link);
     monitor_before_pinning(address, length);
     return next(domain, address, length, fourth, fifth);
 }

@@ -56,7 +56,8 @@ static void on_release(uintptr_t start, uintptr_t end, uint32_t flags)
 static int on_iterate(void *cache, char *address, size_t length, bool partial, void *callback,
                       void *context, const reltap_link *link)
 {
-    int (*next)(void *, char *, size_t, bool, void *, void *) = (__typeof__(next))link->next;
+    int (*next)(void *, char *, size_t, bool, void *, void *) =
+        (__typeof__(next))next_in_chain(link);
     int found = next(cache, address, length, partial, callback, context);
     if (!partial && !found && feeding)
         pinning_begin((uintptr_t)address, (uintptr_t)address + length + (size_t)getpagesize());
@@ -186,7 +187,7 @@ static int on_framework_open(struct framework *framework, int flags, const relta
         take_over(framework);
     else if (feeding)
         relay_recover();
-    return ((int (*)(struct framework *, int))link->next)(framework, flags);
+    return ((int (*)(struct framework *, int))next_in_chain(link))(framework, flags);
 }
 
 static const reltap_hook_options hooks[] = {

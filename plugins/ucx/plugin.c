@@ -121,7 +121,7 @@ static void note_handler(ucm_event_callback_t callback, void *argument, bool pre
 static ucs_status_t on_set_handler(int events, int priority, ucm_event_callback_t callback,
                                    void *argument, const reltap_link *link)
 {
-    __typeof__(ucm.set_handler) next = (__typeof__(next))link->next;
+    __typeof__(ucm.set_handler) next = (__typeof__(next))next_in_chain(link);
     restore_default_mode((void *)next);
     if (!(events & UCM_EVENT_VM_UNMAPPED))
         return next(events, priority, callback, argument);
@@ -135,7 +135,7 @@ static ucs_status_t on_set_handler(int events, int priority, ucm_event_callback_
 static void on_unset_handler(int events, ucm_event_callback_t callback, void *argument,
                              const reltap_link *link)
 {
-    ((__typeof__(ucm.unset_handler))link->next)(events, callback, argument);
+    ((__typeof__(ucm.unset_handler))next_in_chain(link))(events, callback, argument);
     if (events & UCM_EVENT_VM_UNMAPPED)
         note_handler(callback, argument, false);
 }
@@ -148,7 +148,7 @@ static ucs_status_t on_rcache_get(void *cache, void *address, size_t length, voi
                                   void *fifth, void *sixth, void *seventh, const reltap_link *link)
 {
     ucs_status_t (*next)(void *, void *, size_t, void *, void *, void *, void *) =
-        (__typeof__(next))link->next;
+        (__typeof__(next))next_in_chain(link);
     if (serving)
         relay_recover();
     bool trusted = relay_is_trusted();
@@ -165,7 +165,8 @@ static void *on_map_tables(void *address, size_t length, int protection, int fla
                            off_t offset, const reltap_link *link)
 {
     if (flags & MAP_FIXED)
-        return ((__typeof__(mmap) *)link->next)(address, length, protection, flags, file, offset);
+        return ((__typeof__(mmap) *)next_in_chain(link))(address, length, protection, flags, file,
+                                                         offset);
     long result = sys6(SYS_mmap, (long)address, (long)length, protection, flags, file, offset);
     if (!sys_failed(result))
         return (void *)result;
