@@ -360,6 +360,7 @@ static void later_domains_work_after_the_plugin_has_closed(void)
 static void later_domains_work_while_coverage_is_short(void)
 {
     setenv("RELTAP_SOURCES", "reloc,site", 1);
+    need_source(listen_to_watched()->subscription, RELTAP_SOURCE_SITE);
     open_and_close_all_but_the_plugin();
     load(FIXTURE("like_go"), RTLD_NOW);
     open_a_domain_that_caches_nothing();

@@ -3,6 +3,7 @@
 #include "harness/listener.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/time.h>
 
 #define GIB ((size_t)1 << 30)
@@ -187,6 +188,10 @@ static void a_tag_in_an_address_is_ignored_where_the_kernel_ignores_it(void)
 {
     struct listener *listener = listen_to_watched();
     char *pages = map_pages(2), *tagged = (char *)((uintptr_t)pages | 0x5aUL << 56);
+#ifdef PR_SET_TAGGED_ADDR_CTRL
+    /* qemu-user needs this, and Linux does not. */
+    prctl(PR_SET_TAGGED_ADDR_CTRL, PR_TAGGED_ADDR_ENABLE, 0, 0, 0);
+#endif
     if (inline_syscall(SYS_madvise, (long)tagged, (long)page, MADV_NORMAL, 0, 0, 0)) {
         assert_ok(reltap_watch(listener->subscription, pages, page));
         assert_int_equal(munmap(tagged, page), -1);

@@ -20,7 +20,7 @@ static struct worker {
 } workers[WORKERS];
 
 static _Thread_local struct worker *self;
-static atomic_int stopping, signals_taken;
+static atomic_int stopping, exiting, signals_taken;
 static pid_t process;
 static int (*volatile saved_munmap)(void *, size_t);
 
@@ -130,6 +130,8 @@ static void load_and_unload(void)
     claim_pages(self->claim, page_above(find(object, "zeroed")) + page, 2);
     doom(self->claim, 0, 2);
     unload(object);
+    if (exiting) /* exit holds every library open while it runs their destructors */
+        doom(self->claim, 0, 0);
     settle(self->claim, RELTAP_WAY_LIBC, "dlclose");
 }
 
@@ -326,10 +328,18 @@ static void no_release_is_lost_and_nothing_hangs(void **state)
     in_child(stress, NULL, PATIENCE_SECONDS);
 }
 
+/* LeakSanitizer stops every thread, which can hang under the kernel source while they release. */
+RELTAP_API int skips_leak_check(void) __asm__("__lsan_is_turned_off");
+int skips_leak_check(void)
+{
+    return exiting;
+}
+
 static void exit_in_the_middle(void *unused)
 {
     start_workers();
     await(&workers[0].steps, 20 + rand_r(&seed) % 40);
+    exiting = 1;
     exit(0);
 }
 

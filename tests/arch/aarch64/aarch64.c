@@ -144,6 +144,7 @@ static pid_t minus_seven(void)
 static void every_trampoline_runs_under_bti(void)
 {
     need_bti();
+    session(); /* this calls pthread_atfork, which comes with those start files, and has no pad */
     dl_iterate_phdr(guard_libreltap, NULL);
     struct listener *listener = listen_to_watched();
     for (const reltap_debug_site *site = reltap_debug.sites; site; site = site->next)
