@@ -36,7 +36,7 @@ typedef struct reltap_threads_service {
     /* `options` may be NULL. All the other functions are callback-safe and keep errno. */
     int (*open)(reltap_session *, const reltap_storage_options *options, reltap_storage **);
     /* The calling thread's block, zeroed at first and valid from the thread's first event to its
-     * last. NULL if memory has run out. */
+     * last. NULL if memory has run out, and in a hook or callback that `retire` has led to. */
     void *(*get)(reltap_storage *);
     /* As `get`, but gives NULL while the thread is between an `enter` that gave the block and its
      * `leave`: a hook that gets NULL has been called by itself, and should only pass the call on.

@@ -96,6 +96,48 @@ static void the_guard_stops_a_hook_that_calls_itself_and_lasts_after_close(void 
 
 static atomic_ulong faults;
 
+/* As one that writes a block out does, if `write` is hooked. A second round is a fault already. */
+static void retire_through_hook(void *block, void *data)
+{
+    static _Thread_local bool inside;
+    faults += inside;
+    if (inside)
+        return;
+    inside = true;
+    faults += getppid() <= 0 || threads->get(storage);
+    inside = false;
+    retired++;
+}
+
+static void *call_hooked_function(void *unused)
+{
+    faults += getppid() <= 0;
+    const unsigned long *calls = threads->get(storage);
+    faults += !calls || *calls != 1;
+    return NULL;
+}
+
+static void a_hook_that_retire_reaches_does_not_retire_the_block_again(void **state)
+{
+    const reltap_hooks_service *hooks = host->query(RELTAP_SERVICE_HOOKS);
+    reltap_storage_options blocks = {sizeof blocks, sizeof(long), retire_through_hook, NULL};
+    reltap_hook_options options = {
+        .size = sizeof options, .symbol = "getppid", .function = (reltap_function)on_getppid};
+    threads = host->query(RELTAP_SERVICE_THREADS);
+    assert_int_equal(threads->open(host->session, &blocks, &storage), 0);
+    assert_int_equal(hooks->add_hook(host->session, &options, NULL), 0);
+    retired = 0;
+    for (int i = 0; i < 300; i++) {
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, call_hooked_function, NULL), 0);
+        pthread_join(thread, NULL);
+    }
+    assert_int_equal(atomic_exchange(&faults, 0), 0);
+#ifndef __SANITIZE_THREAD__
+    assert_true(retired > 0);
+#endif
+}
+
 /* Each block must come zeroed and aligned, and keep what is written to it. */
 static void churn(unsigned rounds, unsigned char mark)
 {
@@ -282,6 +324,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_block_outlives_its_threads_destructors_and_no_count_is_lost),
         TEST(the_guard_stops_a_hook_that_calls_itself_and_lasts_after_close),
+        TEST(a_hook_that_retire_reaches_does_not_retire_the_block_again),
         TEST(memory_is_never_shared_among_threads_and_signal_handlers),
         TEST(memory_raises_no_event_is_reused_and_ends_with_the_plugin),
         TEST(a_log_survives_a_reused_descriptor_and_a_child_gets_its_own),

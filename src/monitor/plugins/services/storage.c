@@ -14,6 +14,7 @@ enum { ROW = 512, ROWS = 2048, CACHE_LINE = 64 };
 /* Only the thread that has the record writes its slot, signal handlers included. */
 struct slot {
     _Alignas(16) uint32_t generation; /* the record's, when the block was last zeroed */
+    uint32_t retiring;                /* the record's generation, when `retire` was last called */
     bool entered;
     _Alignas(16) char block[];
 };
@@ -74,8 +75,12 @@ RACY static struct slot *take_slot(reltap_storage *storage, struct thread *self)
     struct slot **place = find_place(storage, self), *slot = place ? *place : NULL;
     if (!place || is_ready(slot, self))
         return slot;
-    if (slot && storage->options.retire)
+    if (slot && storage->options.retire) {
+        if (slot->retiring == self->generation) /* `retire` has run into a hook or a callback */
+            return NULL;
+        slot->retiring = self->generation;
         storage->options.retire(slot->block, storage->options.data);
+    }
     for (size_t i = 0; slot && i < storage->options.bytes; i++)
         ((volatile char *)slot->block)[i] = 0;
     /* The padding keeps two threads' blocks off one cache line. */
