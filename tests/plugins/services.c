@@ -299,6 +299,26 @@ static void limits_give_errors_and_no_descriptor_is_a_standard_one(void **state)
     in_child(write_under_limits, NULL, 60);
 }
 
+static char long_text[100000];
+
+static void print_more_than_fits(void *unused)
+{
+    reltap_output *report = open_output("partial", RELTAP_OUTPUT_REPORT);
+    struct rlimit before;
+    getrlimit(RLIMIT_AS, &before);
+    output->print(report, "first\n");
+    setrlimit(RLIMIT_AS, &(struct rlimit){0, before.rlim_max});
+    int64_t count = output->print(report, "%s", long_text);
+    setrlimit(RLIMIT_AS, &before);
+    assert_int_equal(output->send(report), count < 0 ? -ENOMEM : 0);
+}
+
+static void a_report_that_lost_a_print_is_not_sent_as_whole(void **state)
+{
+    memset(long_text, 'x', sizeof long_text - 1);
+    in_child(print_more_than_fits, NULL, 60);
+}
+
 static void the_embedder_can_take_the_standard_streams_and_name_the_folder(void **state)
 {
     char text[16] = "";
@@ -331,6 +351,7 @@ int main(void)
         TEST(a_report_replaces_its_file_when_it_is_sent),
         TEST(a_report_that_cannot_be_sent_allocates_nothing),
         TEST(limits_give_errors_and_no_descriptor_is_a_standard_one),
+        TEST(a_report_that_lost_a_print_is_not_sent_as_whole),
         TEST(the_embedder_can_take_the_standard_streams_and_name_the_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

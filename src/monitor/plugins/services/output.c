@@ -178,6 +178,8 @@ __attribute__((format(printf, 2, 3))) static int64_t output_print(reltap_output 
     va_end(again);
     va_end(arguments);
     errno = saved_errno;
+    if (!text && output->flags & RELTAP_OUTPUT_REPORT)
+        output->report.lost = true;
     int64_t count = length >= 0 && text ? output_write(output, text, (size_t)length)
                                         : fail_with(ENOMEM, "print: the text cannot be formatted");
     if (text != line)
