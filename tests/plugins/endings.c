@@ -57,6 +57,7 @@ static void a_fatal_signal_gives_a_report_only_when_asked(void **state)
     assert_ending("fatal=yes", "abort", 128 + SIGABRT, 1, 0);
     assert_ending("fatal", "fault", 128 + SIGSEGV, 1, 0);
     assert_ending("fatal", "term", 128 + SIGTERM, 1, 0);
+    assert_ending("fatal", "waiting", 128 + SIGTERM, 1, 0);
     assert_ending("fatal", "real-time", 128 + SIGRTMIN + 1, 1, 0);
     assert_ending("fatal", "handled", 9, 1, 0);
     assert_ending("fatal", "reset", 128 + SIGTERM, 1, 1);

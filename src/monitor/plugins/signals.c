@@ -23,9 +23,11 @@ uint64_t signals_fatal(void)
 }
 
 /* The signal is sent again as it came, and arrives once the handler has returned. So a core dump
- * shows the program where it was. */
-static void die_of(siginfo_t *info)
+ * shows the program where it was. The mask that comes back then may block the signal, if that came
+ * during a call with a mask of its own, such as sigsuspend or ppoll. */
+static void die_of(siginfo_t *info, ucontext_t *interrupted)
 {
+    sigdelset(&interrupted->uc_sigmask, info->si_signo);
     sigaction(info->si_signo, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     long thread = sys2(SYS_gettid, 0, 0);
     if (sys6(SYS_rt_tgsigqueueinfo, getpid(), thread, info->si_signo, (long)info, 0, 0) < 0)
@@ -38,7 +40,7 @@ static void stand_in(int signal, siginfo_t *info, void *context)
     bool fatal = !(LOAD(not_fatal, RELAXED) & signal_bit(signal));
     LOAD(listener, RELAXED)(signal, fatal);
     if (fatal)
-        die_of(info);
+        die_of(info, context);
     errno = saved_errno;
 }
 
