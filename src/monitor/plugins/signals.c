@@ -101,7 +101,8 @@ int signals_update(uint64_t fatal, uint64_t reports, signal_listener *new_listen
     };
     uint64_t changed = wanted ^ (fatal | reports);
     STORE(listener, new_listener, RELAXED);
-    STORE(not_fatal, reports, RELAXED);
+    /* A stand-in can still be running for a signal that is being given up. These two never kill. */
+    STORE(not_fatal, reports | signal_bit(SIGURG) | signal_bit(SIGWINCH), RELAXED);
     STORE(wanted, fatal | reports, RELAXED);
     for (; changed; changed &= changed - 1)
         update_signal(__builtin_ctzll(changed) + 1);
