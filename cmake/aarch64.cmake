@@ -22,6 +22,8 @@ set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
 set(ENV{PKG_CONFIG_LIBDIR}
     ${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig:${CMAKE_SYSROOT}/usr/share/pkgconfig)
 
-# "max" enforces BTI. With large pages, QEMU 7 faults on SVE accesses to the loader's own heap.
+# "max" enforces BTI. With large pages, QEMU 7 takes the start of the loader's own heap for unmapped:
+# SVE faults there, and system calls fail. A large TLS block makes the loader map a new heap.
 set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -cpu max,sve=off,pauth-impdef=on -L ${CMAKE_SYSROOT}
+    -E GLIBC_TUNABLES=glibc.rtld.optional_static_tls=65536
     CACHE STRING "What runs the programs that are built")
