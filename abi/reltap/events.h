@@ -176,7 +176,9 @@ enum { RELTAP_WATCH_PARTIAL = 1 };
  * A release that is heard once this call has begun may take the pages after they are pinned, so it
  * must end the entry that is being made. A release that was under way before then is reported after
  * its system call, flagged LATE and CONSERVATIVE, even if it was heard already. That report comes
- * before the releasing call returns, and before a call that maps the addresses again returns.
+ * before the releasing call returns, and before a call that maps the addresses again returns. A
+ * subscription whose options have the size of ABI 1.0 gets only the first of those two promises,
+ * since its callback may want a lock that is held around mmap.
  *
  * Neither this call nor reltap_unwatch uses malloc or the loader's lock, so they may be made under
  * any lock of yours. The exception is a forked child's first reltap_watch or reltap_sync where the

@@ -189,6 +189,24 @@ static void so_does_one_that_maps_it_inside_libc(void)
     map_before_the_releaser_reports(false);
 }
 
+static void a_mapper_does_not_call_a_subscriber_of_abi_1_0(void)
+{
+    prepare(by_munmap, RELTAP_SUBSCRIBE_WATCHED);
+    const reltap_subscribe_options old = {.size = offsetof(reltap_subscribe_options, on_end),
+                                          .events = RELTAP_EVENT_RELEASE,
+                                          .flags = RELTAP_SUBSCRIBE_WATCHED,
+                                          .callback = on_release};
+    assert_ok(reltap_subscribe(session(), &old, &cache));
+    hold_at(RELTAP_FLAG_LATE, -1);
+    pthread_t releaser = spawn(by_munmap, NULL);
+    await(&held, 1);
+    assert_ok(reltap_watch(cache, pages, page));
+    assert_ptr_equal(mmap(pages, page, READ_WRITE, ANONYMOUS, -1, 0), pages);
+    assert_int_equal(late, 0);
+    let_go = 1;
+    join(releaser);
+}
+
 static void a_watch_of_other_pages_meanwhile_changes_nothing(void)
 {
     prepare(by_madvise, RELTAP_SUBSCRIBE_WATCHED);
@@ -257,6 +275,7 @@ int main(void)
         each_way(a_subscriber_that_asks_hears_it_before_and_after, hear_again),
         isolated(a_thread_that_maps_the_address_makes_the_report_that_is_owed),
         isolated(so_does_one_that_maps_it_inside_libc),
+        isolated(a_mapper_does_not_call_a_subscriber_of_abi_1_0),
         isolated(a_watch_of_other_pages_meanwhile_changes_nothing),
         isolated(a_subscriber_that_starts_meanwhile_and_asks_hears_it_late),
         isolated(a_callback_that_maps_the_address_is_not_entered_again),

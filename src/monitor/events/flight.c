@@ -140,10 +140,11 @@ void flights_join(const reltap_subscription *subscription, uintptr_t start, uint
 
 /* A callback that maps memory may hold a lock that it would want again, and is often given the very
  * addresses that it is being told of. */
-static uint64_t without_running_callbacks(uint64_t set)
+static uint64_t safe_in_mmap(uint64_t set)
 {
-    for (uint64_t rest = this_thread ? set : 0; rest; rest &= rest - 1)
-        if (this_thread->inside[first_of(rest)->shown.index])
+    for (uint64_t rest = set; rest; rest &= rest - 1)
+        if (!LOAD(first_of(rest)->may_run_in_mmap, RELAXED) ||
+            (this_thread && this_thread->inside[first_of(rest)->shown.index]))
             set &= ~(rest & -rest);
     return set;
 }
@@ -156,7 +157,7 @@ void flights_settle(uintptr_t start, uintptr_t end)
         uint64_t owed = last ? LOAD(f->owed, SEQ_CST) : 0;
         any |= owed;
         report_late(first > start ? first : start, last < end ? last : end - 1,
-                    RELTAP_CAUSE_UNKNOWN, 0, without_running_callbacks(owed));
+                    RELTAP_CAUSE_UNKNOWN, 0, safe_in_mmap(owed));
     }
     if (latest && !any)
         SWAP(site_mmap_afterwards, &latest, 0);

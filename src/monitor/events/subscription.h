@@ -22,7 +22,8 @@ struct reltap_subscription {
     int64_t rank;     /* priority, then age */
     unsigned sources; /* that its session asked for */
     bool taken;
-    uint32_t forks; /* FORK_PREPARE events whose other half it has yet to hear */
+    bool may_run_in_mmap; /* ABI 1.0 let a callback wait for a lock that is held around mmap */
+    uint32_t forks;       /* FORK_PREPARE events whose other half it has yet to hear */
     struct owned owned;
     void (*on_end)(void *data);
 
