@@ -6,14 +6,13 @@
 
 #include <errno.h>
 #include <reltap/loader.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 void redirection_put(struct redirection *redirection)
 {
     if (redirection && ADD(redirection->users, -1, ACQ_REL) == 0)
-        free(redirection);
+        sys2(SYS_munmap, (long)redirection, sizeof *redirection);
 }
 
 static void end_redirection(struct owned *owned)
@@ -25,7 +24,9 @@ static void end_redirection(struct owned *owned)
 
 struct redirection *redirection_get(reltap_session *session)
 {
-    struct redirection *fresh = calloc(1, sizeof *fresh), *found = fresh;
+    /* Not from malloc: a plugin with a typed hook keeps it for ever, which would look like a leak.
+     */
+    struct redirection *fresh = sys_map(sizeof *fresh), *found = fresh;
     if (!fresh)
         return NULL;
     patcher_lock();
@@ -42,7 +43,7 @@ struct redirection *redirection_get(reltap_session *session)
     ADD(found->users, 1, RELAXED);
     patcher_unlock();
     if (found != fresh)
-        free(fresh);
+        sys2(SYS_munmap, (long)fresh, sizeof *fresh);
     return found;
 }
 
