@@ -19,9 +19,9 @@ RELTAP_API int reltap_backlog_open(reltap_backlog **backlog);
 RELTAP_API int reltap_backlog_close(reltap_backlog *backlog);
 
 /* Notes the range, widened to multiples of 4 KiB whatever the page size. A range that repeats,
- * overlaps or adjoins a pending one shares its place. When all 512 places are taken, everything
- * counts as released, as it does for a length of UINT64_MAX. It never waits, and keeps errno.
- * Callback-safe. */
+ * overlaps or adjoins a pending one shares its place. When all places, 512 or more, are taken,
+ * everything counts as released, as it does for a length of UINT64_MAX. It never waits, and keeps
+ * errno. Callback-safe. */
 RELTAP_API void reltap_backlog_add(reltap_backlog *backlog, const void *address, uint64_t length);
 
 /* 1 if any part of the range is pending, else 0. A range is pending from when it is added until a

@@ -37,8 +37,8 @@ subscribes to nothing and starts no thread. End the subscriptions that feed it
 before *reltap_backlog_close*(), which accepts NULL.
 
 *reltap_backlog_add*() notes a range, rounded outwards to 4 KiB. A range that
-repeats, overlaps or adjoins a pending one shares its place. When all 512 places
-are taken, everything counts as released. So it does for a length of 512 TiB or
+repeats, overlaps or adjoins a pending one shares its place. When all places, 512
+or more, are taken, everything counts as released. So it does for a length of 512 TiB or
 more, such as *UINT64_MAX*. Below that, a range of over 2 GiB takes two places.
 
 *reltap_backlog_overlaps*() says whether any part of a range is pending. A range

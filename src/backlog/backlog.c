@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 
 /* A place holds a range in one word, so that no thread, signal handler or forked child ever meets
  * half of one: 44 bits of start in grains, the COARSE bit, and 19 bits of length. The length is in
@@ -85,11 +86,18 @@ static uint64_t store(reltap_backlog *backlog, struct span span)
     return EVERYTHING | OVERFLOWED;
 }
 
-/* The eventfd, or -1 if this process made none. A child never touches the one that it inherits: the
- * parent relies on its count, and the child may have given its number to another file. */
+/* The eventfd, or -1 if this process has none. A child never touches the one that it inherits,
+ * since the parent relies on its count. The program may have closed it and given its number to a
+ * file, a pipe or a socket, all of which have a type, as an eventfd has not. */
 static int own_descriptor(uint64_t wakeup)
 {
-    return wakeup && (long)(wakeup >> 32) == sys2(SYS_getpid, 0, 0) ? (int)(uint32_t)wakeup : -1;
+    if (!wakeup || (long)(wakeup >> 32) != sys2(SYS_getpid, 0, 0))
+        return -1;
+    struct stat file = {0};
+    int descriptor = (int)(uint32_t)wakeup;
+    if (!LOAD(sys_sandboxed, RELAXED) && sys2(SYS_fstat, descriptor, (long)&file) != 0)
+        return -1;
+    return file.st_mode & S_IFMT ? -1 : descriptor;
 }
 
 static void wake(const reltap_backlog *backlog)

@@ -11,18 +11,18 @@
 
 enum { END_CHECK_MS = 1000 };
 
-/* The thread also ends when only reltap's threads are left, and if the program closes the
- * descriptor or sets RLIMIT_NOFILE to 0, under which poll fails. Calls on the cache still drain it
- * then. */
+/* The descriptor is asked for each time, since the program may have closed it. The thread also ends
+ * when only reltap's threads are left, and if the program sets RLIMIT_NOFILE to 0, under which poll
+ * fails. Calls on the cache still drain it then. */
 static void *run(void *data)
 {
     reltap_cache *cache = data;
-    struct pollfd wakeup = {.fd = reltap_backlog_descriptor(cache->backlog), .events = POLLIN};
     while (!cache->drain_thread.stopping) {
+        struct pollfd wakeup = {.fd = reltap_backlog_descriptor(cache->backlog), .events = POLLIN};
         int ready = poll(&wakeup, 1, END_CHECK_MS);
-        if (ready > 0 && wakeup.revents == POLLIN)
+        if (ready > 0)
             regions_settle(cache);
-        else if (ready > 0 || (ready < 0 && errno != EINTR) || program_has_ended())
+        else if ((ready < 0 && errno != EINTR) || program_has_ended())
             break;
     }
     return NULL;

@@ -15,6 +15,7 @@ static size_t count_threads(void)
 
 static void drain_by_descriptor(void *unused)
 {
+    need_caching();
     int descriptor = reltap_cache_descriptor(rig.cache);
     assert_true(descriptor > STDERR_FILENO);
     assert_int_equal(reltap_cache_drain(rig.cache), 0);
@@ -78,11 +79,29 @@ static void a_thread_drains_if_asked_and_ends_however_the_cache_does(void **stat
     }
 }
 
+static void a_file_that_takes_the_descriptors_number_is_left_alone(void **state)
+{
+    char *memory = map_pages(1);
+    rig_open((reltap_cache_options){.flags = RELTAP_CACHE_DRAIN_THREAD});
+    rig.on_deregister = count_unpinning;
+    unpinned = 0;
+    use(memory, page);
+    int file = memfd_create("the program's", 0), number = reltap_cache_descriptor(rig.cache);
+    assert_int_equal(dup2(file, number), number);
+    map_again(memory, 1);
+    await(&unpinned, 1);
+    assert_int_equal(reltap_cache_close(rig.cache), 0);
+    assert_int_equal(lseek(number, 0, SEEK_END), 0);
+    close(number);
+    close(file);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(the_descriptor_says_when_to_drain_and_no_thread_is_started),
         rig_test(a_thread_drains_if_asked_and_ends_however_the_cache_does),
+        rig_test(a_file_that_takes_the_descriptors_number_is_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
