@@ -10,8 +10,9 @@
 #include <time.h>
 
 /* Other threads can take the room that eviction makes, and their deregistrations can wait for a
- * lock that our caller holds. Neither may keep a get from returning. */
-enum { MAX_RETRIES = 200, RETRY_PAUSE_NS = 1000000 };
+ * lock that our caller holds. Neither may keep a get from returning. Each pause is longer by one
+ * step, which makes two seconds in all. */
+enum { MAX_RETRIES = 200, PAUSE_STEP_NS = 100000 };
 
 /* A merged region is at most this many times as long as its request. That bounds the bytes that
  * are ever pinned by the same multiple of the bytes that missed, whatever the order of the gets. */
@@ -172,7 +173,7 @@ static bool make_room(reltap_cache *cache, unsigned retries, uint64_t *seen)
     *seen = cache->statistics.deregistrations;
     regions_unlock(cache);
     if (!freed && freeing)
-        nanosleep(&(struct timespec){.tv_nsec = RETRY_PAUSE_NS}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = (retries + 1L) * PAUSE_STEP_NS}, NULL);
     return freed || freeing;
 }
 

@@ -15,7 +15,6 @@ static size_t count_threads(void)
 
 static void drain_by_descriptor(void *unused)
 {
-    need_caching();
     int descriptor = reltap_cache_descriptor(rig.cache);
     assert_true(descriptor > STDERR_FILENO);
     assert_int_equal(reltap_cache_drain(rig.cache), 0);
@@ -39,7 +38,9 @@ static void the_descriptor_says_when_to_drain_and_no_thread_is_started(void **st
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
     drain_by_descriptor(NULL);
     assert_int_equal(count_threads(), threads);
+#ifndef __SANITIZE_THREAD__ /* under which a forked child caches nothing */
     in_child(drain_by_descriptor, NULL, PATIENCE_SECONDS);
+#endif
     drain_by_descriptor(NULL);
     assert_int_equal(reltap_cache_close(rig.cache), 0);
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
