@@ -1,5 +1,6 @@
-# These use Open MPI's internal headers, which Debian installs. tests/mpi has whole jobs.
-reltap_optional(TEST_OPENMPI "the openmpi plugin's tests" ompi-c)
+# These use Open MPI's internal headers, which Debian installs whole only before version 5.
+# tests/mpi has whole jobs.
+reltap_optional(TEST_OPENMPI "the openmpi plugin's tests" "ompi-c<5")
 if(NOT TEST_OPENMPI_FOUND)
   return()
 endif()
