@@ -54,10 +54,14 @@ int write_all_quietly(int descriptor, const void *bytes, size_t length)
     return 0;
 }
 
+/* glibc has it from 2.32. */
+const char *describe_error(int code) __asm__("strerrordesc_np") __attribute__((weak));
+
 const char *error_text(int code)
 {
-    /* glibc gives a static object for this locale. */
-    return strerror_l(code, newlocale(LC_ALL_MASK, "C", (locale_t)0));
+    const char *text = describe_error ? describe_error(code) : NULL;
+    /* The locale is a static object. Newer glibcs allocate in strerror_l even so. */
+    return text ? text : strerror_l(code, newlocale(LC_ALL_MASK, "C", (locale_t)0));
 }
 
 void write_error_line(const char *prefix, const char *message)
