@@ -1,6 +1,7 @@
 #include "pins.h"
 
 #include "model.h"
+#include "races.h"
 
 #include <fcntl.h>
 #include <sys/uio.h>
@@ -9,10 +10,15 @@ static reltap_cache *cache;
 static char *pool;
 static atomic_int registrations, gets;
 
-/* A pipe holds on to the pages that are spliced into it, just as a device would. */
+/* A pipe holds on to the pages that are spliced into it, just as a device would. A device pins for
+ * writing, and so never gets the kernel's shared page of zeros, which the next write replaces. */
 static int pin(reltap_region *region, void *data)
 {
     int ends[2];
+    races_ignore();
+    for (size_t offset = 0; offset < region->length; offset += page)
+        __atomic_fetch_or((volatile char *)region->address + offset, 0, __ATOMIC_RELAXED);
+    races_heed();
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
     assert_int_equal(vmsplice(ends[1], &(struct iovec){region->address, region->length}, 1, 0),
                      region->length);
