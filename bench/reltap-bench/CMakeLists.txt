@@ -38,14 +38,14 @@ endif()
 
 reltap_optional(BENCH_MPI "the benchmark's shm and mpi groups" ompi-c)
 find_program(BENCH_MPIRUN NAMES mpirun.openmpi mpirun)
+set(launching LAUNCH="${CMAKE_CURRENT_SOURCE_DIR}/groups/launch" MPIRUN="${BENCH_MPIRUN}")
 if(BENCH_MPI_FOUND AND BENCH_MPIRUN)
   add_executable(bench_shm_ranks groups/shm_ranks.c)
   target_link_libraries(bench_shm_ranks PRIVATE reltap::transport PkgConfig::BENCH_MPI)
   set_target_properties(bench_shm_ranks PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   bench_group(shm SOURCES groups/shm.c)
-  target_compile_definitions(bench_shm PRIVATE
-    MPIRUN="${BENCH_MPIRUN}" RANKS="$<TARGET_FILE:bench_shm_ranks>")
+  target_compile_definitions(bench_shm PRIVATE ${launching} RANKS="$<TARGET_FILE:bench_shm_ranks>")
   add_dependencies(bench_shm bench_shm_ranks)
 endif()
 
@@ -55,8 +55,7 @@ if(BENCH_MPI_FOUND AND BENCH_MPIRUN AND TARGET patch-audit)
   set_target_properties(bench_mpi_rank PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   bench_group(mpi SOURCES groups/mpi.c)
-  target_compile_definitions(bench_mpi PRIVATE
-    MPIRUN="${BENCH_MPIRUN}" RANK="$<TARGET_FILE:bench_mpi_rank>")
+  target_compile_definitions(bench_mpi PRIVATE ${launching} RANK="$<TARGET_FILE:bench_mpi_rank>")
   add_dependencies(bench_mpi bench_mpi_rank patch-audit reltap_preload reltap_plugin_openmpi)
 endif()
 

@@ -7,7 +7,8 @@
 
 #define TCP \
     "FI_PROVIDER=tcp,ofi_rxm FI_TCP_IFACE=lo OMPI_MCA_mtl_ofi_provider_include='tcp;ofi_rxm' "
-#define UCX_SHARED_MEMORY "UCX_TLS=sm,self "
+/* UCX's modules for GPUs rewrite slots of their own, which the audit would rightly find. */
+#define UCX_SHARED_MEMORY "UCX_TLS=sm,self UCX_MODULES=^rocm,cuda "
 
 static const struct job OVER_UCX[] = {
     {"open_mpi_over_ucx", SYSTEM_OPEN_MPI, UCX_SHARED_MEMORY OPEN_MPI_OVER_UCX, "Open MPI"},

@@ -5,9 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define LAUNCH                                                                          \
-    MPIRUN " -n 2 --allow-run-as-root --oversubscribe --bind-to core:overload-allowed " \
-           "--mca oob_tcp_if_include lo "
 #define UNDER_RELTAP BUILD_DIR "/bin/patch-audit run --mpi --report --"
 
 enum { MEASURES = 3, ROUNDS = 11 };
@@ -31,8 +28,8 @@ static void run_job(const struct stack *stack, const char *prefix, double values
                     unsigned round)
 {
     char line[4096];
-    snprintf(line, sizeof line, LAUNCH "%s %s " RANK " 4096 524288 2>&1 </dev/null", stack->options,
-             prefix);
+    snprintf(line, sizeof line, LAUNCH " " MPIRUN " %s %s " RANK " 4096 524288 2>&1 </dev/null",
+             stack->options, prefix);
     FILE *job = popen(line, "r");
     BENCH_REQUIRE(job);
     int count = 0;

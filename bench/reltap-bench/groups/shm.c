@@ -20,10 +20,9 @@ static pid_t start_job(void)
     if (child == 0) {
         dup2(ends[1], STDIN_FILENO);
         dup2(ends[1], STDOUT_FILENO);
-        execl(MPIRUN, MPIRUN, "-n", "2", "--allow-run-as-root", "--oversubscribe", "--bind-to",
-              "core:overload-allowed", "--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca",
-              "oob_tcp_if_include", "lo", RANKS, (char *)NULL);
-        bench_fail("cannot run %s", MPIRUN);
+        execl(LAUNCH, LAUNCH, MPIRUN, "--mca", "pml", "ob1", "--mca", "btl", "self,vader", RANKS,
+              (char *)NULL);
+        bench_fail("cannot run %s", LAUNCH);
     }
     close(ends[1]);
     job = ends[0];
