@@ -69,7 +69,11 @@ double bench_instructions(void (*call)(void *argument), void *argument)
 {
     int ends[2];
     BENCH_REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
-    between_marks(nothing, NULL); /* binds raise */
+    sigset_t mark;
+    sigemptyset(&mark);
+    sigaddset(&mark, MARK);
+    pthread_sigmask(SIG_UNBLOCK, &mark, NULL); /* perf starts programs with it blocked */
+    between_marks(nothing, NULL);              /* binds raise */
     prctl(PR_SET_PTRACER, getpid());
     pid_t thread = (pid_t)syscall(SYS_gettid);
     /* Not fork(), whose handlers would disturb what is being measured. */
