@@ -42,7 +42,7 @@ static void measure_job(const char *name, const char *job)
                   {"heaptrack --raw", have_heaptrack, milliseconds_under, .argument = &theirs},
                   {"heap", .sample = milliseconds_under, .argument = &sampled},
                   {"unhooked", .sample = milliseconds_under, .argument = &alone}},
-        .rounds = 3,
+        .rounds = 15,
     };
     bench_sample(&all);
     char title[128];
