@@ -24,6 +24,8 @@ set(ENV{PKG_CONFIG_LIBDIR}
 
 # "max" enforces BTI. With large pages, QEMU 7 takes the start of the loader's own heap for unmapped:
 # SVE faults there, and system calls fail. A large TLS block makes the loader map a new heap.
-set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -cpu max,sve=off,pauth-impdef=on -L ${CMAKE_SYSROOT}
+# G_SLICE keeps a forked child from finding the emulator's own allocator locked.
+set(CMAKE_CROSSCOMPILING_EMULATOR env G_SLICE=always-malloc
+    qemu-aarch64 -cpu max,sve=off,pauth-impdef=on -L ${CMAKE_SYSROOT}
     -E GLIBC_TUNABLES=glibc.rtld.optional_static_tls=65536
     CACHE STRING "What runs the programs that are built")

@@ -154,9 +154,17 @@ static void release_in_child(void)
         run_a_session();
 }
 
+/* gcc's AddressSanitizer can leave a child with its allocator locked. */
+#ifdef __SANITIZE_ADDRESS__
+enum { CHILD_MAY_ALLOCATE = false };
+#else
+enum { CHILD_MAY_ALLOCATE = true };
+#endif
+
 static void fork_and_release(void)
 {
-    in_fork(release_in_child);
+    if (CHILD_MAY_ALLOCATE)
+        in_fork(release_in_child);
 }
 
 static void *release_for(void *worker)
