@@ -166,7 +166,8 @@ static bool make_room(reltap_cache *cache, unsigned retries, uint64_t *seen)
 {
     regions_lock(cache);
     uint64_t batch = retries < 63 ? UINT64_C(1) << retries : UINT64_MAX;
-    while (batch-- && regions_evict(cache))
+    /* A region that is hit just as it is evicted frees nothing yet. */
+    for (uint64_t tried = 0; (tried < batch || !cache->doomed) && regions_evict(cache); tried++)
         continue;
     bool freed = cache->doomed || cache->statistics.deregistrations != *seen;
     bool freeing = cache->dying != 0;
