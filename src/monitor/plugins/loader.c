@@ -111,6 +111,8 @@ static void discard(reltap_plugin *plugin)
     if (!LOAD(plugin->has_typed_hook, RELAXED) || !plugin->pool) {
         memory_close(plugin->pool);
         redirection_put(plugin->redirection);
+    } else {
+        redirection_keep(plugin->redirection);
     }
     plugin_file_free(&plugin->file);
     free(plugin);

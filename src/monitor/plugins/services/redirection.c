@@ -6,13 +6,25 @@
 
 #include <errno.h>
 #include <reltap/loader.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 void redirection_put(struct redirection *redirection)
 {
     if (redirection && ADD(redirection->users, -1, ACQ_REL) == 0)
-        sys2(SYS_munmap, (long)redirection, sizeof *redirection);
+        free(redirection);
+}
+
+void redirection_keep(struct redirection *redirection)
+{
+    static struct redirection *kept;
+    patcher_lock();
+    if (!redirection->next_kept) {
+        redirection->next_kept = kept ? kept : redirection;
+        kept = redirection;
+    }
+    patcher_unlock();
 }
 
 static void end_redirection(struct owned *owned)
@@ -24,9 +36,7 @@ static void end_redirection(struct owned *owned)
 
 struct redirection *redirection_get(reltap_session *session)
 {
-    /* Not from malloc: a plugin with a typed hook keeps it for ever, which would look like a leak.
-     */
-    struct redirection *fresh = sys_map(sizeof *fresh), *found = fresh;
+    struct redirection *fresh = calloc(1, sizeof *fresh), *found = fresh;
     if (!fresh)
         return NULL;
     patcher_lock();
@@ -43,7 +53,7 @@ struct redirection *redirection_get(reltap_session *session)
     ADD(found->users, 1, RELAXED);
     patcher_unlock();
     if (found != fresh)
-        sys2(SYS_munmap, (long)fresh, sizeof *fresh);
+        free(fresh);
     return found;
 }
 
