@@ -72,9 +72,11 @@ static void assert_nothing_left(void)
     assert_int_not_equal(getppid(), 4242);
 }
 
+/* With a shorter length ThreadSanitizer remembers the page, and blames the next to map it. */
 static void release_a_page(void)
 {
-    munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+    size_t length = (size_t)getpagesize();
+    munmap(mmap(NULL, length, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), length);
 }
 
 static void a_plugin_that_forgets_is_cleaned_up(void **state)
