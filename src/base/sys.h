@@ -119,6 +119,7 @@ static inline bool sys_failed(long result)
 
 /* Zeroed private memory, or NULL. */
 void *sys_map(size_t length);
+void sys_unmap(void *address, size_t length);
 
 /* Set once the program has added a seccomp filter, which may kill it for a call that only we make.
  * Whatever can do without asking the kernel then must. */

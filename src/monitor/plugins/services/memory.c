@@ -139,7 +139,7 @@ void memory_close(reltap_pool *pool)
 {
     for (struct chunk *chunk = pool ? pool->chunks : NULL, *next; chunk; chunk = next) {
         next = chunk->next;
-        sys2(SYS_munmap, (long)chunk, (long)chunk->length);
+        sys_unmap(chunk, chunk->length);
     }
 }
 
