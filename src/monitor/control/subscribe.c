@@ -15,7 +15,6 @@
 struct request {
     reltap_session *session;
     reltap_subscribe_options options;
-    bool may_run_in_mmap;
     reltap_subscription *subscription, **out;
     const char *unheard; /* the allocations that it will not hear */
 };
@@ -81,7 +80,7 @@ static int start(void *argument)
     s->data = options->data;
     s->on_end = options->on_end;
     s->sources = request->session->sources;
-    STORE(s->may_run_in_mmap, request->may_run_in_mmap, RELAXED);
+    STORE(s->may_run_in_mmap, options->size > offsetof(reltap_subscribe_options, on_end), RELAXED);
     STORE(s->rank, options->priority * (1LL << 32) + age++, RELAXED);
     ADD(statistics.subscriptions, 1, RELAXED);
     request->subscription = s;
@@ -151,10 +150,8 @@ int reltap_subscribe(reltap_session *session, const reltap_subscribe_options *op
                              "reltap_subscribe_options");
     if (!result)
         result = check_options(&request.options);
-    if (!result) {
-        request.may_run_in_mmap = options->size > offsetof(reltap_subscribe_options, on_end);
+    if (!result)
         result = patcher_run(start, &request);
-    }
     if (!result) {
         session_own(session, &request.subscription->owned, end_and_tell);
         EACH_SOURCE(wake);
