@@ -11,13 +11,14 @@ static char *pool;
 static atomic_int registrations, gets;
 
 /* A pipe holds on to the pages that are spliced into it, just as a device would. A device pins for
- * writing, and so never gets the kernel's shared page of zeros, which the next write replaces. */
+ * writing, and so never gets the kernel's shared page of zeros, which the next write replaces. So
+ * each page is written first, by a swap of 0 for 0: clang drops an atomic OR of 0. */
 static int pin(reltap_region *region, void *data)
 {
     int ends[2];
     races_ignore();
     for (size_t offset = 0; offset < region->length; offset += page)
-        __atomic_fetch_or((volatile char *)region->address + offset, 0, __ATOMIC_RELAXED);
+        atomic_compare_exchange_strong((_Atomic char *)region->address + offset, &(char){0}, 0);
     races_heed();
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
     assert_int_equal(vmsplice(ends[1], &(struct iovec){region->address, region->length}, 1, 0),
@@ -33,16 +34,6 @@ static void unpin(const reltap_region *region, void *data)
     close((int)region->key);
 }
 
-void pins_start(void)
-{
-    const reltap_cache_options options = {
-        .size = sizeof options, .register_region = pin, .deregister_region = unpin};
-    pool = map_pages(MAX_CLAIMS);
-    /* A write after a fork would move a page, with no release. */
-    assert_int_equal(madvise(pool, MAX_CLAIMS * page, MADV_DONTFORK), 0);
-    assert_ok(reltap_cache_open(session(), &options, &cache));
-}
-
 static const reltap_region *get(void *address, size_t length)
 {
     const reltap_region *region;
@@ -56,11 +47,10 @@ void pins_get_pool(void)
     reltap_cache_put(cache, get(pool, MAX_CLAIMS * page));
 }
 
-void pins_discard_and_send(unsigned worker, unsigned char fill)
+static void fill_and_send(char *own, unsigned char fill)
 {
-    char *own = pool + worker * page, *sent = malloc(MAX_CLAIMS * page);
+    char *sent = malloc(MAX_CLAIMS * page);
     int ends[2];
-    assert_int_equal(madvise(own, page, MADV_DONTNEED), 0);
     memset(own, fill, page);
     const reltap_region *region = get(own, page);
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
@@ -73,8 +63,27 @@ void pins_discard_and_send(unsigned worker, unsigned char fill)
     free(sent);
 }
 
+void pins_discard_and_send(unsigned worker, unsigned char fill)
+{
+    assert_int_equal(madvise(pool + worker * page, page, MADV_DONTNEED), 0);
+    fill_and_send(pool + worker * page, fill);
+}
+
+void pins_start(void)
+{
+    const reltap_cache_options options = {
+        .size = sizeof options, .register_region = pin, .deregister_region = unpin};
+    pool = map_pages(MAX_CLAIMS);
+    /* A write after a fork would move a page, with no release. */
+    assert_int_equal(madvise(pool, MAX_CLAIMS * page, MADV_DONTFORK), 0);
+    assert_ok(reltap_cache_open(session(), &options, &cache));
+    /* With no release at all, a pin of untouched pages shows what is written to them later. */
+    pins_get_pool();
+    fill_and_send(pool, 1);
+}
+
 void pins_finish(void)
 {
-    assert_true(!model_covers(RELTAP_WAY_LIBC) || registrations < gets);
+    assert_true(!model_covers(RELTAP_WAY_LIBC) || registrations + 1 < gets);
     assert_ok(reltap_cache_close(cache));
 }
