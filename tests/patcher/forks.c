@@ -82,8 +82,89 @@ static void prepare(const char *sources, bool with_standing)
     }
 }
 
+/* The other thread may pause for a fork in the code of reltap or of the loader. In libc's it may
+ * hold the allocator's lock, which fork waits for. */
+enum { CODE_BYTES = 1 << 20 };
+static struct {
+    uintptr_t start;
+    size_t length;
+    bool seen[CODE_BYTES];
+} pausable[2];
+static sem_t paused, resumed;
+
+static size_t end_of_code(const Elf64_Ehdr *file)
+{
+    const Elf64_Phdr *header = (const Elf64_Phdr *)((const char *)file + file->e_phoff);
+    while (header->p_type != PT_LOAD || !(header->p_flags & PF_X))
+        header++;
+    assert_true(header->p_vaddr + header->p_memsz <= CODE_BYTES);
+    return header->p_vaddr + header->p_memsz;
+}
+
+static void prepare_to_pause(void)
+{
+    Dl_info reltap;
+    assert_true(dladdr(find(RTLD_DEFAULT, "reltap_open"), &reltap));
+    pausable[0].start = (uintptr_t)reltap.dli_fbase;
+    pausable[1].start = getauxval(AT_BASE);
+    for (size_t i = 0; i < COUNT(pausable); i++)
+        pausable[i].length = end_of_code((const Elf64_Ehdr *)pausable[i].start);
+    sem_init(&paused, 0, 0);
+    sem_init(&resumed, 0, 0);
+}
+
+/* Or it would reach reltap's code with its lock held. */
+static void keep_allocator_from_kernel(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
+    void *volatile block = malloc(2 * MIB);
+    free(block);
+}
+
+/* NULL if the thread may not pause there. */
+static bool *mark_of(uintptr_t instruction)
+{
+    for (size_t i = 0; i < COUNT(pausable); i++)
+        if (instruction - pausable[i].start < pausable[i].length)
+            return &pausable[i].seen[instruction - pausable[i].start];
+    return NULL;
+}
+
+static void pause_for_a_fork(void)
+{
+    sem_post(&paused);
+    while (sem_wait(&resumed) != 0)
+        ;
+}
+
+static atomic_bool pause_wanted;
+
+static void pause_if_possible(int signal, siginfo_t *about, void *context)
+{
+#if defined(__x86_64__)
+    uintptr_t instruction = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+#elif defined(__aarch64__)
+    uintptr_t instruction = ((ucontext_t *)context)->uc_mcontext.pc;
+#endif
+    if (mark_of(instruction) && atomic_exchange(&pause_wanted, false))
+        pause_for_a_fork();
+}
+
+/* Under qemu-user a child hangs in `open` if another thread was in that call at the fork. */
+static void fork_while_paused(pthread_t thread)
+{
+    for (pause_wanted = true; sem_trywait(&paused) != 0; usleep(1000))
+        pthread_kill(thread, SIGUSR1);
+    in_fork(carry_on_in_the_child);
+    sem_post(&resumed);
+    await_progress(&rounds, 1);
+}
+
 static void *repeat(void *work)
 {
+    if (EMULATED)
+        keep_allocator_from_kernel();
     for (; !stopping; rounds++)
         ((void (*)(void))work)();
     return NULL;
@@ -92,10 +173,19 @@ static void *repeat(void *work)
 static void fork_often_beside(void (*work)(void))
 {
     prepare("reloc,site", true);
+    prepare_to_pause();
+    sigaction(
+        SIGUSR1,
+        &(struct sigaction){.sa_sigaction = pause_if_possible, .sa_flags = SA_SIGINFO | SA_RESTART},
+        NULL);
     pthread_t thread = spawn(repeat, work);
     await(&rounds, 1);
-    for (int i = 0; i < (EMULATED ? 10 : 100); i++)
-        in_fork(carry_on_in_the_child);
+    for (int i = 0; i < (EMULATED ? 10 : 100); i++) {
+        if (EMULATED)
+            fork_while_paused(thread);
+        else
+            in_fork(carry_on_in_the_child);
+    }
     stopping = 1;
     join(thread);
 }
@@ -173,32 +263,13 @@ static void handlers_may_be_registered_after_ours(void)
 #if defined(__x86_64__)
 /* The other thread runs under the trap flag, and pauses for a fork when it first reaches an
  * instruction of reltap or of the loader. FORK_EVERY=1 leaves none of them out. */
-enum { TRAP_FLAG = 0x100, CODE_BYTES = 1 << 20, STEPPING_SECONDS = 600 };
-static struct {
-    uintptr_t start;
-    size_t length;
-    bool seen[CODE_BYTES];
-} stepped[2];
-static sem_t paused, resumed;
+enum { TRAP_FLAG = 0x100, STEPPING_SECONDS = 600 };
 static unsigned every, instructions;
-
-static size_t end_of_code(const Elf64_Ehdr *file)
-{
-    const Elf64_Phdr *header = (const Elf64_Phdr *)((const char *)file + file->e_phoff);
-    while (header->p_type != PT_LOAD || !(header->p_flags & PF_X))
-        header++;
-    assert_true(header->p_vaddr + header->p_memsz <= CODE_BYTES);
-    return header->p_vaddr + header->p_memsz;
-}
 
 static bool is_new_instruction(uintptr_t address)
 {
-    for (size_t i = 0; i < COUNT(stepped); i++) {
-        size_t offset = address - stepped[i].start;
-        if (offset < stepped[i].length && !stepped[i].seen[offset])
-            return stepped[i].seen[offset] = true;
-    }
-    return false;
+    bool *seen = mark_of(address);
+    return seen && !*seen && (*seen = true);
 }
 
 static void on_step(int signal, siginfo_t *about, void *context)
@@ -213,9 +284,7 @@ static void on_step(int signal, siginfo_t *about, void *context)
         if (registers[REG_RDX])
             *(uint64_t *)registers[REG_RDX] = 0;
     } else if (is_new_instruction((uintptr_t)code) && ++instructions % every == 0) {
-        sem_post(&paused);
-        while (sem_wait(&resumed) != 0)
-            ;
+        pause_for_a_fork();
     }
 }
 
@@ -226,10 +295,7 @@ static void start_stepping(int signal, siginfo_t *about, void *context)
 
 static void *step_through(void *work)
 {
-    /* Fork waits for the allocator's lock, so the allocator must not call the kernel under it. */
-    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 8 * MIB);
-    free(malloc(2 * MIB));
+    keep_allocator_from_kernel();
     raise(SIGUSR1);
     ((void (*)(void))work)();
     stopping = 1;
@@ -240,14 +306,7 @@ static void *step_through(void *work)
 static void fork_at_each_instruction_of(void (*work)(void), unsigned usual)
 {
     every = getenv("FORK_EVERY") ? (unsigned)strtoul(getenv("FORK_EVERY"), NULL, 10) : usual;
-    Dl_info reltap;
-    assert_true(dladdr(find(RTLD_DEFAULT, "reltap_open"), &reltap));
-    stepped[0].start = (uintptr_t)reltap.dli_fbase;
-    stepped[1].start = getauxval(AT_BASE);
-    for (size_t i = 0; i < COUNT(stepped); i++)
-        stepped[i].length = end_of_code((const Elf64_Ehdr *)stepped[i].start);
-    sem_init(&paused, 0, 0);
-    sem_init(&resumed, 0, 0);
+    prepare_to_pause();
     sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
     sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = start_stepping, .sa_flags = SA_SIGINFO},
               NULL);
