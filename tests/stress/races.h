@@ -1,5 +1,4 @@
-/* ThreadSanitizer cannot see two orderings that the stress test relies on: a page's passing to
- * another thread by way of a system call, and a fork's leaving other threads behind. Between these
+/* ThreadSanitizer cannot see a page pass to another thread by way of a system call. Between these
  * calls it ignores the calling thread's reads and writes. Without it they do nothing. */
 #ifndef TESTS_RACES_H
 #define TESTS_RACES_H

@@ -145,7 +145,6 @@ static void run_a_session(void);
 /* The fork may have come in the middle of any other thread's loading, unloading or subscribing. */
 static void release_in_child(void)
 {
-    races_ignore(); /* exit may have removed the fork handlers */
     model_in_child();
     release_pages();
     free_a_block();
@@ -154,8 +153,8 @@ static void release_in_child(void)
         run_a_session();
 }
 
-/* gcc's AddressSanitizer can leave a child with its allocator locked. */
-#ifdef __SANITIZE_ADDRESS__
+/* gcc's sanitizers can leave a child with their allocator locked. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 enum { CHILD_MAY_ALLOCATE = false };
 #else
 enum { CHILD_MAY_ALLOCATE = true };
@@ -282,7 +281,6 @@ static unsigned seconds, seed;
 
 static void start_workers(void)
 {
-    pthread_atfork(NULL, NULL, races_ignore);
     saved_munmap = munmap;
     process = getpid();
     model_start();
