@@ -44,7 +44,7 @@ static bool is_near_a_limit(void)
     void *room = sys_map(ROOM);
     if (!room)
         return true;
-    sys2(SYS_munmap, (long)room, ROOM);
+    sys_unmap(room, ROOM);
     long status = sys2(SYS_pipe2, (long)ends, O_CLOEXEC);
     for (size_t i = 0; status == 0 && i < COUNT(ends); i++)
         sys2(SYS_close, ends[i], 0);

@@ -198,7 +198,7 @@ static bool hears_truncation(void)
         audience_expect((void *)page);
         patcher_shim()->ftruncate((int)file, 0);
         heard = audience_heard();
-        sys2(SYS_munmap, page, size);
+        sys_unmap((void *)page, size);
     }
     if (file >= 0)
         sys2(SYS_close, file, 0);

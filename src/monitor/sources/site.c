@@ -96,7 +96,7 @@ static void test(void)
     all &= audience_heard();
     audience_expect(pages);
     if (unmap(pages, left))
-        sys2(SYS_munmap, (long)pages, (long)left);
+        sys_unmap(pages, left);
     failed = !audience_heard() || !all;
 }
 

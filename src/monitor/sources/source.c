@@ -13,6 +13,6 @@ bool source_hears_unmap(int (*unmap)(void *, size_t))
         return false;
     audience_expect(page);
     if (unmap(page, page_size()))
-        sys2(SYS_munmap, (long)page, (long)page_size());
+        sys_unmap(page, page_size());
     return audience_heard();
 }

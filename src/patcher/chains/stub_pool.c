@@ -33,7 +33,7 @@ static int add_block(void)
     __builtin___clear_cache(stubs, stubs + code_bytes);
     long denial = sys3(SYS_mprotect, (long)copy, stubs + code_bytes - copy, PROT_READ | PROT_EXEC);
     if (denial) {
-        sys2(SYS_munmap, (long)copy, (long)length);
+        sys_unmap(copy, length);
         return (int)denial;
     }
     struct link **links = (struct link **)(copy + ((uintptr_t)stub_links - start));

@@ -53,7 +53,7 @@ void original_close(const struct original *code)
 {
     uintptr_t first = page_down((uintptr_t)code->start);
     if (code->to_live)
-        sys2(SYS_munmap, (long)first, (long)((uintptr_t)code->end - first));
+        sys_unmap((void *)first, (uintptr_t)code->end - first);
 }
 
 /* .eh_frame_hdr in version 1, with the encodings that every linker uses. */

@@ -41,7 +41,7 @@ static int swap_pages(const struct object *object, int protection, uint8_t *addr
                       MREMAP_MAYMOVE | MREMAP_FIXED, (long)live, 0);
     if (!sys_failed(result))
         return 0;
-    sys2(SYS_munmap, (long)copy, (long)length);
+    sys_unmap(copy, length);
     return (int)result;
 }
 

@@ -28,7 +28,7 @@ static void *map_at(uintptr_t hint, const struct extent *code)
         return NULL;
     if (within_reach((uintptr_t)page, code))
         return (void *)page;
-    sys2(SYS_munmap, page, (long)STUB_AREA);
+    sys_unmap((void *)page, STUB_AREA);
     return NULL;
 }
 
@@ -66,7 +66,7 @@ int stub_page_seal(struct stub_page *page)
     __builtin___clear_cache((char *)page->stubs, (char *)(page->stubs + page->count));
     int result = (int)sys3(SYS_mprotect, (long)page->stubs, (long)STUB_AREA, PROT_READ | PROT_EXEC);
     if (result)
-        sys2(SYS_munmap, (long)page->stubs, (long)STUB_AREA);
+        sys_unmap(page->stubs, STUB_AREA);
     return result;
 }
 
