@@ -339,6 +339,34 @@ static void the_embedder_can_take_the_standard_streams_and_name_the_folder(void 
     assert_int_equal(access("below/named", F_OK), 0);
 }
 
+static void *write_long_text(void *out)
+{
+    output->write(out, long_text, sizeof long_text);
+    return NULL;
+}
+
+static void a_write_that_is_under_way_never_reaches_the_programs_next_file(void **state)
+{
+    int ends[2];
+    pthread_t writer;
+    char bytes[4096];
+    reltap_output *out = open_output(NULL, 0);
+    assert_int_equal(pipe(ends) || fcntl(ends[1], F_SETFL, O_NONBLOCK), 0);
+    assert_true(fcntl(ends[1], F_SETPIPE_SZ, 1) < (int)sizeof long_text);
+    assert_int_equal(reltap_set_output(session, ends[1], NULL) || close(ends[1]), 0);
+    int ours = descriptor_of(out), data = open("next", O_WRONLY | O_CREAT, 0600);
+    assert_int_equal(pthread_create(&writer, NULL, write_long_text, out), 0);
+    ssize_t count = read(ends[0], bytes, 1), arrived = 0;
+    assert_int_equal(reltap_set_output(session, -1, NULL), 0);
+    int taken = fcntl(data, F_DUPFD, ours);
+    for (; count > 0; count = read(ends[0], bytes, sizeof bytes))
+        arrived += count;
+    pthread_join(writer, NULL);
+    assert_int_equal(lseek(data, 0, SEEK_END), 0);
+    assert_int_equal(arrived, sizeof long_text);
+    assert_int_equal(close(taken) || close(data) || close(ends[0]), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -353,6 +381,7 @@ int main(void)
         TEST(limits_give_errors_and_no_descriptor_is_a_standard_one),
         TEST(a_report_that_lost_a_print_is_not_sent_as_whole),
         TEST(the_embedder_can_take_the_standard_streams_and_name_the_folder),
+        TEST(a_write_that_is_under_way_never_reaches_the_programs_next_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

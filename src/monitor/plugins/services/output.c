@@ -26,7 +26,7 @@
 struct reltap_output {
     struct owned owned;
     reltap_pool *pool;
-    const struct redirection *redirection;
+    struct redirection *redirection;
     uint32_t flags;
     int standard;  /* 1 or 2 for that stream, and 0 for a file with a name */
     pid_t process; /* differs from getpid in a vfork child, whose descriptors are not ours */
@@ -116,6 +116,8 @@ static long open_standard(const reltap_output *output)
 
 static int64_t write_now(reltap_output *output, const void *bytes, size_t length)
 {
+    kept_file_hold(&output->file);
+    kept_file_hold(&output->redirection->file);
     int kept = find_descriptor(output);
     long descriptor = kept >= 0            ? kept
                       : can_reopen(output) ? open_path(output)
@@ -127,6 +129,8 @@ static int64_t write_now(reltap_output *output, const void *bytes, size_t length
         count = (long)length;
     if (kept < 0 && descriptor >= 0)
         sys2(SYS_close, descriptor, 0);
+    kept_file_release(&output->redirection->file);
+    kept_file_release(&output->file);
     return count;
 }
 
@@ -253,6 +257,8 @@ static void on_fork(const reltap_event *event, void *data)
         return;
     output->process = getpid();
     output->opening = false;
+    kept_file_after_fork(&output->file);
+    kept_file_after_fork(&output->redirection->file);
     /* Another thread may have been growing the report. */
     memset(&output->report, 0, sizeof output->report);
     if (output->standard ? !S_ISREG(output->file.type) : output->name.has_pid)
