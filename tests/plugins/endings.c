@@ -63,6 +63,15 @@ static void a_fatal_signal_gives_a_report_only_when_asked(void **state)
     assert_ending("fatal", "reset", 128 + SIGTERM, 1, 1);
 }
 
+static void a_signal_that_does_not_kill_a_first_process_does_not_end_its_plugins(void **state)
+{
+    if (run_shell(ENDING " first-process").status != 7)
+        skip_because("user namespaces are not available");
+    struct outcome outcome = run_shell(RUN "--plugin stats:fatal " ENDING " first-process");
+    assert_int_equal(outcome.status, 7);
+    assert_contains(outcome.err, "caller_two.so");
+}
+
 static void assert_first_ending_stands(const char *way, int status)
 {
     struct outcome outcome =
@@ -183,6 +192,7 @@ int main(void)
         TEST(each_way_to_exit_gives_one_report_and_the_same_status),
         TEST(exec_gives_a_report_unless_it_is_a_vfork_childs),
         TEST(a_fatal_signal_gives_a_report_only_when_asked),
+        TEST(a_signal_that_does_not_kill_a_first_process_does_not_end_its_plugins),
         TEST(a_thread_that_exits_during_a_last_call_does_not_change_the_status),
         TEST(a_chosen_signal_gives_a_report_and_the_program_goes_on),
         TEST(the_trace_thread_is_drained_on_a_sudden_exit),

@@ -10,13 +10,18 @@
 static uint64_t wanted, not_fatal;
 static signal_listener *listener;
 
+/* The kernel drops most fatal signals for a container's first process. */
+static bool is_shielded(void)
+{
+    return getpid() == 1;
+}
+
 uint64_t signals_fatal(void)
 {
     static const int OTHERS[] = {SIGKILL, SIGSTOP, SIGCHLD, SIGCONT, SIGTSTP,
                                  SIGTTIN, SIGTTOU, SIGURG,  SIGWINCH};
-    /* The kernel drops most of them for a container's first process. libc's sigaction refuses the
-     * real-time signals that libc itself uses. */
-    uint64_t set = getpid() == 1 ? 0 : UINT64_MAX;
+    /* libc's sigaction refuses the real-time signals that libc itself uses. */
+    uint64_t set = is_shielded() ? 0 : UINT64_MAX;
     for (size_t i = 0; i < COUNT(OTHERS); i++)
         set &= ~signal_bit(OTHERS[i]);
     return set;
@@ -38,7 +43,8 @@ static void stand_in(int signal, siginfo_t *info, void *context)
 {
     int saved_errno = errno;
     bool fatal = !(LOAD(not_fatal, RELAXED) & signal_bit(signal));
-    LOAD(listener, RELAXED)(signal, fatal);
+    if (!fatal || !is_shielded()) /* a forked child can be, though its parent was not */
+        LOAD(listener, RELAXED)(signal, fatal);
     if (fatal)
         die_of(info, context);
     errno = saved_errno;
