@@ -15,11 +15,13 @@ foreach(fixture fixture_fabric_standin fixture_fabric_before_fi_open)
   target_link_options(${fixture} PRIVATE LINKER:-soname,libfabric.so.1)
 endforeach()
 
-reltap_test(libfabric_monitor SOURCES test_monitor.c
-            LIBRARIES test_loading test_fabric_headers LABELS sanitize)
-set_target_properties(test_libfabric_monitor PROPERTIES ENABLE_EXPORTS ON)
-add_dependencies(test_libfabric_monitor reltap_plugin_libfabric reltap_plugin_trace
-                 fixture_fabric_standin fixture_fabric_before_fi_open)
+foreach(subject IN ITEMS monitor closing)
+  reltap_test(libfabric_${subject} SOURCES test_${subject}.c driving.c
+              LIBRARIES test_loading test_fabric_headers LABELS sanitize)
+  set_target_properties(test_libfabric_${subject} PROPERTIES ENABLE_EXPORTS ON)
+  add_dependencies(test_libfabric_${subject} reltap_plugin_libfabric reltap_plugin_trace
+                   fixture_fabric_standin fixture_fabric_before_fi_open)
+endforeach()
 
 add_library(test_fabric_api STATIC api.c)
 target_link_libraries(test_fabric_api PUBLIC test_support test_fabric_headers)
