@@ -12,17 +12,16 @@
 #include <errno.h>
 #include <string.h>
 
-/* deliver_to without its fence, which the unsubscriber supplies. */
+/* call_back_one without its fence, which the unsubscriber supplies. */
 static inline void call_back(reltap_subscription *to, struct thread *self, uint32_t type,
                              const reltap_event *event)
 {
     uint32_t *inside = &self->inside[to->shown.index];
-    uint32_t depth = LOAD(*inside, RELAXED);
-    STORE(*inside, depth + 1, RELAXED);
+    STORE(*inside, LOAD(*inside, RELAXED) + 1, RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (likely(LOAD(to->shown.events, ACQUIRE) & type))
         to->shown.callback(event, to->data);
-    STORE(*inside, depth, RELEASE);
+    STORE(*inside, LOAD(*inside, RELAXED) - 1, RELEASE);
 }
 
 /* The subscription, if just one listens to either event. */
@@ -61,7 +60,7 @@ __attribute__((always_inline)) static inline void *
 allocated_inline(struct thread *self, uint16_t cause, void *block, size_t size, const void *caller)
 {
     struct pending_new *new = &self->new;
-    if (new->caller) {
+    if (unlikely(new->caller)) {
         if (size - new->size <= new->slack) {
             cause = RELTAP_CAUSE_NEW;
             size = new->size;
