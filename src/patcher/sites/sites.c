@@ -159,9 +159,16 @@ unsigned sites_count_diversions(void)
     return diversions;
 }
 
+/* Unlike site_on_top, this needs no system call. */
+static bool is_on_top(const struct site *site)
+{
+    return site->shown.stub &&
+           arch_decode_jump(site->shown.address, SITE_BYTES) == site->shown.stub;
+}
+
 static bool jump_leads_to(const struct site *site)
 {
-    const struct site *top = site_on_top(site->shown.address);
+    const struct site *top = is_on_top(site) ? site : site_on_top(site->shown.address);
     while (top && top != site)
         top = top->below;
     return top;
@@ -226,7 +233,7 @@ static void restore(struct site *site, const struct object *object, struct windo
 {
     STORE(site->bypassable, NULL, SEQ_CST);
     site->shown.active = site->hop.active = false;
-    if (site_on_top(site->shown.address) != site)
+    if (!is_on_top(site))
         return;
     const struct site *heir = site->below;
     while (heir && !heir->shown.active)
@@ -251,7 +258,7 @@ void sites_take_stock(void)
         site->reached = object && site->shown.active && jump_leads_to(site) &&
                         (!site->hop.length || has_hop_in_place(site)) &&
                         !sites_diversion(object, site->function);
-        bool only_ours = site->reached && !site->below && site_on_top(site->shown.address) == site;
+        bool only_ours = site->reached && !site->below && is_on_top(site);
         STORE(site->bypassable, only_ours ? site->function : NULL, RELEASE);
         active += site->shown.active;
         if (object && site->in_loader && site->shown.number == SYS_munmap)
