@@ -7,8 +7,10 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/ptrace.h>
 #include <sys/shm.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 
 enum { FILE_BYTES = 2 << 20, OPENAT2 = 437, RESOLVE_IN_ROOT_FLAG = 0x10 };
 
@@ -195,16 +197,72 @@ static long bytes_read(void)
     return strtol(strchr(text, ' '), NULL, 10);
 }
 
-static void where_the_kernel_can_be_asked_the_list_of_mappings_is_not_read(void)
+static void need_mapping_queries(void)
 {
     uint64_t query[13] = {sizeof query, 0x10};
     if (syscall(SYS_ioctl, open("/proc/self/maps", O_RDONLY), 0xc0686611, query))
         give_up("this kernel has no PROCMAP_QUERY");
+}
+
+static void where_the_kernel_can_be_asked_the_list_of_mappings_is_not_read(void)
+{
+    need_mapping_queries();
     int file = written_file();
     listen_to_releases();
     long before = bytes_read();
     make_calls_that_need_looking_up(file);
     assert_in_range(bytes_read() - before, 0, 100);
+}
+
+static int system_calls_of_a_self_test(void)
+{
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (!child) {
+        reltap_coverage coverage = {.size = sizeof coverage};
+        bool traced = !ptrace(PTRACE_TRACEME, 0, NULL, NULL) && !raise(SIGSTOP);
+        _exit(!traced || reltap_get_coverage(listener->subscription, &coverage) ||
+              !(coverage.ways & RELTAP_WAY_FILE));
+    }
+    int status = -1, stops = 0;
+    for (; waitpid(child, &status, 0) == child && WIFSTOPPED(status); stops++)
+        ptrace(PTRACE_SYSCALL, child, NULL, NULL);
+    assert_int_equal(status, 0);
+    return stops / 2;
+}
+
+static void the_self_test_costs_no_more_among_many_mapped_files(void)
+{
+    need_mapping_queries();
+    int file = written_file();
+    listener = listen_to_releases();
+    int few = system_calls_of_a_self_test();
+    for (int i = 0; i < 1000; i++)
+        assert_ptr_not_equal(mmap(NULL, page, PROT_READ, MAP_SHARED, file, 0), MAP_FAILED);
+    assert_in_range(system_calls_of_a_self_test(), 1, few + 10);
+}
+
+static int other_file;
+
+static int truncate_another_too(int file, off_t size, const reltap_link *link)
+{
+    if (file != other_file)
+        syscall(SYS_ftruncate, other_file, 0);
+    return ((int (*)(int, off_t))link->next)(file, size);
+}
+
+static void a_truncation_that_a_hook_makes_inside_the_self_test_is_heard(void)
+{
+    char *pages = watched_mapping(other_file = written_file(), page);
+    const reltap_hook_options options = {.size = sizeof options,
+                                         .symbol = "ftruncate",
+                                         .function = (reltap_function)truncate_another_too,
+                                         .words = 2};
+    reltap_coverage coverage = {.size = sizeof coverage};
+    assert_ok(reltap_add_hook(session(), &options, NULL));
+    assert_ok(reltap_get_coverage(listener->subscription, &coverage));
+    assert_int_equal(lseek(other_file, 0, SEEK_END), 0);
+    assert_int_equal(releases_of(listener, pages), 1);
 }
 
 static atomic_int started, finished;
@@ -251,6 +309,8 @@ int main(void)
         isolated(a_map_event_says_what_was_mapped),
         isolated(with_nothing_watched_no_mapping_is_looked_up),
         isolated(where_the_kernel_can_be_asked_the_list_of_mappings_is_not_read),
+        isolated(the_self_test_costs_no_more_among_many_mapped_files),
+        isolated(a_truncation_that_a_hook_makes_inside_the_self_test_is_heard),
         isolated(a_new_thread_asks_after_only_a_few_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,8 +15,15 @@ static struct range changing;
 static struct {
     const struct thread *thread;
     uintptr_t page;
+    int file;
     bool heard;
 } test;
+
+static bool is_tester(void)
+{
+    const struct thread *tester = LOAD(test.thread, RELAXED);
+    return tester && tester == this_thread;
+}
 
 static void update_summary(void)
 {
@@ -161,7 +168,7 @@ bool watches_visit(uintptr_t start, uintptr_t end, range_fn *visit, void *argume
 uintptr_t watches_next(uint64_t among, uintptr_t address)
 {
     uintptr_t next = among & LOAD(audience.unfiltered, RELAXED) ? address : UINTPTR_MAX;
-    if (LOAD(test.thread, RELAXED) == this_thread && this_thread && address <= test.page)
+    if (is_tester() && address <= test.page)
         next = next < test.page ? next : test.page;
     for (uint64_t set = among & LOAD(watchers, ACQUIRE); set && next > address; set &= set - 1) {
         uintptr_t own = ranges_next(&first_of(set)->watches, address);
@@ -214,7 +221,13 @@ static void set_tester(const struct thread *thread)
 
 void audience_expect(const void *page)
 {
+    audience_expect_cut(page, -1);
+}
+
+void audience_expect_cut(const void *page, int file)
+{
     test.page = (uintptr_t)page;
+    test.file = file;
     test.heard = false;
     set_tester(this_thread);
 }
@@ -225,10 +238,14 @@ bool audience_heard(void)
     return test.heard;
 }
 
+bool audience_hides_file(int file)
+{
+    return is_tester() && file >= 0 && file == test.file;
+}
+
 bool audience_hides(const reltap_event *event)
 {
-    const struct thread *tester = LOAD(test.thread, RELAXED);
-    if (!tester || tester != this_thread || event->cause == RELTAP_CAUSE_GAP ||
+    if (!is_tester() || event->cause == RELTAP_CAUSE_GAP ||
         test.page - (uintptr_t)event->address >= event->length)
         return false;
     test.heard |= event->type == RELTAP_EVENT_RELEASE;

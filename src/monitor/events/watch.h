@@ -65,7 +65,11 @@ uint64_t audience_of(const reltap_event *release);
 void audience_expect(const void *page);
 bool audience_heard(void);
 
-/* Whether an event is one of those. */
+/* audience_expect, for a page that is the only mapping of a file. */
+void audience_expect_cut(const void *page, int file);
+
+/* Whether an event is one of those, and whether a descriptor is that file's. */
 bool audience_hides(const reltap_event *event);
+bool audience_hides_file(int file);
 
 #endif
