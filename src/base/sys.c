@@ -11,21 +11,24 @@
 uintptr_t page_mask;
 bool sys_sandboxed;
 
-/* The kernel orders an unmapping before the next mapping of those addresses. This shows that order
- * to ThreadSanitizer, which sees neither call. */
-static unsigned unmappings;
-
 void sys_unmap(void *address, size_t length)
 {
-    ADD(unmappings, 1, RELEASE);
     sys2(SYS_munmap, (long)address, (long)length);
 }
 
 void *sys_map(size_t length)
 {
-    long address =
-        sys6(SYS_mmap, 0, (long)length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    (void)LOAD(unmappings, ACQUIRE);
+    enum { PROTECTION = PROT_READ | PROT_WRITE, FLAGS = MAP_PRIVATE | MAP_ANONYMOUS };
+#ifdef __SANITIZE_THREAD__
+    /* Only its own mmap makes ThreadSanitizer forget who last used these addresses. */
+    extern __typeof__(mmap) sanitizers_mmap __asm__("__interceptor_mmap")
+        __attribute__((visibility("default")));
+    int saved_errno = errno;
+    long address = (long)sanitizers_mmap(NULL, length, PROTECTION, FLAGS, -1, 0);
+    errno = saved_errno;
+#else
+    long address = sys6(SYS_mmap, 0, (long)length, PROTECTION, FLAGS, -1, 0);
+#endif
     return sys_failed(address) ? NULL : (void *)address;
 }
 
