@@ -22,6 +22,7 @@ endif()
 
 if(RELTAP_TESTS)
   enable_testing()
+  include(cmake/TestTools.cmake)
   add_subdirectory(examples)
   add_subdirectory(bench)
   add_subdirectory(tests)

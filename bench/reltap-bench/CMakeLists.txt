@@ -72,10 +72,7 @@ if(RELTAP_AUDIT_FOUND)
   add_dependencies(bench_audit bench_filler patch-audit)
 endif()
 
-include(CheckLanguage)
-check_language(CXX)
 if(TARGET reltap_plugin_heap AND TARGET patch-audit AND CMAKE_CXX_COMPILER)
-  enable_language(CXX)
   add_executable(bench_heap_index groups/heap_index.cc)
   target_link_libraries(bench_heap_index PRIVATE Threads::Threads)
   set_target_properties(bench_heap_index PROPERTIES

@@ -43,6 +43,15 @@ static void absent_optional_dependencies_drop_their_parts(void **state)
     build_and_run_consumer("small", "-DCMAKE_PREFIX_PATH=$PWD/little");
 }
 
+static void a_compiler_or_linker_that_was_missing_is_looked_for_again(void **state)
+{
+    if (!have_program("c++"))
+        skip_because("there is no C++ compiler");
+    must("cmake -S reltap -B later -DCMAKE_CXX_COMPILER=NOTFOUND -DRELTAP_HAVE_bfd=");
+    assert_contains(must("grep ^CMAKE_CXX_COMPILER: later/CMakeCache.txt"), "=/");
+    assert_contains(must("grep ^RELTAP_HAVE_bfd: later/CMakeCache.txt"), "=1");
+}
+
 static void another_cpu_is_told_which_file_to_add(void **state)
 {
     struct outcome outcome = run_shell(
@@ -57,6 +66,7 @@ int main(void)
         cmocka_unit_test(add_subdirectory_builds_no_tests_and_leaves_the_parent_alone),
         cmocka_unit_test(fetch_content_takes_a_git_url),
         cmocka_unit_test(absent_optional_dependencies_drop_their_parts),
+        cmocka_unit_test(a_compiler_or_linker_that_was_missing_is_looked_for_again),
         cmocka_unit_test(another_cpu_is_told_which_file_to_add),
     };
     return cmocka_run_group_tests(tests, copy_sources, NULL);

@@ -1,5 +1,3 @@
-include(CheckLinkerFlag)
-
 add_library(test_denial STATIC denial.c)
 target_link_libraries(test_denial PUBLIC test_listener)
 
@@ -35,8 +33,8 @@ endfunction()
 
 if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_C_FLAGS MATCHES -fsanitize)
   foreach(sanitizer IN ITEMS address thread)
-    check_linker_flag(C -fsanitize=${sanitizer} HAVE_SANITIZER_${sanitizer})
-    if(HAVE_SANITIZER_${sanitizer})
+    check_linker_flag(C -fsanitize=${sanitizer} RELTAP_HAVE_${sanitizer}_sanitizer)
+    if(RELTAP_HAVE_${sanitizer}_sanitizer)
       unmapper(${sanitizer}_sanitizer OPTIONS -fsanitize=${sanitizer})
     else()
       reltap_skipped(monitor_under_${sanitizer}_sanitizer monitor "the ${sanitizer} sanitizer is not installed")

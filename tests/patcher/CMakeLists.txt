@@ -1,5 +1,3 @@
-include(CheckLinkerFlag)
-
 # elf_fixture(NAME SOURCE [NEEDS fixture...] [COMPILE option...] [LINK option...]) builds
 # tests/lib/elf_NAME.so, which binds lazily unless told otherwise.
 function(elf_fixture name source)
@@ -17,8 +15,8 @@ elf_fixture(provider provider.c COMPILE -DSTEP=1)
 elf_fixture(other_provider provider.c COMPILE -DSTEP=50)
 
 foreach(linker IN ITEMS bfd gold lld mold)
-  check_linker_flag(C -fuse-ld=${linker} HAVE_LINKER_${linker})
-  if(HAVE_LINKER_${linker})
+  check_linker_flag(C -fuse-ld=${linker} RELTAP_HAVE_${linker})
+  if(RELTAP_HAVE_${linker})
     set(caller caller.c NEEDS provider LINK -fuse-ld=${linker})
     elf_fixture(${linker}_no_relro ${caller} LINKER:-z,norelro)
     elf_fixture(${linker}_partial_relro ${caller} LINKER:-z,relro)
@@ -27,11 +25,11 @@ foreach(linker IN ITEMS bfd gold lld mold)
   endif()
 endforeach()
 
-check_linker_flag(C LINKER:--fatal-warnings,-z,pack-relative-relocs HAVE_RELR)
-if(HAVE_RELR)
+check_linker_flag(C LINKER:--fatal-warnings,-z,pack-relative-relocs RELTAP_HAVE_RELR)
+if(RELTAP_HAVE_RELR)
   elf_fixture(relr caller.c NEEDS provider LINK LINKER:-z,pack-relative-relocs)
 endif()
-if(HAVE_LINKER_lld)
+if(RELTAP_HAVE_lld)
   # The loader leaves the addresses in a read-only dynamic section unrelocated.
   elf_fixture(read_only_dynamic caller.c NEEDS provider LINK -fuse-ld=lld LINKER:-z,rodynamic)
 endif()

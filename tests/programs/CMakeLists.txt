@@ -10,7 +10,6 @@ add_dependencies(test_programs fixture_listener)
 
 reltap_test(programs_differential SOURCES differential.c TIMEOUT 900)
 if(CMAKE_CXX_COMPILER)
-  enable_language(CXX)
   add_executable(containers containers.cc)
   target_compile_options(containers PRIVATE -std=c++17 -fsized-deallocation)
   target_link_libraries(containers PRIVATE Threads::Threads)
