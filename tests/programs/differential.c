@@ -91,7 +91,7 @@ int main(int argc, char **argv)
         CONTAINERS("jemalloc", "libjemalloc.so.2"),
         CONTAINERS("tcmalloc", "libtcmalloc_minimal.so.4"),
         CONTAINERS("tcmalloc's debugging build", "libtcmalloc_minimal_debug.so.4"),
-        CONTAINERS("mimalloc", "libmimalloc.so.2"),
+        CONTAINERS("mimalloc", "libmimalloc.so"),
     };
     struct CMUnitTest tests[sizeof programs / sizeof *programs];
     for (size_t i = 0; i < sizeof programs / sizeof *programs; i++)
