@@ -260,6 +260,15 @@ static void release_in_handler(int signal)
     errno = saved;
 }
 
+/* A dlopen during exit runs the constructors of the library's dependencies again, and ASan's abort
+ * if they run twice. */
+#ifdef __SANITIZE_ADDRESS__
+enum { MAY_LOAD_DURING_EXIT = false };
+#else
+enum { MAY_LOAD_DURING_EXIT = true };
+#endif
+static atomic_int loading;
+
 static void *work(void *worker)
 {
     static const struct {
@@ -272,7 +281,16 @@ static void *work(void *worker)
         size_t i = 0;
         for (unsigned roll = below(100); roll >= actions[i].weight; i++)
             roll -= actions[i].weight;
-        actions[i].act();
+        bool keeps_clear = !MAY_LOAD_DURING_EXIT &&
+                           (actions[i].act == load_and_unload || actions[i].act == run_a_session);
+        if (!keeps_clear) {
+            actions[i].act();
+            continue;
+        }
+        loading++;
+        if (!exiting)
+            actions[i].act();
+        loading--;
     }
     return NULL;
 }
@@ -346,6 +364,8 @@ static void exit_in_the_middle(void *unused)
     start_workers();
     await(&workers[0].steps, 20 + rand_r(&seed) % 40);
     exiting = 1;
+    while (loading)
+        usleep(100);
     exit(0);
 }
 
