@@ -1,4 +1,7 @@
-/* The parts of the debug block that several folders keep up to date. */
+/* The parts of the debug block that several folders keep up to date.
+ *
+ * In the library's structs, a member named `abi` is the part whose layout is public: plugins are
+ * handed it, or patch-audit reads it from outside the process. */
 #ifndef BASE_DEBUG_H
 #define BASE_DEBUG_H
 

@@ -27,15 +27,15 @@ struct thread *thread_first(void)
 
 struct thread *thread_next(const struct thread *thread)
 {
-    return (struct thread *)thread->shown.next;
+    return (struct thread *)thread->abi.next;
 }
 
 static void list(struct thread *thread)
 {
-    thread->shown.size = sizeof thread->shown;
-    thread->shown.inside = thread->inside;
-    thread->shown.next = LOAD(debug_block.threads, RELAXED);
-    while (!SWAP(debug_block.threads, &thread->shown.next, &thread->shown))
+    thread->abi.size = sizeof thread->abi;
+    thread->abi.inside = thread->inside;
+    thread->abi.next = LOAD(debug_block.threads, RELAXED);
+    while (!SWAP(debug_block.threads, &thread->abi.next, &thread->abi))
         ;
 }
 
@@ -51,9 +51,9 @@ static struct thread *take_used(int32_t pid, int32_t tid, size_t probes)
     for (; probes-- && (t = t && thread_next(t) ? thread_next(t) : thread_first()) != first;
          first = first ? first : t) {
         STORE(last_probed, t, RELEASE);
-        int32_t owner = LOAD(t->shown.tid, RELAXED);
+        int32_t owner = LOAD(t->abi.tid, RELAXED);
         bool dead = owner > 0 && pid && sys3(SYS_tgkill, pid, owner, 0) == -ESRCH;
-        if (!is_spare(t) && (!owner || dead) && SWAP(t->shown.tid, &owner, tid))
+        if (!is_spare(t) && (!owner || dead) && SWAP(t->abi.tid, &owner, tid))
             return t;
     }
     return NULL;
@@ -71,7 +71,7 @@ static struct thread *take_unused(int32_t tid)
         t[POOL_RECORDS - 1].ends_pool = true;
         SWAP(unused, &none, t + 1); /* if another thread was quicker, the rest stays untouched */
     }
-    t->shown.tid = tid;
+    t->abi.tid = tid;
     list(t);
     return t;
 }
@@ -105,9 +105,9 @@ struct thread *thread_borrow(void)
 {
     for (unsigned steps = 0;; sys_pause(&steps)) {
         for (struct thread *t = spares; t < spares + SPARE_RECORDS; t++) {
-            if (!SWAP(t->shown.tid, &(int32_t){0}, KEPT))
+            if (!SWAP(t->abi.tid, &(int32_t){0}, KEPT))
                 continue;
-            if (!t->shown.size)
+            if (!t->abi.size)
                 list(t);
             clear(t);
             return this_thread = t;
@@ -120,7 +120,7 @@ void thread_give_back(void)
     struct thread *self = this_thread;
     this_thread = NULL;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    STORE(self->shown.tid, 0, RELEASE);
+    STORE(self->abi.tid, 0, RELEASE);
 }
 
 bool thread_is_alone(void)
@@ -143,10 +143,10 @@ void thread_after_fork(void)
     process = (int32_t)sys2(SYS_getpid, 0, 0);
     for (struct thread *t = thread_first(); t; t = thread_next(t)) {
         if (t == this_thread) {
-            t->shown.tid = (int32_t)sys2(SYS_gettid, 0, 0);
-        } else if (t->shown.tid) {
+            t->abi.tid = (int32_t)sys2(SYS_gettid, 0, 0);
+        } else if (t->abi.tid) {
             clear(t);
-            t->shown.tid = 0;
+            t->abi.tid = 0;
         }
     }
 }

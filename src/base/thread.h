@@ -26,7 +26,7 @@ enum {
 
 /* Only its thread writes a record, signal handlers included. */
 struct thread {
-    _Alignas(64) reltap_debug_thread shown; /* tid is 0 while the record is free */
+    _Alignas(64) reltap_debug_thread abi; /* tid is 0 while the record is free */
     int *errno_at;
     uint32_t generation; /* rises each time that the record passes to a thread */
     bool ends_pool;      /* the next record in memory is not one */

@@ -74,7 +74,7 @@ static int answer(void *argument)
     const struct object *caller = objects_at(request->caller);
     caller = caller ? caller : objects_first();
     uint64_t chosen;
-    if (!symbol_wants(symbol, &caller->shown, &chosen))
+    if (!symbol_wants(symbol, &caller->abi, &chosen))
         return 0;
     void *function = find(request, caller);
     if (!function || slots_is_stand_in(symbol->name, function))
@@ -84,7 +84,7 @@ static int answer(void *argument)
         image_find(&caller->image, &(struct query){.name = symbol->name, .newest = true}))
         return 0;
     struct route *route = route_for(symbol, function, chosen);
-    request->stub = route ? (void *)route->shown.stub : NULL;
+    request->stub = route ? (void *)route->abi.stub : NULL;
     if (!route) {
         escaped = symbol->name;
         catch_up();

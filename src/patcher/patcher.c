@@ -50,7 +50,7 @@ static bool is_late(const struct object *object, enum moment moment)
 {
     /* Had its _init run, we would have heard of it then, unless it cannot see the shim. */
     if (moment == AT_INIT)
-        return !object->image.has_init || object->shown.link_namespace;
+        return !object->image.has_init || object->abi.link_namespace;
     return moment == AFTERWARDS;
 }
 
@@ -287,7 +287,7 @@ const char *patcher_problem(void)
     for (const struct object *object = objects_last(); object; object = object->previous) {
         if (!object->refused)
             continue;
-        snprintf(text, sizeof text, "the slots of %s %s", object->shown.path,
+        snprintf(text, sizeof text, "the slots of %s %s", object->abi.path,
                  object->refused == ENOMEM    ? "cannot be hooked for want of memory"
                  : object->refused == ENOTSUP ? "are kept unbound by LD_AUDIT (set LD_BIND_NOW=1)"
                                               : "cannot be written");
@@ -313,7 +313,7 @@ void patcher_stop(void)
 static void *beneath(const void *function)
 {
     const struct route *route = route_at(function);
-    return route ? (void *)route->shown.original : NULL;
+    return route ? (void *)route->abi.original : NULL;
 }
 
 struct request {

@@ -56,7 +56,7 @@ bool slots_have_patch(const struct object *object, const char *symbol)
 {
     for (size_t i = 0; i < object->patch_capacity; i++) {
         const struct route *route = object->patches[i].route;
-        if (route && !strcmp(route->shown.symbol, symbol))
+        if (route && !strcmp(route->abi.symbol, symbol))
             return true;
     }
     return false;
@@ -218,7 +218,7 @@ static bool stays_displaced(struct slot *slot, struct patch *patch, bool wanted,
     }
     if (wanted)
         return !insist || !(symbol_flags(slot->symbol) & HOOK_INSIST);
-    if (!patch->route->shown.hooks)
+    if (!patch->route->abi.hooks)
         route_retire(patch->route);
     drop_patch(slot->object, patch);
     return true;
@@ -243,7 +243,7 @@ static int patch_slot(struct slot *slot, void *original, void *found, uint64_t c
     struct object *object = slot->object;
     struct route *route = route_for(slot->symbol, original, chosen);
     int result = route && make_room(object) ? undo_plt_rewrite(slot) : -ENOMEM;
-    if (result || (result = store(slot, route->shown.stub)))
+    if (result || (result = store(slot, route->abi.stub)))
         return result;
     struct patch *patch = place_of(object->patches, object->patch_capacity, slot->address);
     drop_patch(object, patch);
@@ -260,7 +260,7 @@ static int update_patched(struct slot *slot, const struct route *route, bool wan
 {
     struct patch *patch = patch_at(slot->object, slot->address);
     bool recorded = patch && patch->route == route;
-    void *original = route->shown.original, *found = recorded ? patch->found : original;
+    void *original = route->abi.original, *found = recorded ? patch->found : original;
     if (wanted && recorded && patch->provisional)
         original = bind_early(slot, found);
     if (wanted && original)
@@ -274,14 +274,14 @@ static int update_patched(struct slot *slot, const struct route *route, bool wan
 static int update_slot(struct slot *slot, bool insist)
 {
     uint64_t chosen;
-    bool wanted = symbol_wants(slot->symbol, &slot->object->shown, &chosen);
+    bool wanted = symbol_wants(slot->symbol, &slot->object->abi, &chosen);
     const struct route *route = route_at(slot->value);
     slot->provisional = false;
     if (route)
         return update_patched(slot, route, wanted, chosen);
     struct patch *patch = patch_at(slot->object, slot->address);
     bool displaced =
-        patch && slot->value != patch->found && slot->value != patch->route->shown.original;
+        patch && slot->value != patch->found && slot->value != patch->route->abi.original;
     if (displaced ? stays_displaced(slot, patch, wanted, insist) : leads_to_us(slot->value))
         return 0;
     void *original = wanted ? original_of(slot) : NULL;
@@ -358,7 +358,7 @@ int slots_update(struct object *object, enum slots_scope scope)
     window_close(&window);
     return enough ? 0
                   : fail(ENOMEM, "no memory or no stub is left to hook the calls of %s",
-                         object->shown.path);
+                         object->abi.path);
 }
 
 /* Only a lazy slot that we bound can outlive its definer. It goes back to being lazy. */
@@ -366,10 +366,10 @@ void slots_unbind_dead(struct object *object)
 {
     for (size_t i = 0; i < object->patch_capacity; i++) {
         struct patch *patch = &object->patches[i];
-        if (!patch->route || patch->route->shown.original)
+        if (!patch->route || patch->route->abi.original)
             continue;
         struct slot slot = {
-            .object = object, .address = patch->address, .value = patch->route->shown.stub};
+            .object = object, .address = patch->address, .value = patch->route->abi.stub};
         store(&slot, patch->found);
         drop_patch(object, patch);
         object->unbound = true;

@@ -16,11 +16,11 @@
 static inline void call_back(reltap_subscription *to, struct thread *self, uint32_t type,
                              const reltap_event *event)
 {
-    uint32_t *inside = &self->inside[to->shown.index];
+    uint32_t *inside = &self->inside[to->abi.index];
     STORE(*inside, LOAD(*inside, RELAXED) + 1, RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (likely(LOAD(to->shown.events, ACQUIRE) & type))
-        to->shown.callback(event, to->data);
+    if (likely(LOAD(to->abi.events, ACQUIRE) & type))
+        to->abi.callback(event, to->data);
     STORE(*inside, LOAD(*inside, RELAXED) - 1, RELEASE);
 }
 

@@ -46,12 +46,12 @@ static int answer(void *argument)
     struct request *request = argument;
     const reltap_subscription *subscription = request->subscription;
     const char *unheard =
-        subscription->shown.events & ALLOCATION_EVENTS ? allocation_events_shortfall() : NULL;
+        subscription->abi.events & ALLOCATION_EVENTS ? allocation_events_shortfall() : NULL;
     if (!subscription->sources) {
         coverage_explain(&request->coverage, "the sources are set to none (see RELTAP_SOURCES)");
-    } else if (subscription->shown.events & RELTAP_EVENT_RELEASE) {
+    } else if (subscription->abi.events & RELTAP_EVENT_RELEASE) {
         test_and_repair();
-        request->coverage = *coverage_latest(subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED);
+        request->coverage = *coverage_latest(subscription->abi.flags & RELTAP_SUBSCRIBE_WATCHED);
     } else {
         coverage_explain(&request->coverage, "the subscription is not to releases");
     }

@@ -22,9 +22,9 @@ struct request {
 static void list_places(void)
 {
     for (uint32_t i = MAX_SUBSCRIPTIONS; i-- > 0;) {
-        subscriptions[i].shown = (reltap_debug_subscription){
-            .size = sizeof subscriptions->shown, .index = i, .next = debug_block.subscriptions};
-        debug_block.subscriptions = &subscriptions[i].shown;
+        subscriptions[i].abi = (reltap_debug_subscription){
+            .size = sizeof subscriptions->abi, .index = i, .next = debug_block.subscriptions};
+        debug_block.subscriptions = &subscriptions[i].abi;
     }
 }
 
@@ -33,10 +33,10 @@ static void set_events(reltap_subscription *subscription, uint32_t events)
     uint64_t bit = bit_of(subscription);
     watch_lock();
     watches_end(subscription);
-    STORE(subscription->shown.events, events, SEQ_CST);
+    STORE(subscription->abi.events, events, SEQ_CST);
     for (int i = 0; i < EVENT_TYPES; i++)
         STORE(listeners[i], events >> i & 1 ? listeners[i] | bit : listeners[i] & ~bit, SEQ_CST);
-    bool watches = events && subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED;
+    bool watches = events && subscription->abi.flags & RELTAP_SUBSCRIBE_WATCHED;
     STORE(watchers, watches ? watchers | bit : watchers & ~bit, RELEASE);
     audience_update();
     if (audience.again & bit) {
@@ -52,8 +52,8 @@ static void replay_objects(reltap_subscription *subscription)
         dispatch_among(&(reltap_event){.type = RELTAP_EVENT_LOAD,
                                        .cause = RELTAP_CAUSE_LOADER,
                                        .flags = RELTAP_FLAG_REPLAYED,
-                                       .address = object->shown.address,
-                                       .length = object->shown.length},
+                                       .address = object->abi.address,
+                                       .length = object->abi.length},
                        bit_of(subscription));
 }
 
@@ -71,12 +71,12 @@ static int start(void *argument)
         return fail(ENOSPC, "the process has %d subscriptions already", MAX_SUBSCRIPTIONS);
 
     s->taken = true;
-    if (s->shown.index == inside_used)
+    if (s->abi.index == inside_used)
         STORE(inside_used, inside_used + 1, RELAXED);
-    s->shown.owner = request->session->name;
-    s->shown.callback = options->callback;
-    s->shown.flags = options->flags;
-    s->shown.priority = options->priority;
+    s->abi.owner = request->session->name;
+    s->abi.callback = options->callback;
+    s->abi.flags = options->flags;
+    s->abi.priority = options->priority;
     s->data = options->data;
     s->on_end = options->on_end;
     s->sources = request->session->sources;
@@ -91,7 +91,7 @@ static int start(void *argument)
     int result = monitor_update();
     if (!result)
         replay_objects(s);
-    if (!result && s->shown.events & ALLOCATION_EVENTS)
+    if (!result && s->abi.events & ALLOCATION_EVENTS)
         request->unheard = allocation_events_shortfall();
     return result;
 }
@@ -106,7 +106,7 @@ static int stop(void *subscription)
 static void end_subscription(struct owned *owned)
 {
     reltap_subscription *subscription = CONTAINER(owned, reltap_subscription, owned);
-    bool unfenced = subscription->shown.events & ALLOCATION_EVENTS;
+    bool unfenced = subscription->abi.events & ALLOCATION_EVENTS;
     patcher_run(stop, subscription);
     if (unfenced && !thread_is_alone())
         sys_barrier();

@@ -40,8 +40,8 @@ static void announce_object(uint32_t type, const struct object *object, uint32_t
     dispatch(&(reltap_event){.type = type,
                              .cause = RELTAP_CAUSE_LOADER,
                              .flags = flags,
-                             .address = object->shown.address,
-                             .length = object->shown.length});
+                             .address = object->abi.address,
+                             .length = object->abi.length});
 }
 
 static void on_loaded(const struct object *object, bool late)

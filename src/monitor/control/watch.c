@@ -37,7 +37,7 @@ static int check_range(const reltap_subscription *subscription, const void *addr
     int result = check_call(subscription, function);
     if (result)
         return result;
-    if (!(subscription->shown.flags & RELTAP_SUBSCRIBE_WATCHED))
+    if (!(subscription->abi.flags & RELTAP_SUBSCRIBE_WATCHED))
         return fail(EINVAL, "%s: the subscription is not RELTAP_SUBSCRIBE_WATCHED", function);
     uintptr_t first = untagged((uintptr_t)address);
     *start = page_down(first);
@@ -55,7 +55,7 @@ static int add_watch(reltap_subscription *subscription, uintptr_t start, uintptr
     bool taken = true;
     for (size_t i = 0; i < SOURCES; i++)
         taken &= !sources[i]->watch || sources[i]->watch(watch);
-    if (!taken && !(subscription->shown.flags & RELTAP_SUBSCRIBE_PARTIAL)) {
+    if (!taken && !(subscription->abi.flags & RELTAP_SUBSCRIBE_PARTIAL)) {
         count_down(watch);
         return fail_with(EAGAIN,
                          "reltap_watch: userfaultfd cannot take that range, or has too many");

@@ -38,7 +38,7 @@ void dispatch_loss(uint64_t among)
 
 static void tell_fork(const reltap_subscription *to, uint16_t cause)
 {
-    to->shown.callback(
+    to->abi.callback(
         &(reltap_event){.size = sizeof(reltap_event), .type = RELTAP_EVENT_FORK, .cause = cause},
         to->data);
 }
@@ -53,7 +53,7 @@ static bool take_fork(reltap_subscription *subscription)
 
 static void tell_side(reltap_subscription *to, struct thread *self, uint16_t cause)
 {
-    bool listens = LOAD(to->shown.events, SEQ_CST) & RELTAP_EVENT_FORK;
+    bool listens = LOAD(to->abi.events, SEQ_CST) & RELTAP_EVENT_FORK;
     if (cause == RELTAP_CAUSE_FORK_CHILD)
         listens |= __atomic_exchange_n(&to->forks, 0, __ATOMIC_RELAXED) != 0;
     if (!listens)
@@ -75,7 +75,7 @@ void dispatch_fork(uint16_t cause)
     int saved_errno = errno;
     struct thread *own = thread_self(), *self = own ? own : thread_borrow();
     while (set) {
-        size_t index = take_next(&set)->shown.index;
+        size_t index = take_next(&set)->abi.index;
         ADD(self->inside[index], 1, SEQ_CST);
         tell_side(&subscriptions[index], self, cause);
         ADD(self->inside[index], -1, RELEASE);
@@ -89,7 +89,7 @@ void dispatch_fork(uint16_t cause)
 void dispatch_finish(reltap_subscription *subscription)
 {
     for (struct thread *thread = thread_first(); thread; thread = thread_next(thread))
-        for (unsigned steps = 0; LOAD(thread->inside[subscription->shown.index], SEQ_CST);)
+        for (unsigned steps = 0; LOAD(thread->inside[subscription->abi.index], SEQ_CST);)
             sys_pause(&steps);
     while (take_fork(subscription))
         tell_fork(subscription, RELTAP_CAUSE_FORK_PARENT);

@@ -144,7 +144,7 @@ static uint64_t safe_in_mmap(uint64_t set)
 {
     for (uint64_t rest = set; rest; rest &= rest - 1)
         if (!LOAD(first_of(rest)->may_run_in_mmap, RELAXED) ||
-            (this_thread && this_thread->inside[first_of(rest)->shown.index]))
+            (this_thread && this_thread->inside[first_of(rest)->abi.index]))
             set &= ~(rest & -rest);
     return set;
 }

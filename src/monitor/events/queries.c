@@ -51,7 +51,7 @@ int reltap_get_statistics(reltap_session *session, reltap_statistics *out)
         .gaps = LOAD(statistics.gaps, RELAXED),
     };
     for (struct thread *thread = thread_first(); thread; thread = thread_next(thread))
-        now.deliveries += LOAD(thread->shown.deliveries, RELAXED);
+        now.deliveries += LOAD(thread->abi.deliveries, RELAXED);
     return struct_write(out, &now, sizeof now);
 }
 

@@ -17,7 +17,7 @@
 enum { EVENT_TYPES = 8, ALL_EVENTS = (1 << EVENT_TYPES) - 1 };
 
 struct reltap_subscription {
-    _Alignas(256) reltap_debug_subscription shown;
+    _Alignas(256) reltap_debug_subscription abi;
     void *data;
     int64_t rank;     /* priority, then age */
     unsigned sources; /* that its session asked for */
@@ -54,7 +54,7 @@ static inline reltap_subscription *first_of(uint64_t set)
 
 static inline uint64_t bit_of(const reltap_subscription *subscription)
 {
-    return 1ULL << subscription->shown.index;
+    return 1ULL << subscription->abi.index;
 }
 
 /* The member of a set that is to be called first. */
@@ -71,7 +71,7 @@ static inline reltap_subscription *take_next(uint64_t *set)
 /* It is not atomic: at worst, a signal handler's delivery goes uncounted. */
 RACY static inline void count_delivery(struct thread *self)
 {
-    self->shown.deliveries++;
+    self->abi.deliveries++;
 }
 
 static inline void call_back_one(uint64_t member, struct thread *self, uint32_t type,
@@ -81,9 +81,9 @@ static inline void call_back_one(uint64_t member, struct thread *self, uint32_t 
     const reltap_subscription *to = &subscriptions[index];
     uint32_t *inside = &self->inside[index];
     ADD(*inside, 1, SEQ_CST);
-    if (likely(LOAD(to->shown.events, SEQ_CST) & type)) {
+    if (likely(LOAD(to->abi.events, SEQ_CST) & type)) {
         count_delivery(self);
-        to->shown.callback(event, to->data);
+        to->abi.callback(event, to->data);
     }
     ADD(*inside, -1, RELEASE);
 }

@@ -47,7 +47,7 @@ void audience_update(void)
             taken |= s->column = (uint8_t)(~taken & (taken + 1));
         if (s->column)
             owners[__builtin_ctz(s->column)] = bit_of(s);
-        again |= s->shown.flags & RELTAP_SUBSCRIBE_AGAIN ? bit_of(s) : 0;
+        again |= s->abi.flags & RELTAP_SUBSCRIBE_AGAIN ? bit_of(s) : 0;
     }
     STORE(audience.again, again, RELAXED);
     STORE(audience.unfiltered, releases & ~watchers, RELAXED);
@@ -61,7 +61,7 @@ void audience_update(void)
 static void count(const struct range *watch, int change)
 {
     reltap_subscription *subscription = watch->value;
-    subscription->shown.watches += change;
+    subscription->abi.watches += change;
     STORE(statistics.watches, statistics.watches + change, RELAXED);
     STORE(statistics.watch_bytes, pool.bytes, RELAXED);
     if (!(watch->marks & WATCH_DRAWN) && (subscription->undrawn += change) <= 1)
@@ -94,7 +94,7 @@ static void mend(void)
     statistics.watches = 0;
     for (reltap_subscription *s = subscriptions; s < subscriptions + MAX_SUBSCRIPTIONS; s++) {
         s->watches = (struct ranges){.version = 1};
-        s->shown.watches = s->undrawn = 0;
+        s->abi.watches = s->undrawn = 0;
     }
     ranges_rebuild(&pool, count_again);
     for (reltap_subscription *s = subscriptions; s < subscriptions + MAX_SUBSCRIPTIONS; s++)

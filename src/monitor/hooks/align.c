@@ -147,7 +147,7 @@ static int keep_sized_frees_safe(size_t from)
     if (!result && refuser)
         snprintf(aligner_refusal, sizeof aligner_refusal,
                  "blocks are not aligned: the sized frees of %.200s cannot be hooked",
-                 refuser->shown.path);
+                 refuser->abi.path);
     if (result || refuser) {
         allocator_hooks_set(&hooks, lowest_ever != SIZE_MAX);
         monitor_update();

@@ -97,9 +97,9 @@ static void call_plugin(reltap_plugin *plugin)
 
 static void call_plugins(void)
 {
-    for (reltap_debug_plugin *shown = LOAD(debug_block.plugins, SEQ_CST); shown;
-         shown = LOAD(shown->next, SEQ_CST))
-        call_plugin((reltap_plugin *)shown);
+    for (reltap_debug_plugin *listed = LOAD(debug_block.plugins, SEQ_CST); listed;
+         listed = LOAD(listed->next, SEQ_CST))
+        call_plugin((reltap_plugin *)listed);
 }
 
 /* A signal stack may have only a few kilobytes left. No signal may come while this thread is off
@@ -203,8 +203,8 @@ static int update(void)
 {
     bool hooked = false;
     uint64_t fatal = 0, reports = 0;
-    for (reltap_debug_plugin *shown = debug_block.plugins; shown; shown = shown->next) {
-        const reltap_plugin *plugin = (reltap_plugin *)shown;
+    for (reltap_debug_plugin *listed = debug_block.plugins; listed; listed = listed->next) {
+        const reltap_plugin *plugin = (reltap_plugin *)listed;
         if (plugin->prepared) {
             hooked = true;
             fatal |= plugin->file.signals.fatal ? signals_fatal() : 0;

@@ -58,7 +58,7 @@ static void exit_plugin(void *serial)
     reltap_plugin *plugin = (reltap_plugin *)*link_to((uintptr_t)serial);
     bool claimed = plugin && claim(plugin, PHASE_EXITED);
     bool closing = plugin && LOAD(plugin->phase, SEQ_CST) == PHASE_CLOSING;
-    const char *path = closing ? plugin->shown.path : NULL;
+    const char *path = closing ? plugin->abi.path : NULL;
     patcher_unlock();
     /* exit goes on to the plugin's own handlers, so the thread that is closing it must either have
      * unmapped it and taken those away, or never do so. The loader's lock decides which. */
@@ -82,8 +82,8 @@ __attribute__((destructor)) static void exit_before_destructors(void)
     while (LOAD(debug_block.plugins, RELAXED)) {
         patcher_lock();
         uintptr_t found = 0;
-        for (reltap_debug_plugin *shown = debug_block.plugins; shown; shown = shown->next) {
-            const reltap_plugin *plugin = (reltap_plugin *)shown;
+        for (reltap_debug_plugin *listed = debug_block.plugins; listed; listed = listed->next) {
+            const reltap_plugin *plugin = (reltap_plugin *)listed;
             if (LOAD(plugin->phase, SEQ_CST) == PHASE_RUNNING && hears_exit(plugin) &&
                 plugin->file.manifest.has_destructors)
                 found = plugin->serial;
@@ -104,7 +104,7 @@ static void discard(reltap_plugin *plugin)
     patcher_lock();
     reltap_debug_plugin **link = link_to(plugin->serial);
     if (*link)
-        STORE(*link, plugin->shown.next, SEQ_CST);
+        STORE(*link, plugin->abi.next, SEQ_CST);
     patcher_unlock();
     last_call_wait();
     __cxa_finalize(plugin);
@@ -164,13 +164,13 @@ static int make_host(reltap_plugin *plugin, reltap_session *parent)
     if (status < 0)
         return status;
     plugin->host.session->plugin = plugin;
-    plugin->shown = (reltap_debug_plugin){.size = sizeof plugin->shown,
-                                          .state = RELTAP_PLUGIN_ACTIVE,
-                                          .name = plugin->host.session->name,
-                                          .path = path};
+    plugin->abi = (reltap_debug_plugin){.size = sizeof plugin->abi,
+                                        .state = RELTAP_PLUGIN_ACTIVE,
+                                        .name = plugin->host.session->name,
+                                        .path = path};
     patcher_lock();
     plugin->serial = ++loads;
-    STORE(*link_to(plugin->serial), &plugin->shown, SEQ_CST);
+    STORE(*link_to(plugin->serial), &plugin->abi, SEQ_CST);
     patcher_unlock();
     return 0;
 }

@@ -13,8 +13,8 @@
 enum phase { PHASE_OPENING, PHASE_RUNNING, PHASE_CLOSING, PHASE_EXITED };
 
 struct reltap_plugin {
-    reltap_debug_plugin shown; /* first, so that reltap_debug.plugins is also our list */
-    /* `shown`'s state and detail are set from callbacks, so with no lock. A writer counts itself
+    reltap_debug_plugin abi; /* first, so that reltap_debug.plugins is also our list */
+    /* `abi`'s state and detail are set from callbacks, so with no lock. A writer counts itself
      * in `begun` before and in `ended` after; a copy is whole if `ended` before it equals `begun`
      * after it. All sequentially consistent. */
     atomic_uint begun, ended;

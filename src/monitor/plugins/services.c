@@ -25,11 +25,11 @@ static void set_state(reltap_session *session, uint32_t state, const char *detai
     reltap_plugin *plugin = session ? session->plugin : NULL;
     if (!plugin)
         return;
-    size_t length = detail ? strnlen(detail, sizeof plugin->shown.detail - 1) : 0;
+    size_t length = detail ? strnlen(detail, sizeof plugin->abi.detail - 1) : 0;
     plugin->begun++;
     for (size_t i = 0; i <= length; i++)
-        __atomic_store_n(&plugin->shown.detail[i], i < length ? detail[i] : 0, __ATOMIC_SEQ_CST);
-    __atomic_store_n(&plugin->shown.state, state, __ATOMIC_SEQ_CST);
+        __atomic_store_n(&plugin->abi.detail[i], i < length ? detail[i] : 0, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&plugin->abi.state, state, __ATOMIC_SEQ_CST);
     plugin->ended++;
 }
 
@@ -42,9 +42,9 @@ int reltap_get_plugin_status(reltap_plugin *plugin, reltap_plugin_status *status
     /* Bounded, since a writer may have been left behind by fork. */
     for (int tries = 0; tries < 1000; tries++) {
         unsigned ended = plugin->ended;
-        now.state = __atomic_load_n(&plugin->shown.state, __ATOMIC_SEQ_CST);
+        now.state = __atomic_load_n(&plugin->abi.state, __ATOMIC_SEQ_CST);
         for (size_t i = 0; i < sizeof now.detail; i++)
-            now.detail[i] = __atomic_load_n(&plugin->shown.detail[i], __ATOMIC_SEQ_CST);
+            now.detail[i] = __atomic_load_n(&plugin->abi.detail[i], __ATOMIC_SEQ_CST);
         if (plugin->begun == ended)
             break;
         sched_yield();

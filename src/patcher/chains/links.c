@@ -41,14 +41,14 @@ static void call(reltap_function function, struct frame *frame)
 static bool call_hook(const struct link *link, struct frame *frame)
 {
     if (link->words == HOOK_FRAME) {
-        ((frame_fn *)link->function)(frame, &link->shown);
+        ((frame_fn *)link->function)(frame, &link->abi);
     } else if (link->words == HOOK_GATE) {
-        if (!((gate_fn *)link->function)(frame->words, &link->shown, frame->caller))
+        if (!((gate_fn *)link->function)(frame->words, &link->abi, frame->caller))
             return false;
         frame->result.word = frame->words[0];
     } else {
         if (link->words != RELTAP_HOOK_VARIADIC) {
-            frame->words[link->words] = (long)&link->shown;
+            frame->words[link->words] = (long)&link->abi;
             frame->words[link->words + 1] = (long)frame->caller;
         }
         call(link->function, frame);
@@ -60,13 +60,13 @@ static bool call_hook(const struct link *link, struct frame *frame)
 static reltap_function run(const struct link *link, struct frame *frame)
 {
     if (LOAD(link->thunk, ACQUIRE) == arch_thunk_pass)
-        return LOAD(link->shown.next, ACQUIRE);
+        return LOAD(link->abi.next, ACQUIRE);
     if (link->resume) {
-        const struct adapter *adapter = link->resume->shown.data;
+        const struct adapter *adapter = link->resume->abi.data;
         if (!LOAD(link->hook, ACQUIRE) || !adapter->enter(adapter, frame))
-            return LOAD(link->resume->shown.next, ACQUIRE);
+            return LOAD(link->resume->abi.next, ACQUIRE);
     }
-    return call_hook(link, frame) ? NULL : LOAD(link->shown.next, ACQUIRE);
+    return call_hook(link, frame) ? NULL : LOAD(link->abi.next, ACQUIRE);
 }
 
 reltap_function frame_run_hooks(struct frame *frame, reltap_function next)
@@ -92,6 +92,6 @@ void link_captured(struct frame *frame, const struct link *link)
         call_hook(link, frame);
         return;
     }
-    frame_load(frame, ((const struct adapter *)link->resume->shown.data)->words);
+    frame_load(frame, ((const struct adapter *)link->resume->abi.data)->words);
     frame_pass_on(frame, run(link, frame));
 }

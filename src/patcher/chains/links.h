@@ -57,10 +57,10 @@ struct rank {
 
 /* routes.h says which of these may change under a running thread, and when. */
 struct link {
-    reltap_link shown;
+    reltap_link abi;
     reltap_function thunk, function;
     uint64_t words;
-    struct link *resume;     /* with an adapter, the link that `shown.next` always enters */
+    struct link *resume;     /* with an adapter, the link that `abi.next` always enters */
     const struct hook *hook; /* NULL while the link is idle */
 
     struct route *route;
@@ -71,7 +71,7 @@ struct link {
     unsigned lane;
     reltap_debug_hook listed;
 };
-_Static_assert(offsetof(struct link, shown.next) == LINK_NEXT &&
+_Static_assert(offsetof(struct link, abi.next) == LINK_NEXT &&
                    offsetof(struct link, thunk) == LINK_THUNK &&
                    offsetof(struct link, function) == LINK_FUNCTION &&
                    offsetof(struct link, words) == LINK_WORDS,

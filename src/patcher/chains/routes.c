@@ -56,12 +56,12 @@ static bool may_move(const struct link *idle, struct rank rank)
 static bool runs(const struct link *link, const struct hook *hook)
 {
     return link->function == hook->function && link->words == hook->words &&
-           (link->resume ? link->resume->shown.data : NULL) == hook->adapter;
+           (link->resume ? link->resume->abi.data : NULL) == hook->adapter;
 }
 
 static bool has_data_of(const struct link *link, const struct hook *hook)
 {
-    return hook->bind || link->shown.data == hook->data;
+    return hook->bind || link->abi.data == hook->data;
 }
 
 /* A thread may still be inside a removed hook, reading its data. So a link goes at once only to an
@@ -88,7 +88,7 @@ static struct link *new_link(struct route *route, const struct hook *hook)
         fail(ENOMEM, "no memory to hook %s", hook->symbol);
         return NULL;
     }
-    *link = (struct link){.shown.size = sizeof link->shown,
+    *link = (struct link){.abi.size = sizeof link->abi,
                           .thunk = arch_thunk_pass,
                           .function = hook->function,
                           .words = hook->words,
@@ -96,17 +96,17 @@ static struct link *new_link(struct route *route, const struct hook *hook)
                           .lane = route->lane};
     if (!hook->adapter)
         return link;
-    if (!(link->shown.next = stub_take(hook->symbol))) {
+    if (!(link->abi.next = stub_take(hook->symbol))) {
         free(link);
         return NULL;
     }
     link->resume = link + 1;
-    *link->resume = (struct link){.shown.data = (void *)hook->adapter,
+    *link->resume = (struct link){.abi.data = (void *)hook->adapter,
                                   .thunk = arch_thunk_capture,
                                   .function = (reltap_function)hook->adapter->resume,
                                   .words = HOOK_FRAME,
                                   .route = route};
-    stub_point(link->shown.next, link->resume);
+    stub_point(link->abi.next, link->resume);
     return link;
 }
 
@@ -128,7 +128,7 @@ static void place(struct link *link, struct rank rank)
 
 static bool belongs(const struct route *route, const struct hook *hook)
 {
-    const void *original = (const void *)route->shown.original;
+    const void *original = (const void *)route->abi.original;
     return !route->retired && original && (!hook->bit || hook->bit & route->chosen) &&
            (!hook->suits || hook->suits(original));
 }
@@ -153,8 +153,8 @@ static bool join(struct route *route, const struct hook *hook)
                                                                      : (int32_t)hook->priority,
                             .function = hook->function,
                             .owner = hook->owner};
-    void *data = hook->bind ? hook->bind(hook, route->shown.original) : hook->data;
-    STORE(link->shown.data, data, RELEASE);
+    void *data = hook->bind ? hook->bind(hook, route->abi.original) : hook->data;
+    STORE(link->abi.data, data, RELEASE);
     STORE(link->hook, hook, RELEASE);
     return true;
 }
@@ -177,7 +177,7 @@ static bool give_stub(struct link *link)
             return true;
         }
     }
-    return (link->stub = stub_take(link->route->shown.symbol));
+    return (link->stub = stub_take(link->route->abi.symbol));
 }
 
 /* Every live link needs a stub, except the first, which the route's own stub enters. */
@@ -201,8 +201,8 @@ static void connect(struct route *route)
     EACH_IN (link, route) {
         if (!is_live(link))
             continue;
-        reltap_function next = later ? later->stub : route->shown.original;
-        reltap_link *way_out = link->resume ? &link->resume->shown : &link->shown;
+        reltap_function next = later ? later->stub : route->abi.original;
+        reltap_link *way_out = link->resume ? &link->resume->abi : &link->abi;
         STORE(way_out->next, next, RELEASE);
         STORE(link->thunk, link_thunk(link), RELEASE);
         if (link->stub)
@@ -210,8 +210,8 @@ static void connect(struct route *route)
         link->listed.next = later ? &later->listed : NULL;
         later = link;
     }
-    route->shown.hooks = later ? &later->listed : NULL;
-    stub_point(route->shown.stub, later ? later : &route->end);
+    route->abi.hooks = later ? &later->listed : NULL;
+    stub_point(route->abi.stub, later ? later : &route->end);
 }
 
 /* A link with an adapter keeps its thunk, since its `next` expects other arguments: links.c passes
@@ -293,16 +293,16 @@ static struct route *take_route(const struct symbol *symbol)
         fail(ENOMEM, "no memory to hook %s", symbol->name);
         return NULL;
     }
-    route->shown = (reltap_debug_route){.size = sizeof route->shown,
-                                        .next = debug_block.routes,
-                                        .symbol = symbol->name,
-                                        .stub = stub_take(symbol->name)};
-    if (!route->shown.stub) {
+    route->abi = (reltap_debug_route){.size = sizeof route->abi,
+                                      .next = debug_block.routes,
+                                      .symbol = symbol->name,
+                                      .stub = stub_take(symbol->name)};
+    if (!route->abi.stub) {
         free(route);
         return NULL;
     }
     route->end = (struct link){.thunk = arch_thunk_pass, .route = route};
-    STORE(debug_block.routes, &route->shown, RELEASE);
+    STORE(debug_block.routes, &route->abi, RELEASE);
     return route;
 }
 
@@ -312,7 +312,7 @@ static void give_back(struct route *route)
     leave(route, NULL);
     EACH_IN (link, route)
         link->idle_since = 0;
-    route->shown.original = NULL;
+    route->abi.original = NULL;
     for (struct route **at = &route->symbol->routes; *at; at = &(*at)->next_of_symbol) {
         if (*at == route) {
             STORE(*at, route->next_of_symbol, RELEASE);
@@ -326,19 +326,18 @@ static void give_back(struct route *route)
 struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen)
 {
     struct route *route = symbol->routes;
-    while (route &&
-           (route->retired || route->shown.original != original || route->chosen != chosen))
+    while (route && (route->retired || route->abi.original != original || route->chosen != chosen))
         route = route->next_of_symbol;
     if (route || !(route = take_route(symbol)))
         return route;
-    route->shown.symbol = symbol->name;
-    route->end.shown.next = original;
+    route->abi.symbol = symbol->name;
+    route->end.abi.next = original;
     route->symbol = symbol;
     route->chosen = chosen;
     route->retired = false;
     route->in_object = objects_at(original);
     route->next_of_symbol = symbol->routes;
-    STORE(route->shown.original, (reltap_function)original, RELEASE);
+    STORE(route->abi.original, (reltap_function)original, RELEASE);
     STORE(symbol->routes, route, RELEASE);
     if (!join_all(route) || !give_stubs(route)) {
         give_back(route);
@@ -351,7 +350,7 @@ struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen)
 struct route *route_at(const void *function)
 {
     const struct link *link = stub_link(function);
-    return link && (const void *)link->route->shown.stub == function ? link->route : NULL;
+    return link && (const void *)link->route->abi.stub == function ? link->route : NULL;
 }
 
 void route_retire(struct route *route)
@@ -363,9 +362,9 @@ void route_retire(struct route *route)
 bool routes_forget_unloaded(void)
 {
     bool any = false;
-    for (reltap_debug_route *shown = debug_block.routes; shown; shown = shown->next) {
-        struct route *route = CONTAINER(shown, struct route, shown);
-        if (route->in_object && shown->original && !objects_at(shown->original)) {
+    for (reltap_debug_route *abi = debug_block.routes; abi; abi = abi->next) {
+        struct route *route = CONTAINER(abi, struct route, abi);
+        if (route->in_object && abi->original && !objects_at(abi->original)) {
             give_back(route);
             any = true;
         }

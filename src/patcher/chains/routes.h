@@ -23,7 +23,7 @@
 #include "patcher/chains/symbols.h"
 
 struct route {
-    reltap_debug_route shown; /* `original` is NULL once its object is unloaded */
+    reltap_debug_route abi; /* `original` is NULL once its object is unloaded */
     struct symbol *symbol;
     struct route *next_of_symbol;
     uint64_t chosen;    /* the bits of the hooks that chose this route's callers */

@@ -97,7 +97,7 @@ bool objects_are_audited(void)
 
 static bool is_auditor(const struct object *object)
 {
-    return !object->map->l_prev && object->shown.link_namespace &&
+    return !object->map->l_prev && object->abi.link_namespace &&
            (image_find(&object->image, &(struct query){.name = "la_symbind64"}) ||
             image_find(&object->image, &(struct query){.name = arch_audit_enter}));
 }
@@ -211,12 +211,12 @@ static int add(struct link_map *map, const struct segments *segments)
 
     Lmid_t space = 0;
     dlinfo(map, RTLD_DI_LMID, &space);
-    STORE(object->shown.link_namespace, (uint32_t)space, RELEASE);
-    STORE(object->shown.path, path, RELEASE);
-    STORE(object->shown.address, (void *)extent.start, RELEASE);
-    STORE(object->shown.length, extent.end - extent.start, RELEASE);
-    STORE(object->shown.bias, segments->bias, RELEASE);
-    object->shown.size = sizeof object->shown;
+    STORE(object->abi.link_namespace, (uint32_t)space, RELEASE);
+    STORE(object->abi.path, path, RELEASE);
+    STORE(object->abi.address, (void *)extent.start, RELEASE);
+    STORE(object->abi.length, extent.end - extent.start, RELEASE);
+    STORE(object->abi.bias, segments->bias, RELEASE);
+    object->abi.size = sizeof object->abi;
     STORE(object->version, object->version + 1, RELEASE);
 
     object->map = map;
@@ -273,7 +273,7 @@ void objects_mark_unloaded(void)
         for (struct link_map *map = loader_namespace(i); map; map = map->l_next) {
             struct object *object = objects_of(map);
             if (object && object->segments.bias == map->l_addr)
-                object->listed = (!map->l_name[0] || !strcmp(map->l_name, object->shown.path)) &&
+                object->listed = (!map->l_name[0] || !strcmp(map->l_name, object->abi.path)) &&
                                  (!doubtful || loader_segments(map, &(struct segments){0}));
         }
     }
@@ -321,11 +321,11 @@ static bool describe(const struct object *object, const void *address, reltap_ob
     uint64_t version = LOAD(object->version, ACQUIRE);
     *description = (reltap_object){
         .size = sizeof *description,
-        .link_namespace = LOAD(object->shown.link_namespace, ACQUIRE),
-        .path = LOAD(object->shown.path, ACQUIRE),
-        .address = LOAD(object->shown.address, ACQUIRE),
-        .length = LOAD(object->shown.length, ACQUIRE),
-        .bias = LOAD(object->shown.bias, ACQUIRE),
+        .link_namespace = LOAD(object->abi.link_namespace, ACQUIRE),
+        .path = LOAD(object->abi.path, ACQUIRE),
+        .address = LOAD(object->abi.address, ACQUIRE),
+        .length = LOAD(object->abi.length, ACQUIRE),
+        .bias = LOAD(object->abi.bias, ACQUIRE),
     };
     return LOAD(object->version, RELAXED) == (version & ~1ULL) &&
            (uintptr_t)address - (uintptr_t)description->address < description->length;

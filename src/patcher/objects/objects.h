@@ -16,7 +16,7 @@ struct object {
     /* Read with no lock, so a record is reused and never freed. `version` is a sequence count
      * that is even exactly while the record describes a loaded object. */
     uint64_t version;
-    reltap_object shown;
+    reltap_object abi;
     struct object *next_record;
 
     bool is_libc;

@@ -108,7 +108,7 @@ void *scope_bind(const struct object *object, const struct query *query, bool *p
     if (!function)
         return only_definition(object, query);
     const struct object *definer = objects_at(function);
-    if (definer && !definer->is_libc && !object->shown.link_namespace &&
+    if (definer && !definer->is_libc && !object->abi.link_namespace &&
         !is_loaded_with(object, definer)) {
         /* The loader never unloads what a library that stays has looked up in the global scope. */
         if (!(query->version ? dlvsym(RTLD_DEFAULT, query->name, query->version)

@@ -52,7 +52,7 @@ static bool is_free(const struct discovery *discovery, const uint8_t *padding)
 {
     const uint8_t *live = live_address(discovery->search.code, padding);
     for (const struct site *site = discovery->sites; site; site = site->next)
-        if (site->loaded && labs(live - (uint8_t *)site->shown.address) < SITE_BYTES)
+        if (site->loaded && labs(live - (uint8_t *)site->abi.address) < SITE_BYTES)
             return false;
     return !memcmp(live, padding, SITE_BYTES);
 }
@@ -70,8 +70,8 @@ static uint8_t *place_jump(const struct discovery *discovery, const struct found
     if (hop && site_on_top(hop))
         return hop;
     for (const struct site *site = all_sites; site; site = site->next)
-        if (site->call == call && (site->loaded || site_on_top(site->shown.address)))
-            return site->shown.address;
+        if (site->call == call && (site->loaded || site_on_top(site->abi.address)))
+            return site->abi.address;
     for (const uint8_t *at = code->start; (at = arch_next_padding(code, found->call, at)); at++)
         if (is_free(discovery, at))
             return live_address(code, at);
@@ -85,10 +85,10 @@ static struct site *new_site(const struct original *code, const struct found_cal
     if (!site)
         return NULL;
     *site = (struct site){
-        .shown = {.size = sizeof site->shown,
-                  .address = jump,
-                  .length = SITE_BYTES,
-                  .number = (uint32_t)found->number},
+        .abi = {.size = sizeof site->abi,
+                .address = jump,
+                .length = SITE_BYTES,
+                .number = (uint32_t)found->number},
         .function = live_address(code, found->function),
         .call = live_address(code, found->call),
         .in_loader = object_is_loader(code->object),
@@ -102,7 +102,7 @@ static struct site *new_site(const struct original *code, const struct found_cal
                                         .address = site->call,
                                         .stub = jump,
                                         .length = CALL_BYTES,
-                                        .number = site->shown.number};
+                                        .number = site->abi.number};
     return site;
 }
 
@@ -123,15 +123,15 @@ static struct site *add_site(struct discovery *discovery, const struct found_cal
 {
     const struct original *code = discovery->search.code;
     for (struct site *site = all_sites; site; site = site->next)
-        if (site->call == live_address(code, found->call) && site->shown.address == jump &&
-            site->shown.number == found->number)
+        if (site->call == live_address(code, found->call) && site->abi.address == jump &&
+            site->abi.number == found->number)
             return site;
     struct site *site = new_site(code, found, jump);
-    if (!site || !(site->shown.stub = stub_page_add(&discovery->page, code->object, site))) {
+    if (!site || !(site->abi.stub = stub_page_add(&discovery->page, code->object, site))) {
         free(site);
         return NULL;
     }
-    apply_to_head(site, &site->shown);
+    apply_to_head(site, &site->abi);
     apply_to_head(site, &site->hop);
     site->next = discovery->sites;
     return discovery->sites = site;
@@ -156,10 +156,10 @@ static void on_call(struct search *search, const struct found_call *found)
                       0);
 }
 
-static void show(reltap_debug_site *shown)
+static void list_for_audit(reltap_debug_site *jump)
 {
-    shown->next = debug_block.sites;
-    STORE(debug_block.sites, shown, RELEASE);
+    jump->next = debug_block.sites;
+    STORE(debug_block.sites, jump, RELEASE);
 }
 
 void discover_sites(const struct object *object, const struct numbers *wanted, failure_fn *failed)
@@ -171,13 +171,13 @@ void discover_sites(const struct object *object, const struct numbers *wanted, f
     for (struct site *site = discovery.sites, *next; site != all_sites; site = next) {
         next = site->next;
         if (error) {
-            failed(object, site->call, site->shown.number, "its stub cannot be made to run", error);
+            failed(object, site->call, site->abi.number, "its stub cannot be made to run", error);
             free(site);
             continue;
         }
-        show(&site->shown);
+        list_for_audit(&site->abi);
         if (site->hop.length)
-            show(&site->hop);
+            list_for_audit(&site->hop);
     }
     if (!error)
         STORE(all_sites, discovery.sites, RELEASE);

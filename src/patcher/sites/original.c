@@ -26,7 +26,7 @@ void *original_map(const struct object *object, uintptr_t address, size_t length
         if (header->p_type == PT_LOAD && header->p_flags & PF_X &&
             address < segment_extent(&object->segments, header).end)
             break;
-    long file = header < end ? sys_open(object->shown.path, O_RDONLY | O_NONBLOCK) : -1;
+    long file = header < end ? sys_open(object->abi.path, O_RDONLY | O_NONBLOCK) : -1;
     if (file < 0)
         return NULL;
     uint64_t offset =

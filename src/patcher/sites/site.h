@@ -14,9 +14,9 @@
  * them up to `original`, and makes no site with a hop. */
 struct site {
     long (*enter)(const struct site *site, const long *arguments);
-    struct site *below;      /* another copy's, which our jump replaced */
-    reltap_debug_site shown; /* the jump to the stub */
-    uint8_t original[8];     /* the bytes that the jump replaces */
+    struct site *below;    /* another copy's, which our jump replaced */
+    reltap_debug_site abi; /* the jump to the stub */
+    uint8_t original[8];   /* the bytes that the jump replaces */
 
     /* While this is `function`, and that starts with `head`, calling it would only lead here. So
      * a hook may do the site's work and make the system call itself. */

@@ -59,9 +59,9 @@ long site_entered(const struct site *site, const long arguments[7])
  * has replaced the loading of the number, so the number is the site's own. */
 static long enter_from_above(const struct site *site, const long *a)
 {
-    bool is_passed = site->shown.number == SITE_ANY || site->hop.length;
+    bool is_passed = site->abi.number == SITE_ANY || site->hop.length;
     return site_entered(
-        site, (long[7]){a[0], a[1], a[2], a[3], a[4], a[5], is_passed ? a[6] : site->shown.number});
+        site, (long[7]){a[0], a[1], a[2], a[3], a[4], a[5], is_passed ? a[6] : site->abi.number});
 }
 
 const struct site *site_serving(const void *function)
@@ -87,8 +87,8 @@ static void complain(const struct object *object, const uint8_t *call, long numb
         return;
     const char *name = number == SYS_mprotect ? "mprotect" : memory_call_name(number);
     snprintf(problem, sizeof problem, "the %s at %s+%#lx is not redirected: %s%s%s", name,
-             object->image.soname[0] ? object->image.soname : object->shown.path,
-             (unsigned long)((uintptr_t)call - object->shown.bias),
+             object->image.soname[0] ? object->image.soname : object->abi.path,
+             (unsigned long)((uintptr_t)call - object->abi.bias),
              is_denial ? "writing code is denied (MDWE, SELinux or mseal?)" : why,
              error ? ": " : "", error ? strerror(-error) : "");
 }
@@ -117,7 +117,7 @@ const void *sites_diversion(const struct object *object, const void *function)
 bool sites_are_active_in(const struct object *object)
 {
     for (const struct site *site = all_sites; site; site = site->next)
-        if (site->shown.active && objects_at(site->function) == object)
+        if (site->abi.active && objects_at(site->function) == object)
             return true;
     return false;
 }
@@ -162,13 +162,12 @@ unsigned sites_count_diversions(void)
 /* Unlike site_on_top, this needs no system call. */
 static bool is_on_top(const struct site *site)
 {
-    return site->shown.stub &&
-           arch_decode_jump(site->shown.address, SITE_BYTES) == site->shown.stub;
+    return site->abi.stub && arch_decode_jump(site->abi.address, SITE_BYTES) == site->abi.stub;
 }
 
 static bool jump_leads_to(const struct site *site)
 {
-    const struct site *top = is_on_top(site) ? site : site_on_top(site->shown.address);
+    const struct site *top = is_on_top(site) ? site : site_on_top(site->abi.address);
     while (top && top != site)
         top = top->below;
     return top;
@@ -176,7 +175,7 @@ static bool jump_leads_to(const struct site *site)
 
 static bool has_hop_in_place(const struct site *site)
 {
-    return site->hop.length && arch_decode_jump(site->call, CALL_BYTES) == site->shown.address;
+    return site->hop.length && arch_decode_jump(site->call, CALL_BYTES) == site->abi.address;
 }
 
 static int write_jump(const struct object *object, struct window *window,
@@ -198,14 +197,14 @@ static void set_mmap_flags(void)
 /* Returns whether it wrote anything. The jump goes in before the hop that leads to it. */
 static bool redirect(struct site *site, const struct object *object, struct window *window)
 {
-    struct site *top = site_on_top(site->shown.address);
+    struct site *top = site_on_top(site->abi.address);
     bool needs_jump = !jump_leads_to(site), needs_hop = site->hop.length && !has_hop_in_place(site);
-    site->shown.active = site->hop.active = !needs_jump && !needs_hop;
-    if (site->shown.active || sites_diversion(object, site->function))
+    site->abi.active = site->hop.active = !needs_jump && !needs_hop;
+    if (site->abi.active || sites_diversion(object, site->function))
         return false;
-    if ((!top && memcmp(site->shown.address, site->original, SITE_BYTES) != 0) ||
+    if ((!top && memcmp(site->abi.address, site->original, SITE_BYTES) != 0) ||
         (needs_hop && memcmp(site->call, site->original_call, CALL_BYTES) != 0)) {
-        complain(object, site->call, site->shown.number,
+        complain(object, site->call, site->abi.number,
                  "a breakpoint or another hooker's code is in its place", 0);
         return false;
     }
@@ -216,13 +215,13 @@ static bool redirect(struct site *site, const struct object *object, struct wind
         site->enter = enter_from_above;
         STORE(site->below, top, RELEASE);
         set_mmap_flags();
-        result = write_jump(object, window, &site->shown, site->shown.stub);
+        result = write_jump(object, window, &site->abi, site->abi.stub);
     }
     if (!result && needs_hop)
-        result = write_jump(object, window, &site->hop, site->shown.address);
+        result = write_jump(object, window, &site->hop, site->abi.address);
     if (result)
-        complain(object, site->call, site->shown.number, "its code cannot be written", result);
-    site->shown.active = site->hop.active = !result;
+        complain(object, site->call, site->abi.number, "its code cannot be written", result);
+    site->abi.active = site->hop.active = !result;
     return !result;
 }
 
@@ -232,21 +231,21 @@ static void restore(struct site *site, const struct object *object, struct windo
                     bool alone)
 {
     STORE(site->bypassable, NULL, SEQ_CST);
-    site->shown.active = site->hop.active = false;
+    site->abi.active = site->hop.active = false;
     if (!is_on_top(site))
         return;
     const struct site *heir = site->below;
-    while (heir && !heir->shown.active)
+    while (heir && !heir->abi.active)
         heir = heir->below;
     if (heir) {
-        write_jump(object, window, &site->shown, heir->shown.stub);
+        write_jump(object, window, &site->abi, heir->abi.stub);
         return;
     }
     if (has_hop_in_place(site))
         rewrite_code(object, window, site->call, site->original_call, CALL_BYTES);
     if (!site->hop.length || (alone && !memcmp(site->call, site->original_call, CALL_BYTES) &&
                               !sites_diversion(object, site->function)))
-        rewrite_code(object, window, site->shown.address, site->original, SITE_BYTES);
+        rewrite_code(object, window, site->abi.address, site->original, SITE_BYTES);
 }
 
 void sites_take_stock(void)
@@ -255,13 +254,13 @@ void sites_take_stock(void)
     bool loader_unmaps = false, loader_escapes = false;
     for (struct site *site = all_sites; site; site = site->next) {
         const struct object *object = site->loaded ? objects_at(site->function) : NULL;
-        site->reached = object && site->shown.active && jump_leads_to(site) &&
+        site->reached = object && site->abi.active && jump_leads_to(site) &&
                         (!site->hop.length || has_hop_in_place(site)) &&
                         !sites_diversion(object, site->function);
         bool only_ours = site->reached && !site->below && is_on_top(site);
         STORE(site->bypassable, only_ours ? site->function : NULL, RELEASE);
-        active += site->shown.active;
-        if (object && site->in_loader && site->shown.number == SYS_munmap)
+        active += site->abi.active;
+        if (object && site->in_loader && site->abi.number == SYS_munmap)
             *(site->reached ? &loader_unmaps : &loader_escapes) = true;
     }
     STORE(statistics.sites, active, RELAXED);
@@ -277,7 +276,7 @@ static void discover_all(void)
         bool libc = handler && object->is_libc;
         if (libc || ((handler || listener) && object_is_loader(object)))
             discover(object, again);
-        if (libc && !object->shown.link_namespace) {
+        if (libc && !object->abi.link_namespace) {
             STORE(libc_extent.start, object->extent.start, RELAXED);
             STORE(libc_extent.end, object->extent.end, RELAXED);
             discover_rivals(object, again);
@@ -293,7 +292,7 @@ bool sites_update(void)
     long threads = 0;
     for (struct site *site = all_sites; site; site = site->next) {
         const struct object *object = site->loaded ? objects_at(site->function) : NULL;
-        if (object && is_wanted(site->in_loader, site->shown.number)) {
+        if (object && is_wanted(site->in_loader, site->abi.number)) {
             redirected |= redirect(site, object, &window);
         } else if (object) {
             if (!threads)
@@ -313,9 +312,9 @@ void sites_forget(const struct object *object)
     for (struct site *site = all_sites; site; site = site->next) {
         if (objects_at(site->function) != object)
             continue;
-        ADD(statistics.sites, -(uint64_t)site->shown.active, RELAXED);
+        ADD(statistics.sites, -(uint64_t)site->abi.active, RELAXED);
         STORE(site->bypassable, NULL, RELEASE);
-        site->shown.active = site->hop.active = site->reached = site->loaded = false;
+        site->abi.active = site->hop.active = site->reached = site->loaded = false;
     }
 }
 

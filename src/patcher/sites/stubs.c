@@ -82,5 +82,5 @@ struct site *stub_site(const void *target)
 struct site *site_on_top(const uint8_t *address)
 {
     struct site *site = stub_site(arch_decode_jump(address, SITE_BYTES));
-    return site && site->shown.address == address ? site : NULL;
+    return site && site->abi.address == address ? site : NULL;
 }

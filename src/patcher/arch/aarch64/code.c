@@ -179,7 +179,7 @@ void arch_write_site_stub(uint8_t *code, const struct site *site)
                           .site = site,
                           .resume = address + SITE_BYTES,
                           .entry = arch_site_entry};
-    if (site->shown.number == SITE_ANY) {
+    if (site->abi.number == SITE_ANY) {
         stub->call[0] = MOVE(17, 30);
         stub->back[0] = MOVE(30, 17);
         stub->entry = arch_site_filter;

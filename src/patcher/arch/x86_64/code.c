@@ -47,9 +47,9 @@ void arch_write_site_stub(uint8_t *code, const struct site *site)
     if (!asked)
         arch_has_xsave = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_OSXSAVE);
     asked = true;
-    void (*entry)(void) = site->shown.number == SITE_ANY   ? arch_site_filter
-                          : site->shown.number == SYS_mmap ? arch_site_mmap
-                                                           : arch_site_entry;
+    void (*entry)(void) = site->abi.number == SITE_ANY   ? arch_site_filter
+                          : site->abi.number == SYS_mmap ? arch_site_mmap
+                                                         : arch_site_entry;
     if (!site->hop.length)
         code = mempcpy(code, site->original, SITE_BYTES);
     code = emit(code, "\x49\xbb", 2, (uintptr_t)site);                    /* %r11 */
