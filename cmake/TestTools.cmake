@@ -1,5 +1,5 @@
 # Looks for the compilers and linkers that only the tests and the benchmark need. The results are
-# CMAKE_CXX_COMPILER and, from the tests' own checks, RELTAP_HAVE_*.
+# CMAKE_CXX_COMPILER and RELTAP_HAVE_*, to which the tests' own checks add.
 include(CheckLanguage)
 include(CheckLinkerFlag)
 
@@ -16,3 +16,5 @@ check_language(CXX)
 if(CMAKE_CXX_COMPILER)
   enable_language(CXX)
 endif()
+
+check_linker_flag(C LINKER:--fatal-warnings,-z,pack-relative-relocs RELTAP_HAVE_RELR)

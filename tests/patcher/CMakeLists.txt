@@ -25,7 +25,6 @@ foreach(linker IN ITEMS bfd gold lld mold)
   endif()
 endforeach()
 
-check_linker_flag(C LINKER:--fatal-warnings,-z,pack-relative-relocs RELTAP_HAVE_RELR)
 if(RELTAP_HAVE_RELR)
   elf_fixture(relr caller.c NEEDS provider LINK LINKER:-z,pack-relative-relocs)
 endif()

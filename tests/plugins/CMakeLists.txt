@@ -12,7 +12,6 @@ probe_variant(_minor DEFINE NEXT_MINOR=1)
 probe_variant(_short DEFINE SHORT)
 probe_variant(_destructor DEFINE DESTRUCTOR)
 probe_variant(_sysv LINK LINKER:--hash-style=sysv)
-check_linker_flag(C LINKER:-z,pack-relative-relocs,--fatal-warnings RELTAP_HAVE_RELR)
 probe_variant(_packed LINK $<$<BOOL:${RELTAP_HAVE_RELR}>:LINKER:-z,pack-relative-relocs>)
 
 foreach(name one two)
