@@ -162,7 +162,7 @@ unsigned sites_count_diversions(void)
 /* Unlike site_on_top, this needs no system call. */
 static bool is_on_top(const struct site *site)
 {
-    return site->abi.stub && arch_decode_jump(site->abi.address, SITE_BYTES) == site->abi.stub;
+    return arch_decode_jump(site->abi.address, SITE_BYTES) == site->abi.stub;
 }
 
 static bool jump_leads_to(const struct site *site)
