@@ -1,5 +1,7 @@
 #include "base/memory_calls.h"
 
+#include <string.h>
+
 const struct memory_call memory_calls[] = {
     {SYS_munmap, "munmap", NULL, CALL_IN_MALLOC | CALL_RIVALS},
     {SYS_madvise, "madvise", NULL, CALL_IN_MALLOC | CALL_RIVALS},
@@ -21,4 +23,12 @@ const char *memory_call_name(long number)
         if (memory_calls[i].number == number)
             return memory_calls[i].name;
     return NULL;
+}
+
+bool is_rivals_target(const char *symbol)
+{
+    for (const struct memory_call *call = memory_calls; call < memory_calls + MEMORY_CALLS; call++)
+        if (!strcmp(call->name, symbol) || (call->other_name && !strcmp(call->other_name, symbol)))
+            return call->flags & CALL_RIVALS;
+    return !strcmp(symbol, "sbrk");
 }

@@ -29,4 +29,7 @@ static inline bool call_is_memory(long number)
     return memory_call_name(number);
 }
 
+/* Whether other hookers look this symbol up with dlsym in order to overwrite its code. */
+bool is_rivals_target(const char *symbol);
+
 #endif

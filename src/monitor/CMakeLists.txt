@@ -6,12 +6,12 @@ target_sources(reltap PRIVATE
 target_sources(reltap PRIVATE alloc/allocator.c alloc/aligner.c alloc/extras.c alloc/events.c)
 
 target_sources(reltap PRIVATE
-  sources/calls.c sources/files.c sources/forward.c sources/freed.c sources/frequent.c
-  sources/kernel.c sources/kernel_queue.c sources/kernel_ranges.c sources/reloc.c sources/site.c
-  sources/source.c sources/userfault.c)
+  sources/calls.c sources/file_cuts.c sources/intercept.c sources/munmap_madvise.c
+  sources/kernel_queue.c sources/kernel_ranges.c sources/userfault.c sources/source.c
+  sources/reloc_source.c sources/site_source.c sources/kernel_source.c sources/freed_source.c)
 target_sources(reltap PRIVATE
-  control/coverage.c control/fork.c control/selftest.c control/subscribe.c control/watch.c
-  control/update.c)
+  control/coverage.c control/fork.c control/selftest.c control/subscribe.c control/update.c
+  control/watch_calls.c)
 
 target_sources(reltap PRIVATE
   hooks/aliases.c hooks/align.c hooks/hook.c hooks/loader_bypass.c hooks/signature.c

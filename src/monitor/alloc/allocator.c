@@ -1,7 +1,7 @@
 #include "monitor/alloc/allocator.h"
 
+#include "base/memory_calls.h"
 #include "base/thread.h"
-#include "monitor/sources/calls.h"
 #include "patcher/objects/scope.h"
 #include "patcher/sites.h"
 

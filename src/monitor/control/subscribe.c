@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "monitor/alloc/events.h"
 #include "monitor/control/update.h"
-#include "monitor/control/watch.h"
+#include "monitor/control/watch_calls.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/events/flight.h"
 #include "monitor/sources/source.h"

@@ -3,7 +3,6 @@
 #include "monitor/alloc/events.h"
 #include "monitor/control/coverage.h"
 #include "monitor/events/dispatch.h"
-#include "monitor/sources/site.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
 

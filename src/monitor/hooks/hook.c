@@ -2,12 +2,12 @@
 
 #include "base/error.h"
 #include "base/intern.h"
+#include "base/memory_calls.h"
 #include "base/thread.h"
 #include "monitor/control/update.h"
 #include "monitor/hooks/aliases.h"
 #include "monitor/hooks/loader_bypass.h"
 #include "monitor/hooks/unused.h"
-#include "monitor/sources/reloc.h"
 #include "patcher/objects/loader.h"
 #include "patcher/patcher.h"
 
@@ -25,7 +25,7 @@ struct change {
 
 static unsigned flags_for(const char *name)
 {
-    return reloc_is_rivals_target(name) ? HOOK_UNLISTED : 0;
+    return is_rivals_target(name) ? HOOK_UNLISTED : 0;
 }
 
 static int make_others(reltap_hook *hook, uint64_t flags)

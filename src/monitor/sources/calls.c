@@ -3,8 +3,8 @@
 #include "base/maps.h"
 #include "base/proc.h"
 #include "monitor/events/dispatch.h"
-#include "monitor/sources/files.h"
-#include "monitor/sources/kernel.h"
+#include "monitor/sources/file_cuts.h"
+#include "monitor/sources/kernel_ranges.h"
 #include "patcher/sites.h"
 
 #include <errno.h>
@@ -165,7 +165,7 @@ static void before_process_madvise(struct call *call)
         advise(call, (uintptr_t)ranges[i].iov_base, ranges[i].iov_len, (int)a[3]);
     }
     if ((int)a[3] == MADV_REMOVE)
-        files_before(call);
+        file_cuts_before(call);
 }
 
 static uintptr_t current_break(void)
@@ -263,7 +263,7 @@ void call_before(struct call *call)
         if (!is_harmless((int)a[2]))
             advise(call, a[0], a[1], (int)a[2]);
         if ((int)a[2] == MADV_REMOVE)
-            files_before(call);
+            file_cuts_before(call);
         return;
     case SYS_mmap:
         return before_mmap(call);
@@ -280,7 +280,7 @@ void call_before(struct call *call)
     case SYS_remap_file_pages:
         return release(call, page_down(a[0]), page_down(a[1]), RELTAP_CAUSE_REMAP_FILE_PAGES, 0);
     default:
-        return files_before(call);
+        return file_cuts_before(call);
     }
 }
 
@@ -335,7 +335,7 @@ bool call_again(struct call *call, long result)
 {
     if (result != -EFAULT || call->number != SYS_mremap || !call->high || ++call->tries > 3)
         return false;
-    kernel_clear(call->arguments[0], page_end(call->arguments[0], call->arguments[1]));
+    kernel_unregister(call->arguments[0], page_end(call->arguments[0], call->arguments[1]));
     return true;
 }
 
@@ -359,7 +359,7 @@ void call_after(struct call *call, long result)
         give_back_to_kernel(call, result);
     releases_finish(&call->releases);
     if (call->cuts_files)
-        files_after(call);
+        file_cuts_after(call);
     long number = call->number;
     if (!sys_failed(result) &&
         (number == SYS_mmap || number == SYS_mremap || number == SYS_brk || number == SYS_shmat))

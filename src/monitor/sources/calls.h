@@ -2,7 +2,25 @@
 #ifndef MONITOR_SOURCES_CALLS_H
 #define MONITOR_SOURCES_CALLS_H
 
-#include "monitor/sources/call.h"
+#include "base/memory_calls.h"
+#include "monitor/events/flight.h"
+
+/* One intercepted system call. */
+struct call {
+    long number;
+    const long *arguments; /* six, of which an int may have anything in its upper half */
+    const void *caller;
+    uint16_t source;
+
+    /* Kept between the halves before and after the call. */
+    struct releases releases;
+    bool cuts_files;
+    uint64_t serial;     /* watch_serial, from before the files' mappings were looked for */
+    uintptr_t low, high; /* around what the kernel source was taken off */
+    uintptr_t old_end;   /* of the mapping or the heap that the call resizes */
+    uint64_t length;     /* to be mapped */
+    int tries;
+};
 
 /* Announces what the call is about to release. Ignores a call that releases nothing. */
 void call_before(struct call *call);

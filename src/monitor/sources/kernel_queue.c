@@ -2,7 +2,7 @@
 
 #include "base/helper_thread.h"
 #include "monitor/events/dispatch.h"
-#include "monitor/sources/kernel.h"
+#include "monitor/sources/kernel_ranges.h"
 #include "monitor/sources/userfault.h"
 
 #include <errno.h>

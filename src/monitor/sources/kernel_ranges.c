@@ -1,5 +1,3 @@
-/* Keeping the watched ranges registered with the userfaultfd. They are registered for write
- * protection and never protected, so no page fault comes to us. */
 #include "monitor/sources/kernel_ranges.h"
 
 #include "monitor/events/watch.h"
@@ -38,7 +36,7 @@ static long register_range(uintptr_t start, uintptr_t end)
 
 /* Other memory may have been mapped there since. Older kernels would let us unregister it from
  * another userfaultfd, but not register it. */
-static void unregister_range(uintptr_t start, uintptr_t end)
+void kernel_unregister(uintptr_t start, uintptr_t end)
 {
     if (start < end && (userfault_checks_owner() || register_range(start, end) != -EBUSY))
         userfault_control(UFFDIO_UNREGISTER, &(struct uffdio_range){start, end - start});
@@ -54,7 +52,7 @@ static void switch_span(struct span span)
     if (span.on)
         register_range(span.start, span.end);
     else
-        unregister_range(span.start, span.end);
+        kernel_unregister(span.start, span.end);
 }
 
 static void switch_part(struct range *watch, void *argument)
@@ -79,11 +77,6 @@ static void switch_watches(struct span span)
 void kernel_suspend(uintptr_t start, uintptr_t end)
 {
     switch_watches((struct span){start, end, false});
-}
-
-void kernel_clear(uintptr_t start, uintptr_t end)
-{
-    unregister_range(start, end);
 }
 
 void kernel_resume(uintptr_t start, uintptr_t end)
@@ -123,7 +116,7 @@ void kernel_unwatch(const struct range *watch)
         struct span stretch = {start, end, false};
         watches_visit(start, end, find_first_stretch, &stretch);
         if (!stretch.on)
-            unregister_range(stretch.start, stretch.end);
+            kernel_unregister(stretch.start, stretch.end);
         start = stretch.on ? stretch.start : stretch.end;
     }
 }
@@ -138,7 +131,7 @@ static void register_watch(struct range *watch, void *unused)
 static void unregister_watch(struct range *watch, void *unused)
 {
     if (is_registered(watch))
-        unregister_range(watch->start, watch->end);
+        kernel_unregister(watch->start, watch->end);
     set_registered(watch, false);
 }
 

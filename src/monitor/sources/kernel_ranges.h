@@ -1,15 +1,29 @@
-/* What the kernel source does for watches. kernel.h has the rest of kernel_ranges.c. */
+/* Keeping the watched ranges registered with the kernel source's userfaultfd. They are registered
+ * for write protection and never protected, so no page fault comes to us. */
 #ifndef MONITOR_SOURCES_KERNEL_RANGES_H
 #define MONITOR_SOURCES_KERNEL_RANGES_H
 
 #include "base/ranges.h"
-#include "monitor/sources/kernel.h"
+
+/* Changes under the watch lock. */
+INTERNAL bool kernel_takes_watches;
+
+/* Registers or unregisters every watch, and does the same for later ones. Takes the watch lock. */
+void kernel_accept(bool accept);
 
 /* The `watch` and `unwatch` of struct source. */
 bool kernel_watch(struct range *watch);
 void kernel_unwatch(const struct range *watch);
 
-/* Registers or unregisters every watch, and does the same for later ones. Takes the watch lock. */
-void kernel_accept(bool accept);
+/* ---- Safe inside a release ---- */
+
+bool kernel_is_running(void);
+
+/* Between suspend and resume, the kernel ignores the watches in a range. */
+void kernel_suspend(uintptr_t start, uintptr_t end);
+void kernel_resume(uintptr_t start, uintptr_t end);
+
+/* Takes the kernel source off a whole range, watched or not. */
+void kernel_unregister(uintptr_t start, uintptr_t end);
 
 #endif

@@ -55,6 +55,9 @@ INTERNAL const struct source reloc_source, site_source, kernel_source, freed_sou
         if (sources[row]->member)              \
     sources[row]->member()
 
+/* Makes `site` forget that it failed its self-test, now that libc's code has been restored. */
+void site_trust_again(void);
+
 /* For *why_not, where nothing is wrong. */
 INTERNAL const char source_not_asked_for[];
 

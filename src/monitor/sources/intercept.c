@@ -1,4 +1,4 @@
-#include "monitor/sources/forward.h"
+#include "monitor/sources/intercept.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -23,7 +23,7 @@ static long call_next(const struct call *call, const reltap_link *link, const lo
     return result;
 }
 
-long forward(struct call *call, const reltap_link *link, const long *passed)
+long intercept_at_hook(struct call *call, const reltap_link *link, const long *passed)
 {
     call_before(call);
     long result, outcome;
@@ -49,7 +49,7 @@ static bool was_reported(long number, const long *arguments)
     return true;
 }
 
-long forward_site(const struct site *site, const long *arguments)
+long intercept_at_site(const struct site *site, const long *arguments)
 {
     if (!site) { /* an mmap that has been made, with its result in place of the number */
         if (!sys_failed(arguments[6]))

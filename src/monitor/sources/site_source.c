@@ -1,8 +1,7 @@
-#include "monitor/sources/site.h"
-
+/* The `site` source: the memory system calls inside libc and the loader. */
 #include "base/memory_calls.h"
 #include "monitor/events/watch.h"
-#include "monitor/sources/frequent.h"
+#include "monitor/sources/munmap_madvise.h"
 #include "monitor/sources/source.h"
 #include "patcher/slots.h"
 
@@ -20,7 +19,7 @@ static int set(const struct demand *demand)
                       ? "ThreadSanitizer cannot run callbacks in a thread that is ending"
                       : NULL;
     failed &= !why_stopped;
-    sites_set_handler(why_stopped ? NULL : frequent_site, demand->maps);
+    sites_set_handler(why_stopped ? NULL : on_site, demand->maps);
     return 0;
 }
 
@@ -46,7 +45,7 @@ static const char *shortfall(void)
 {
     static char message[96];
     sites_take_stock();
-    frequent_set_sites(site_of(objects_libc(), "munmap"), site_of(objects_libc(), "madvise"));
+    bypass_sites(site_of(objects_libc(), "munmap"), site_of(objects_libc(), "madvise"));
     if (sites_problem())
         return sites_problem();
     if (!sites_hear_unloading())

@@ -1,4 +1,4 @@
-#include "monitor/sources/files.h"
+#include "monitor/sources/file_cuts.h"
 
 #include "base/maps.h"
 #include "monitor/events/dispatch.h"
@@ -174,14 +174,14 @@ static void truncate_path(struct cut cut, int folder, const char *path, uint64_t
         cut_file(cut, folder, path, size, UINT64_MAX);
 }
 
-bool files_flags_truncate(int flags)
+bool flags_truncate(int flags)
 {
     return flags & O_TRUNC && !(flags & O_PATH) && ~flags & (O_CREAT | O_EXCL);
 }
 
 static void open_path(struct cut cut, int folder, long path, long flags)
 {
-    if (files_flags_truncate((int)flags))
+    if (flags_truncate((int)flags))
         truncate_path(cut, folder, (const char *)path, 0);
 }
 
@@ -189,7 +189,7 @@ static void open_as_asked(struct cut cut, const long *a)
 {
     const struct open_request *asked = (const struct open_request *)a[2];
     if (!sys_readable(asked) || !sys_readable(&asked->resolve) ||
-        !files_flags_truncate((int)asked->flags))
+        !flags_truncate((int)asked->flags))
         return;
     if (!(asked->resolve & RESOLVE_AS_ROOT) || LOAD(sys_sandboxed, RELAXED))
         return truncate_path(cut, (int)a[0], (const char *)a[1], 0);
@@ -285,14 +285,14 @@ static void report(const struct call *call, uint64_t among, uint32_t flags)
     }
 }
 
-void files_before(struct call *call)
+void file_cuts_before(struct call *call)
 {
     call->cuts_files = true;
     call->serial = LOAD(watch_serial, SEQ_CST);
     report(call, EVERYONE, 0);
 }
 
-void files_after(const struct call *call)
+void file_cuts_after(const struct call *call)
 {
     uint64_t among = may_have_pinned_since(call->serial);
     if (among)

@@ -1,5 +1,5 @@
 /* The calls that watch ranges, and that wait for late sources. */
-#include "monitor/control/watch.h"
+#include "monitor/control/watch_calls.h"
 
 #include "base/error.h"
 #include "monitor/events/flight.h"

@@ -1,23 +1,23 @@
 /* The pages that go when this process cuts or punches a file that it has mapped. Safe inside a
  * release. */
-#ifndef MONITOR_SOURCES_FILES_H
-#define MONITOR_SOURCES_FILES_H
+#ifndef MONITOR_SOURCES_FILE_CUTS_H
+#define MONITOR_SOURCES_FILE_CUTS_H
 
-#include "monitor/sources/call.h"
+#include "monitor/sources/calls.h"
 
 /* Whether a system call can do so by opening a file. Those are cancellation points, so libc's own
  * code for them is left alone. */
 bool files_call_opens(long number);
 
 /* Whether opening with these flags empties a file. */
-bool files_flags_truncate(int flags);
+bool flags_truncate(int flags);
 
 /* Announces what a call is about to cut from mappings, if anything. For madvise, that is what
  * MADV_REMOVE takes from mappings other than the range that it is given. */
-void files_before(struct call *call);
+void file_cuts_before(struct call *call);
 
 /* The mappings stay where they are, so no flight is needed: this looks for them again, on behalf of
- * those who may have pinned since files_before. */
-void files_after(const struct call *call);
+ * those who may have pinned since file_cuts_before. */
+void file_cuts_after(const struct call *call);
 
 #endif

@@ -1,5 +1,5 @@
-#ifndef MONITOR_CONTROL_WATCH_H
-#define MONITOR_CONTROL_WATCH_H
+#ifndef MONITOR_CONTROL_WATCH_CALLS_H
+#define MONITOR_CONTROL_WATCH_CALLS_H
 
 #include "monitor/events/watch.h"
 

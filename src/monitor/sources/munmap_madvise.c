@@ -1,7 +1,7 @@
-#include "monitor/sources/frequent.h"
+#include "monitor/sources/munmap_madvise.h"
 
-#include "monitor/sources/forward.h"
-#include "monitor/sources/kernel.h"
+#include "monitor/sources/intercept.h"
+#include "monitor/sources/kernel_ranges.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -12,7 +12,7 @@
 static const struct site no_site;
 static const struct site *munmap_site = &no_site, *madvise_site = &no_site;
 
-void frequent_set_sites(const struct site *for_munmap, const struct site *for_madvise)
+void bypass_sites(const struct site *for_munmap, const struct site *for_madvise)
 {
     STORE(munmap_site, for_munmap ? for_munmap : &no_site, RELEASE);
     STORE(madvise_site, for_madvise ? for_madvise : &no_site, RELEASE);
@@ -92,7 +92,7 @@ APART int hook_in_general(uintptr_t start, size_t length, const reltap_link *lin
 {
     const long arguments[7] = {(long)start, (long)length, advice};
     struct call call = call_of(number, arguments, caller);
-    return (int)forward(&call, link, arguments);
+    return (int)intercept_at_hook(&call, link, arguments);
 }
 
 /* Gives up a flight that announce would not take, and starts again. */
@@ -115,7 +115,7 @@ APART int munmap_heard(struct flight *flight, size_t length, uint64_t marks)
                   sys2(SYS_munmap, (long)flight->event.address, (long)flight->event.length));
 }
 
-int frequent_munmap(uintptr_t start, size_t length, const reltap_link *link, void *caller)
+int on_munmap(uintptr_t start, size_t length, const reltap_link *link, void *caller)
 {
     struct flight *flight;
     uint64_t marks;
@@ -127,8 +127,7 @@ int frequent_munmap(uintptr_t start, size_t length, const reltap_link *link, voi
     return finish(flight, SYS_munmap, sys2(SYS_munmap, (long)start, (long)length));
 }
 
-int frequent_madvise(uintptr_t start, size_t length, long advice, const reltap_link *link,
-                     void *caller)
+int on_madvise(uintptr_t start, size_t length, long advice, const reltap_link *link, void *caller)
 {
     struct flight *flight;
     uint64_t marks;
@@ -160,10 +159,10 @@ APART long site_heard(const struct site *site, const long *a, struct flight *fli
     if (announce(flight, a[1], marks, a[6], RELTAP_SOURCE_SITE))
         return call_and_land(a, flight);
     STORE(flight->last, 0, RELEASE);
-    return forward_site(site, a);
+    return intercept_at_site(site, a);
 }
 
-long frequent_site(const struct site *site, const long *a)
+long on_site(const struct site *site, const long *a)
 {
     const struct thread *self = this_thread;
     struct flight *flight;
@@ -171,7 +170,7 @@ long frequent_site(const struct site *site, const long *a)
     bool is_frequent = likely(a[6] == SYS_munmap) || (a[6] == SYS_madvise && discards(a[2]));
     if (unlikely(!is_frequent || !self || self->reported[0] || LOAD(site->below, RELAXED)) ||
         !take_off(self, a[0], a[1], site->call, &flight, &marks))
-        return forward_site(site, a);
+        return intercept_at_site(site, a);
     return marks || glance(&audience.unmarked) ? site_heard(site, a, flight, marks)
                                                : call_and_land(a, flight);
 }

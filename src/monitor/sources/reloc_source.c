@@ -1,8 +1,7 @@
-#include "monitor/sources/reloc.h"
-
-#include "monitor/sources/files.h"
-#include "monitor/sources/forward.h"
-#include "monitor/sources/frequent.h"
+/* The `reloc` source: hooks on the functions that release memory. */
+#include "monitor/sources/file_cuts.h"
+#include "monitor/sources/intercept.h"
+#include "monitor/sources/munmap_madvise.h"
 #include "monitor/sources/source.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
@@ -23,7 +22,7 @@ static bool pass_as(long number, const long *as, long arguments[7], const reltap
                     void *caller)
 {
     struct call call = call_of(number, as, caller);
-    arguments[0] = forward(&call, link, arguments);
+    arguments[0] = intercept_at_hook(&call, link, arguments);
     return true;
 }
 
@@ -65,7 +64,7 @@ static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
 
 static bool on_openat(long arguments[7], const reltap_link *link, void *caller)
 {
-    return files_flags_truncate((int)arguments[2]) && on_call(arguments, link, caller);
+    return flags_truncate((int)arguments[2]) && on_call(arguments, link, caller);
 }
 
 static bool pass_open(const void *path, long arguments[7], const reltap_link *link, void *caller)
@@ -80,7 +79,7 @@ static bool on_creat(long arguments[7], const reltap_link *link, void *caller)
 
 static bool on_open(long arguments[7], const reltap_link *link, void *caller)
 {
-    return files_flags_truncate((int)arguments[1]) && on_creat(arguments, link, caller);
+    return flags_truncate((int)arguments[1]) && on_creat(arguments, link, caller);
 }
 
 static bool on_fopen(long arguments[7], const reltap_link *link, void *caller)
@@ -102,7 +101,7 @@ static bool on_shm_open(long arguments[7], const reltap_link *link, void *caller
 {
     const char *name = (const char *)arguments[0];
     char path[sizeof "/dev/shm/" + NAME_MAX] = "/dev/shm/";
-    return files_flags_truncate((int)arguments[1]) &&
+    return flags_truncate((int)arguments[1]) &&
            pass_open(strncat(path, name + strspn(name, "/"), NAME_MAX), arguments, link, caller);
 }
 
@@ -143,9 +142,9 @@ static int set_call_hook(struct hook *hook, const struct memory_call *call, cons
         struct hook made =
             HOOK(name, on_call, call->flags & CALL_RIVALS ? HOOK_UNLISTED : 0, call->number);
         if (call->number == SYS_munmap)
-            made.function = (reltap_function)frequent_munmap, made.words = 2;
+            made.function = (reltap_function)on_munmap, made.words = 2;
         if (call->number == SYS_madvise)
-            made.function = (reltap_function)frequent_madvise, made.words = 3;
+            made.function = (reltap_function)on_madvise, made.words = 3;
         *hook = made;
     }
     return name ? hook_set(hook, running) : 0;
@@ -164,14 +163,6 @@ static int set(const struct demand *demand)
     for (size_t i = 0; i < COUNT(hooks) && !result; i++)
         result = hook_set(&hooks[i], running);
     return result;
-}
-
-bool reloc_is_rivals_target(const char *symbol)
-{
-    for (const struct memory_call *call = memory_calls; call < memory_calls + MEMORY_CALLS; call++)
-        if (!strcmp(call->name, symbol) || (call->other_name && !strcmp(call->other_name, symbol)))
-            return call->flags & CALL_RIVALS;
-    return !strcmp(symbol, "sbrk");
 }
 
 /* Even with sites, an object that is not hooked can make calls through syscall() unseen. */

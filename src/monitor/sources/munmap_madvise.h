@@ -1,7 +1,7 @@
 /* munmap and madvise, the two frequent calls, with the steps of flight.h laid out inline. A call
  * that is out of the ordinary takes the same steps through call_before. Safe inside a release. */
-#ifndef MONITOR_SOURCES_FREQUENT_H
-#define MONITOR_SOURCES_FREQUENT_H
+#ifndef MONITOR_SOURCES_MUNMAP_MADVISE_H
+#define MONITOR_SOURCES_MUNMAP_MADVISE_H
 
 #include "patcher/sites.h"
 
@@ -9,14 +9,13 @@
 
 /* The hooks. libc's functions do nothing but make the system call. So where one is next and is as
  * we left it, the hook makes the call itself, and the site need not save every register. */
-int frequent_munmap(uintptr_t start, size_t length, const reltap_link *link, void *caller);
-int frequent_madvise(uintptr_t start, size_t length, long advice, const reltap_link *link,
-                     void *caller);
+int on_munmap(uintptr_t start, size_t length, const reltap_link *link, void *caller);
+int on_madvise(uintptr_t start, size_t length, long advice, const reltap_link *link, void *caller);
 
 /* The handler for every site. */
-long frequent_site(const struct site *site, const long *arguments);
+long on_site(const struct site *site, const long *arguments);
 
 /* Tells the hooks the sites of libc's two functions. Either may be NULL. */
-void frequent_set_sites(const struct site *munmap_site, const struct site *madvise_site);
+void bypass_sites(const struct site *munmap_site, const struct site *madvise_site);
 
 #endif
