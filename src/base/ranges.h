@@ -10,6 +10,18 @@
 
 #include "base/sys.h"
 
+#include <sys/param.h>
+
+/* The least range that holds some others. Zeroed, it holds none. */
+struct hull {
+    uintptr_t start, end;
+};
+
+static inline void hull_add(struct hull *hull, uintptr_t start, uintptr_t end)
+{
+    *hull = (struct hull){hull->end ? MIN(hull->start, start) : start, MAX(hull->end, end)};
+}
+
 struct range {
     uintptr_t start, end;
     struct range *child[2]; /* left and right */

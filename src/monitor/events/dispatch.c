@@ -5,12 +5,9 @@
 
 #include <errno.h>
 
-void dispatch_among(reltap_event *event, uint64_t among)
+void dispatch_to(uint64_t set, reltap_event *event)
 {
-    uint64_t set = listeners_to(event->type) & among;
-    if (event->type == RELTAP_EVENT_RELEASE)
-        set &= audience_of(event);
-    if (!set || (event->type == RELTAP_EVENT_MAP && audience_hides(event)))
+    if (!set)
         return;
     struct thread *own = thread_self();
     event->size = sizeof *event;
@@ -19,15 +16,20 @@ void dispatch_among(reltap_event *event, uint64_t among)
         thread_give_back();
 }
 
+void dispatch_among(reltap_event *event, uint64_t among)
+{
+    if (event->type == RELTAP_EVENT_RELEASE)
+        among &= audience_of(event);
+    if (event->type != RELTAP_EVENT_MAP || !audience_hides(event))
+        dispatch_to(listeners_to(event->type) & among, event);
+}
+
 void dispatch_gap(uint64_t among)
 {
     ADD(statistics.gaps, 1, RELAXED);
-    dispatch_among(&(reltap_event){.type = RELTAP_EVENT_RELEASE,
-                                   .cause = RELTAP_CAUSE_GAP,
-                                   .flags = RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_LATE |
-                                            RELTAP_FLAG_IN_ALLOCATOR,
-                                   .length = page_down(UINTPTR_MAX)},
-                   among);
+    dispatch_among(
+        RELEASE_OF(0, page_down(UINTPTR_MAX), .cause = RELTAP_CAUSE_GAP, .flags = AFTERWARDS),
+        among);
 }
 
 void dispatch_loss(uint64_t among)

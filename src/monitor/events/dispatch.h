@@ -5,7 +5,21 @@
 
 #include "monitor/events/subscription.h"
 
-/* To those in `among` that asked for it, in order. `size` is filled in. */
+/* The flags of a report that follows its release: other memory may be there by then, and in use. */
+#define AFTERWARDS (RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_IN_ALLOCATOR)
+
+/* A pointer to the RELEASE event of the pages from `start` to `end`, with the other fields given.
+ */
+#define RELEASE_OF(start, end, ...)                \
+    (&(reltap_event){.type = RELTAP_EVENT_RELEASE, \
+                     .address = (void *)(start),   \
+                     .length = (end) - (start),    \
+                     __VA_ARGS__})
+
+/* To exactly the subscriptions in `set`, in order. `size` is filled in. */
+void dispatch_to(uint64_t set, reltap_event *event);
+
+/* To those in `among` that asked for the event. */
 void dispatch_among(reltap_event *event, uint64_t among);
 
 static inline void dispatch(reltap_event *event)

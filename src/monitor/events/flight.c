@@ -19,26 +19,25 @@ static void owe(struct flight *flight, uint64_t set)
     STORE(site_mmap_afterwards, ADD(debts, 1, RELAXED), SEQ_CST);
 }
 
-uint64_t flight_refine(struct flight *flight, uint64_t set)
+static uint64_t owe_those_who_hear_again(struct flight *flight, uint64_t set)
 {
-    set = audience_refine(set, &flight->event);
-    if (set & LOAD(audience.again, RELAXED))
-        owe(flight, set & LOAD(audience.again, RELAXED));
+    uint64_t again = set & LOAD(audience.again, RELAXED);
+    if (again && flight)
+        owe(flight, again);
     return set;
 }
 
-/* Other memory may be there by now, and in use. */
-static void report_late(uintptr_t start, uintptr_t last, uint16_t cause, uint16_t source,
+uint64_t flight_refine(struct flight *flight, uint64_t set)
+{
+    return owe_those_who_hear_again(flight, audience_refine(set, &flight->event));
+}
+
+static void report_late(uintptr_t start, uintptr_t end, uint16_t cause, uint16_t source,
                         uint64_t among)
 {
-    if (among && start <= last)
-        dispatch_among(&(reltap_event){.type = RELTAP_EVENT_RELEASE,
-                                       .cause = cause,
-                                       .source = source,
-                                       .flags = RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE |
-                                                RELTAP_FLAG_IN_ALLOCATOR,
-                                       .address = (void *)page_down(start),
-                                       .length = page_end(last, 1) - page_down(start)},
+    if (among && start < end)
+        dispatch_among(RELEASE_OF(page_down(start), page_end(end, 0), .cause = cause,
+                                  .source = source, .flags = AFTERWARDS),
                        among);
 }
 
@@ -47,32 +46,30 @@ static uintptr_t start_of(const struct flight *flight)
     return (uintptr_t)LOAD(flight->event.address, ACQUIRE);
 }
 
-static void report_owed(const struct flight *flight, uint16_t cause, uint16_t source)
+void flight_land(struct flight *flight)
 {
-    report_late(start_of(flight), LOAD(flight->last, RELAXED), cause, source,
-                LOAD(flight->owed, ACQUIRE));
-}
-
-void flight_land_late(struct flight *flight, uint16_t cause, uint16_t source)
-{
-    report_owed(flight, cause, source);
-    STORE(flight->last, 0, RELEASE);
+    report_late(start_of(flight), LOAD(flight->end, RELAXED), flight->event.cause,
+                flight->event.source, LOAD(flight->owed, ACQUIRE));
+    flight_free(flight);
 }
 
 /* Given the thread's record, it starts at the thread's own flight and makes this one its own. */
-static struct flight *take_flight(struct thread *self, uintptr_t start, uintptr_t last)
+static struct flight *take_flight(struct thread *self, const reltap_event *release)
 {
     static size_t dealt;
+    uintptr_t start = (uintptr_t)release->address, end = start + release->length;
     size_t own = self ? self->flight / sizeof *flights : 0;
     size_t index = own || !self ? own + !own : 1 + (ADD(dealt, 1, RELAXED) - 1) % SPREAD;
     for (size_t tries = 1; tries < FLIGHTS; tries++, index = index % (FLIGHTS - 1) + 1) {
         struct flight *flight = &flights[index];
         for (size_t highest = LOAD(highest_used, SEQ_CST); highest < index;)
             highest = SWAP(highest_used, &highest, index) ? index : highest;
-        if (LOAD(flight->last, RELAXED) || !flight_publish(flight, start, last))
+        if (LOAD(flight->end, RELAXED) ||
+            !flight_publish(flight, start, end, release->cause, release->source))
             continue;
         flight->event.size = sizeof flight->event;
         flight->event.type = RELTAP_EVENT_RELEASE;
+        flight->event.flags = RELTAP_FLAG_IN_ALLOCATOR;
         if (self && index <= SPREAD)
             self->flight = index * sizeof *flights;
         return flight;
@@ -80,60 +77,38 @@ static struct flight *take_flight(struct thread *self, uintptr_t start, uintptr_
     return NULL;
 }
 
-static void widen(struct releases *releases, uintptr_t start, uintptr_t end)
+void releases_announce(struct releases *releases, reltap_event *release)
 {
-    releases->serial = releases->high ? releases->serial : LOAD(watch_serial, SEQ_CST);
-    releases->low = !releases->high || start < releases->low ? start : releases->low;
-    releases->high = end > releases->high ? end : releases->high;
-}
-
-void releases_announce(struct releases *releases, uintptr_t start, uintptr_t end,
-                       struct release_kind kind, const void *caller)
-{
-    struct thread *own = thread_self();
-    struct flight unpublished, *flight = NULL;
+    uintptr_t start = (uintptr_t)release->address;
+    struct flight *flight = NULL;
     if (releases->count++ < MOST_IN_CALL &&
-        (flight = take_flight(releases->flights ? NULL : own, start, end - 1))) {
+        (flight = take_flight(releases->flights ? NULL : thread_self(), release))) {
         flight->next = releases->flights;
         releases->flights = flight;
     } else {
-        widen(releases, start, end);
-        flight = &unpublished;
-        *flight = (struct flight){.event = {.size = sizeof flight->event,
-                                            .type = RELTAP_EVENT_RELEASE,
-                                            .address = (void *)start}};
+        releases->serial = releases->rest.end ? releases->serial : LOAD(watch_serial, SEQ_CST);
+        releases->cause = release->cause;
+        releases->source = release->source;
+        hull_add(&releases->rest, start, start + release->length);
     }
-    releases->cause = kind.cause;
-    releases->source = kind.source;
-    flight_describe(flight, kind, end - start);
-    flight->event.caller = caller;
-    uint64_t set = audience_of(&flight->event);
-    if (!set)
-        return;
-    if (set & LOAD(audience.again, RELAXED))
-        owe(flight, set & LOAD(audience.again, RELAXED));
-    deliver(set, own ? own : thread_borrow(), RELTAP_EVENT_RELEASE, &flight->event);
-    if (!own)
-        thread_give_back();
+    dispatch_to(owe_those_who_hear_again(flight, audience_of(release)), release);
 }
 
 void releases_finish(struct releases *releases)
 {
     for (struct flight *flight = releases->flights, *next; flight; flight = next) {
         next = flight->next;
-        if (!flight_land(flight))
-            flight_land_late(flight, releases->cause, releases->source);
+        flight_land(flight);
     }
-    if (releases->high)
-        report_late(releases->low, releases->high - 1, releases->cause, releases->source,
+    if (releases->rest.end)
+        report_late(releases->rest.start, releases->rest.end, releases->cause, releases->source,
                     may_have_pinned_since(releases->serial));
 }
 
 void flights_join(const reltap_subscription *subscription, uintptr_t start, uintptr_t end)
 {
     for (struct flight *f = flights + LOAD(highest_used, SEQ_CST); f > flights; f--) {
-        uintptr_t last = LOAD(f->last, SEQ_CST);
-        if (unlikely(last) && start <= last && start_of(f) < end)
+        if (unlikely(start < LOAD(f->end, SEQ_CST)) && start_of(f) < end)
             owe(f, bit_of(subscription));
     }
 }
@@ -153,11 +128,10 @@ void flights_settle(uintptr_t start, uintptr_t end)
 {
     uint64_t latest = LOAD(site_mmap_afterwards, SEQ_CST), any = 0;
     for (struct flight *f = flights + LOAD(highest_used, SEQ_CST); latest && f > flights; f--) {
-        uintptr_t last = LOAD(f->last, SEQ_CST), first = start_of(f);
-        uint64_t owed = last ? LOAD(f->owed, SEQ_CST) : 0;
+        uintptr_t until = LOAD(f->end, SEQ_CST), from = start_of(f);
+        uint64_t owed = until ? LOAD(f->owed, SEQ_CST) : 0;
         any |= owed;
-        report_late(first > start ? first : start, last < end ? last : end - 1,
-                    RELTAP_CAUSE_UNKNOWN, 0, safe_in_mmap(owed));
+        report_late(MAX(from, start), MIN(until, end), RELTAP_CAUSE_UNKNOWN, 0, safe_in_mmap(owed));
     }
     if (latest && !any)
         SWAP(site_mmap_afterwards, &latest, 0);
@@ -165,7 +139,7 @@ void flights_settle(uintptr_t start, uintptr_t end)
 
 void flights_prepare(void)
 {
-    flights[0].last = 1;
+    flights[0].end = 1;
 }
 
 /* A signal handler may have forked in the middle of this thread's release, which will go on to read
@@ -174,9 +148,9 @@ void flights_after_fork(void)
 {
     const struct flight *own = this_thread ? flight_of(this_thread) : NULL;
     for (struct flight *f = flights + highest_used; f > flights; f--) {
-        if (f->last && f == own)
-            report_owed(f, RELTAP_CAUSE_UNKNOWN, 0);
-        else if (f->last)
-            flight_land_late(f, RELTAP_CAUSE_UNKNOWN, 0);
+        if (f->end)
+            report_late(start_of(f), f->end, RELTAP_CAUSE_UNKNOWN, 0, f->owed);
+        if (f != own)
+            f->end = 0;
     }
 }

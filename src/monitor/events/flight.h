@@ -21,10 +21,10 @@
 #include "monitor/events/watch.h"
 
 struct flight {
-    _Alignas(128) uintptr_t last; /* the range's last byte; 0 while the flight is free */
+    _Alignas(128) uintptr_t end; /* of the range; 0 while the flight is free */
     uint64_t owed;
     struct flight *next; /* of the same call */
-    reltap_event event;  /* `address` is the range's start. The rest is filled in if it is heard. */
+    reltap_event event; /* has the range's start, the cause and the source; flight_announce's too */
 };
 
 /* The first is never free, and is where a thread that has had none looks. */
@@ -35,35 +35,27 @@ static inline struct flight *flight_of(const struct thread *self)
     return (struct flight *)((char *)flights + self->flight);
 }
 
-/* Returns false if the flight is taken. `last` is not 0. Whoever joined `owed` before this clears
+/* Returns false if the flight is taken. `end` is not 0. Whoever joined `owed` before this clears
  * it has a watch that the caller is about to see. */
-static inline bool flight_publish(struct flight *flight, uintptr_t start, uintptr_t last)
+static inline bool flight_publish(struct flight *flight, uintptr_t start, uintptr_t end,
+                                  uint16_t cause, uint16_t source)
 {
     uintptr_t free = 0;
-    if (unlikely(!SWAP(flight->last, &free, last)))
+    if (unlikely(!SWAP(flight->end, &free, end)))
         return false;
     STORE(flight->event.address, (void *)start, RELAXED);
-    __atomic_exchange_n(&flight->owed, 0, __ATOMIC_SEQ_CST);
+    flight->event.cause = cause;
+    flight->event.source = source;
+    __atomic_exchange_n(&flight->owed, free, __ATOMIC_SEQ_CST);
     fence_after_swap();
     return true;
-}
-
-/* What a release is, apart from its range. */
-struct release_kind {
-    uint16_t cause, source;
-    uint32_t flags;
-};
-
-static inline void flight_describe(struct flight *flight, struct release_kind kind, uint64_t length)
-{
-    memcpy(&flight->event.cause, &kind, sizeof kind);
-    flight->event.length = length;
 }
 
 /* Returns audience_refine's set, having owed a late report to those of it that hear again. */
 uint64_t flight_refine(struct flight *flight, uint64_t set);
 
-/* Delivers a described flight's event, given what watch_map_read said after it was published. */
+/* Delivers the flight's event, once the caller has filled in its `length` and `caller`. `marks` is
+ * what watch_map_read said after the flight was published. */
 static inline void flight_announce(struct flight *flight, struct thread *self, uint64_t marks)
 {
     uint64_t set = LOAD(audience.by_columns[watch_map_columns(marks)], RELAXED);
@@ -72,16 +64,13 @@ static inline void flight_announce(struct flight *flight, struct thread *self, u
     deliver(set, self, RELTAP_EVENT_RELEASE, &flight->event);
 }
 
-/* After the call, either lands the flight or returns false, and then flight_land_late must. */
-static inline bool flight_land(struct flight *flight)
+static inline void flight_free(struct flight *flight)
 {
-    if (unlikely(glance(&flight->owed)))
-        return false;
-    STORE(flight->last, 0, RELEASE);
-    return true;
+    STORE(flight->end, 0, RELEASE);
 }
 
-void flight_land_late(struct flight *flight, uint16_t cause, uint16_t source);
+/* After the call: makes the late report, if one is owed, and frees the flight. */
+void flight_land(struct flight *flight);
 
 /* ---- The same route, for any call ---- */
 
@@ -91,14 +80,13 @@ struct releases {
     unsigned count;
     /* Around the ranges that have no flight, which are reported late if anyone made a watch. No
      * mapper can do that for them. */
-    uintptr_t low, high;
+    struct hull rest;
     uint64_t serial;
     uint16_t cause, source;
 };
 
 /* Before a call, for each range of whole pages that it will release. */
-void releases_announce(struct releases *releases, uintptr_t start, uintptr_t end,
-                       struct release_kind kind, const void *caller);
+void releases_announce(struct releases *releases, reltap_event *release);
 
 /* After the call. */
 void releases_finish(struct releases *releases);

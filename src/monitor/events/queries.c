@@ -18,12 +18,8 @@ int reltap_report_release(reltap_session *session, const void *address, uint64_t
     if (start != given || end - start > length)
         flags |= RELTAP_FLAG_CONSERVATIVE;
     if (length && start < end)
-        dispatch(&(reltap_event){.type = RELTAP_EVENT_RELEASE,
-                                 .cause = RELTAP_CAUSE_REPORTED,
-                                 .flags = flags,
-                                 .address = (void *)start,
-                                 .length = end - start,
-                                 .caller = __builtin_return_address(0)});
+        dispatch(RELEASE_OF(start, end, .cause = RELTAP_CAUSE_REPORTED, .flags = flags,
+                            .caller = __builtin_return_address(0)));
     return 0;
 }
 

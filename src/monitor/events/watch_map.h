@@ -49,18 +49,18 @@ RACY static inline uint64_t watch_map_read(uintptr_t start, uintptr_t last)
         return watch_map_word(leaf + GRANULES + first) & watch_map.first_bytes[more + 1];
     if ((long)more < 0)
         return 0;
-    /* The eight bytes at each end cover whatever the level above leaves out. */
+    /* The range lies between the bytes at `below` and `below + width`, which are not part of it.
+     * The eight bytes inside each end cover whatever the level above leaves out. */
     uint64_t marks = 0;
-    size_t count = more + 1;
-    first += GRANULES;
+    size_t below = GRANULES + first - 1, width = more + 2;
     do {
-        marks |= watch_map_word(leaf + first);
-        count += first;
-        marks |= watch_map_word(leaf + count - 8);
-        first = (first + 7) / 8;
-        count = count / 8 - first;
-    } while (count > 8);
-    return marks | (watch_map_word(leaf + first) & watch_map.first_bytes[count]);
+        width += below;
+        marks |= watch_map_word(leaf + below + 1);
+        marks |= watch_map_word(leaf + width - 8);
+        below /= 8;
+        width = width / 8 - below;
+    } while (width > 9);
+    return marks | (watch_map_word(leaf + below + 1) & watch_map.first_bytes[width - 1]);
 }
 
 static inline uint8_t watch_map_columns(uint64_t marks)

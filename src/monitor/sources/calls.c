@@ -29,9 +29,13 @@ enum {
 /* No CPU has a hugetlb page smaller than this many ordinary ones. */
 #define SMALLEST_HUGE_PAGE (16 * page_size())
 
-static struct release_kind kind_of(const struct call *call, uint16_t cause, uint32_t flags)
+static void announce(struct call *call, uintptr_t start, uintptr_t end, uint16_t cause,
+                     uint32_t flags)
 {
-    return (struct release_kind){cause, call->source, flags | RELTAP_FLAG_IN_ALLOCATOR};
+    releases_announce(&call->releases,
+                      RELEASE_OF(start, end, .cause = cause, .source = call->source,
+                                 .flags = flags | RELTAP_FLAG_IN_ALLOCATOR,
+                                 .caller = call->caller));
 }
 
 /* The kernel source would report the range again, slowly, and make a growing mremap fail. */
@@ -40,8 +44,7 @@ static void take_from_kernel(struct call *call, uintptr_t start, uintptr_t end)
     if (start >= end || !kernel_is_running())
         return;
     kernel_suspend(start, end);
-    call->low = !call->high || start < call->low ? start : call->low;
-    call->high = end > call->high ? end : call->high;
+    hull_add(&call->suspended, start, end);
 }
 
 /* The kernel refuses a start that is not a page's, and a range that wraps. */
@@ -53,7 +56,7 @@ static void release(struct call *call, uintptr_t start, uint64_t length, uint16_
     if (start & page_mask || start >= end)
         return;
     take_from_kernel(call, start, end);
-    releases_announce(&call->releases, start, end, kind_of(call, cause, flags), call->caller);
+    announce(call, start, end, cause, flags);
 }
 
 static uint64_t round_up(uint64_t length, uint64_t unit)
@@ -222,11 +225,10 @@ static uintptr_t visit_segment(const struct mapping *mapping, void *argument)
 static void before_shmdt(struct call *call)
 {
     uintptr_t base = page_down(call->arguments[0]), top = page_down(UINTPTR_MAX);
-    struct release_kind unknown = kind_of(call, RELTAP_CAUSE_SHMDT, RELTAP_FLAG_CONSERVATIVE);
     struct segment segment = {.call = call, .base = call->arguments[0]};
     if (base < top &&
         (watches_next(EVERYONE, base) >= top || !maps_walk(base, visit_segment, &segment)))
-        releases_announce(&call->releases, base, top, unknown, call->caller);
+        announce(call, base, top, RELTAP_CAUSE_SHMDT, RELTAP_FLAG_CONSERVATIVE);
 }
 
 /* IPC_STAT gives the size asked for, which hugetlb rounds up. Attaching elsewhere shows to what. */
@@ -333,7 +335,8 @@ static void after_mapping(const struct call *call, uintptr_t address)
  * That splits the mapping, and mremap takes only a whole one. */
 bool call_again(struct call *call, long result)
 {
-    if (result != -EFAULT || call->number != SYS_mremap || !call->high || ++call->tries > 3)
+    if (result != -EFAULT || call->number != SYS_mremap || !call->suspended.end ||
+        ++call->tries > 3)
         return false;
     kernel_unregister(call->arguments[0], page_end(call->arguments[0], call->arguments[1]));
     return true;
@@ -349,13 +352,13 @@ static void give_back_to_kernel(const struct call *call, long result)
             kernel_resume(call->arguments[0], page_end(call->arguments[0], call->length));
     } else if (sys_failed(result) ||
                (number != SYS_munmap && number != SYS_brk && number != SYS_shmdt)) {
-        kernel_resume(call->low, call->high);
+        kernel_resume(call->suspended.start, call->suspended.end);
     }
 }
 
 void call_after(struct call *call, long result)
 {
-    if (call->high)
+    if (call->suspended.end)
         give_back_to_kernel(call, result);
     releases_finish(&call->releases);
     if (call->cuts_files)

@@ -15,12 +15,18 @@ struct call {
     /* Kept between the halves before and after the call. */
     struct releases releases;
     bool cuts_files;
-    uint64_t serial;     /* watch_serial, from before the files' mappings were looked for */
-    uintptr_t low, high; /* around what the kernel source was taken off */
-    uintptr_t old_end;   /* of the mapping or the heap that the call resizes */
-    uint64_t length;     /* to be mapped */
+    uint64_t serial;       /* watch_serial, from before the files' mappings were looked for */
+    struct hull suspended; /* around what the kernel source was taken off */
+    uintptr_t old_end;     /* of the mapping or the heap that the call resizes */
+    uint64_t length;       /* to be mapped */
     int tries;
 };
+
+static inline struct call call_of(long number, const long *arguments, const void *caller,
+                                  uint16_t source)
+{
+    return (struct call){number, arguments, caller, .source = source};
+}
 
 /* Announces what the call is about to release. Ignores a call that releases nothing. */
 void call_before(struct call *call);

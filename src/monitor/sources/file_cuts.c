@@ -21,7 +21,7 @@ struct open_request {
 struct cut {
     const struct call *call;
     uint64_t among;
-    uint32_t flags; /* RELTAP_FLAG_LATE once the call has been made */
+    uint32_t flags; /* AFTERWARDS once the call has been made */
     uint16_t cause;
     int file; /* a descriptor for it, or -1 */
     dev_t device;
@@ -30,26 +30,12 @@ struct cut {
     uintptr_t told_start, told_end; /* addresses that have been announced already */
 };
 
-static uint64_t lesser(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static uint64_t greater(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 static void tell(const struct cut *cut, uintptr_t start, uintptr_t end, uint32_t flags)
 {
     if (start < end && (start < cut->told_start || end > cut->told_end))
-        dispatch_among(&(reltap_event){.type = RELTAP_EVENT_RELEASE,
-                                       .cause = cut->cause,
-                                       .source = cut->call->source,
-                                       .flags = flags | cut->flags | RELTAP_FLAG_IN_ALLOCATOR,
-                                       .address = (void *)start,
-                                       .length = end - start,
-                                       .caller = cut->call->caller},
+        dispatch_among(RELEASE_OF(start, end, .cause = cut->cause, .source = cut->call->source,
+                                  .flags = flags | cut->flags | RELTAP_FLAG_IN_ALLOCATOR,
+                                  .caller = cut->call->caller),
                        cut->among);
 }
 
@@ -62,8 +48,8 @@ static void tell_unknown(const struct cut *cut)
 static void tell_part(const struct cut *cut, const struct mapping *mapping, uint64_t from,
                       uint64_t to, uint32_t flags)
 {
-    from = greater(from, mapping->offset);
-    to = lesser(to, mapping->offset + (mapping->end - mapping->start));
+    from = MAX(from, mapping->offset);
+    to = MIN(to, mapping->offset + (mapping->end - mapping->start));
     if (from < to)
         tell(cut, mapping->start + (from - mapping->offset),
              mapping->start + (to - mapping->offset), flags);
@@ -109,7 +95,7 @@ static uint64_t largest_folio(const struct mapping *mapping, const struct cut *c
         sys2(SYS_statfs, (long)mapping->path, (long)&system);
     if (system.f_type == TMPFS_MAGIC || system.f_type == HUGETLBFS_MAGIC)
         return page_size();
-    return page_size() * lesser(page_size() / sizeof(uint64_t), 2048);
+    return page_size() * MIN(page_size() / sizeof(uint64_t), 2048);
 }
 
 /* A page that is only partly cut is zeroed where it is, and stays. */
@@ -124,7 +110,7 @@ static uintptr_t cut_mapping(const struct mapping *mapping, void *argument)
         if (in_folio > page_mask)
             tell_part(cut, mapping, cut->from & ~in_folio, from, RELTAP_FLAG_CONSERVATIVE);
         if (in_folio > page_mask && cut->to < UINT64_MAX - in_folio)
-            tell_part(cut, mapping, greater(from, to), (cut->to + in_folio) & ~in_folio,
+            tell_part(cut, mapping, MAX(from, to), (cut->to + in_folio) & ~in_folio,
                       RELTAP_FLAG_CONSERVATIVE);
     }
     return watches_next(cut->among, mapping->end);
@@ -179,12 +165,6 @@ bool flags_truncate(int flags)
     return flags & O_TRUNC && !(flags & O_PATH) && ~flags & (O_CREAT | O_EXCL);
 }
 
-static void open_path(struct cut cut, int folder, long path, long flags)
-{
-    if (flags_truncate((int)flags))
-        truncate_path(cut, folder, (const char *)path, 0);
-}
-
 static void open_as_asked(struct cut cut, const long *a)
 {
     const struct open_request *asked = (const struct open_request *)a[2];
@@ -216,8 +196,7 @@ static void allocate(struct cut cut, const long *a)
 static uintptr_t punch_file_behind(const struct mapping *mapping, void *argument)
 {
     struct cut cut = *(const struct cut *)argument;
-    uintptr_t start = greater(mapping->start, cut.told_start),
-              end = lesser(mapping->end, cut.told_end);
+    uintptr_t start = MAX(mapping->start, cut.told_start), end = MIN(mapping->end, cut.told_end);
     if (start < end && mapping->device) {
         cut.device = mapping->device;
         cut.inode = mapping->inode;
@@ -244,15 +223,6 @@ static void remove_ranges(struct cut cut, const struct iovec *ranges, size_t cou
         remove_range(cut, (uintptr_t)ranges->iov_base, ranges->iov_len);
 }
 
-bool files_call_opens(long number)
-{
-#ifdef SYS_open
-    if (number == SYS_open || number == SYS_creat)
-        return true;
-#endif
-    return number == SYS_openat || number == CALL_OPENAT2;
-}
-
 static void report(const struct call *call, uint64_t among, uint32_t flags)
 {
     const long *a = call->arguments;
@@ -271,15 +241,11 @@ static void report(const struct call *call, uint64_t among, uint32_t flags)
     case CALL_PROCESS_MADVISE:
         return remove_ranges(cut, (const struct iovec *)a[1], a[2]);
     case SYS_openat:
-        return open_path(cut, (int)a[0], a[1], a[2]);
+        if (flags_truncate((int)a[2]))
+            truncate_path(cut, (int)a[0], (const char *)a[1], 0);
+        return;
     case CALL_OPENAT2:
         return open_as_asked(cut, a);
-#ifdef SYS_open
-    case SYS_open:
-        return open_path(cut, AT_FDCWD, a[0], a[1]);
-    case SYS_creat:
-        return open_path(cut, AT_FDCWD, a[0], O_TRUNC);
-#endif
     default:
         return;
     }
@@ -296,5 +262,5 @@ void file_cuts_after(const struct call *call)
 {
     uint64_t among = may_have_pinned_since(call->serial);
     if (among)
-        report(call, among, RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE);
+        report(call, among, AFTERWARDS);
 }

@@ -5,10 +5,6 @@
 
 #include "monitor/sources/calls.h"
 
-/* Whether a system call can do so by opening a file. Those are cancellation points, so libc's own
- * code for them is left alone. */
-bool files_call_opens(long number);
-
 /* Whether opening with these flags empties a file. */
 bool flags_truncate(int flags);
 

@@ -21,20 +21,16 @@ static void *report_around(void *block, uintptr_t b, uintptr_t c, const reltap_l
         return allocator_next(link, (uintptr_t)block, b, c);
     uintptr_t start = untagged((uintptr_t)block);
     uintptr_t end = page_end(start, allocator->usable_size(block));
-    reltap_event event = {.type = RELTAP_EVENT_RELEASE,
-                          .cause = cause,
-                          .source = RELTAP_SOURCE_RELOC,
-                          .flags = RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_IN_ALLOCATOR,
-                          .address = (void *)page_down(start),
-                          .length = end - page_down(start),
-                          .caller = caller};
+    reltap_event *event =
+        RELEASE_OF(page_down(start), end, .cause = cause, .source = RELTAP_SOURCE_RELOC,
+                   .flags = RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_IN_ALLOCATOR, .caller = caller);
     uint64_t serial = LOAD(watch_serial, SEQ_CST);
-    dispatch_among(&event, LOAD(watchers, ACQUIRE));
+    dispatch_among(event, LOAD(watchers, ACQUIRE));
     void *result = allocator_next(link, (uintptr_t)block, b, c);
     uint64_t late = may_have_pinned_since(serial) & LOAD(watchers, ACQUIRE);
-    event.flags |= RELTAP_FLAG_LATE;
+    event->flags = AFTERWARDS;
     if (late)
-        dispatch_among(&event, late);
+        dispatch_among(event, late);
     return result;
 }
 

@@ -23,18 +23,20 @@ static long call_next(const struct call *call, const reltap_link *link, const lo
     return result;
 }
 
-long intercept_at_hook(struct call *call, const reltap_link *link, const long *passed)
+long intercept_at_hook(long number, const long *as, const long *passed, const reltap_link *link,
+                       const void *caller)
 {
-    call_before(call);
+    struct call call = call_of(number, as, caller, RELTAP_SOURCE_RELOC);
+    call_before(&call);
     long result, outcome;
     int saved_errno = errno;
     do {
         errno = saved_errno;
-        result = call_next(call, link, passed);
+        result = call_next(&call, link, passed);
         /* Of an int only the lower half counts, and no mapping's address ends as -1 does. */
         outcome = (int)result == -1 ? -(errno ? errno : EINVAL) : result;
-    } while (call_again(call, outcome));
-    call_after(call, outcome);
+    } while (call_again(&call, outcome));
+    call_after(&call, outcome);
     return result;
 }
 
@@ -56,10 +58,7 @@ long intercept_at_site(const struct site *site, const long *arguments)
             flights_settle(arguments[6], page_end(arguments[6], arguments[1]));
         return arguments[6];
     }
-    struct call call = {.number = site_number(arguments),
-                        .arguments = arguments,
-                        .caller = site->call,
-                        .source = RELTAP_SOURCE_SITE};
+    struct call call = call_of(site_number(arguments), arguments, site->call, RELTAP_SOURCE_SITE);
     if (!call_is_memory(call.number) || was_reported(call.number, arguments))
         return site_call(site, arguments);
     /* Around this one call, libc lets the thread be cancelled at any instruction. */

@@ -9,8 +9,8 @@
 
 /* The hooks. libc's functions do nothing but make the system call. So where one is next and is as
  * we left it, the hook makes the call itself, and the site need not save every register. */
-int on_munmap(uintptr_t start, size_t length, const reltap_link *link, void *caller);
-int on_madvise(uintptr_t start, size_t length, long advice, const reltap_link *link, void *caller);
+long on_munmap(long start, long length, const reltap_link *link, void *caller);
+long on_madvise(long start, long length, long advice, const reltap_link *link, void *caller);
 
 /* The handler for every site. */
 long on_site(const struct site *site, const long *arguments);

@@ -21,8 +21,7 @@ static unsigned failed; /* the ways that the last test did not hear */
 static bool pass_as(long number, const long *as, long arguments[7], const reltap_link *link,
                     void *caller)
 {
-    struct call call = call_of(number, as, caller);
-    arguments[0] = intercept_at_hook(&call, link, arguments);
+    arguments[0] = intercept_at_hook(number, as, arguments, link, caller);
     return true;
 }
 
@@ -54,14 +53,6 @@ static bool on_prctl(long arguments[7], const reltap_link *link, void *caller)
     return false;
 }
 
-static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
-{
-    long number = (int)arguments[0];
-    note_sandbox(number, arguments + 1);
-    return (call_is_memory(number) || files_call_opens(number)) &&
-           pass_as(number, arguments + 1, arguments, link, caller);
-}
-
 static bool on_openat(long arguments[7], const reltap_link *link, void *caller)
 {
     return flags_truncate((int)arguments[2]) && on_call(arguments, link, caller);
@@ -70,6 +61,18 @@ static bool on_openat(long arguments[7], const reltap_link *link, void *caller)
 static bool pass_open(const void *path, long arguments[7], const reltap_link *link, void *caller)
 {
     return pass_as(SYS_openat, (long[6]){AT_FDCWD, (long)path, O_TRUNC}, arguments, link, caller);
+}
+
+static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
+{
+    long number = (int)arguments[0];
+    note_sandbox(number, arguments + 1);
+#ifdef SYS_open
+    if (number == SYS_creat || (number == SYS_open && flags_truncate((int)arguments[2])))
+        return pass_open((const void *)arguments[1], arguments, link, caller);
+#endif
+    return (call_is_memory(number) || number == SYS_openat || number == CALL_OPENAT2) &&
+           pass_as(number, arguments + 1, arguments, link, caller);
 }
 
 static bool on_creat(long arguments[7], const reltap_link *link, void *caller)
@@ -112,7 +115,8 @@ static bool on_shm_open(long arguments[7], const reltap_link *link, void *caller
         .data = (void *)(long)(number)                                                     \
     }
 
-/* The functions that are not simply one of the memory_calls. */
+/* The functions that are not simply one of the memory_calls. Those that open a file have no site:
+ * they are cancellation points, so libc's own code for them is left alone. */
 static struct hook hooks[] = {
     {.symbol = "sbrk", BUILT_IN_HOOK(on_sbrk, HOOK_GATE)},
     HOOK("syscall", on_syscall, 0, 0),
