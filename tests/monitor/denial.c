@@ -43,3 +43,14 @@ bool have_userfaultfd(void)
     close(file);
     return usable && (api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP);
 }
+
+bool is_under_userfaultfd(const void *address)
+{
+    int file = (int)syscall(SYS_userfaultfd, USER_MODE_ONLY);
+    struct uffdio_register request = {
+        {(uintptr_t)address, (size_t)getpagesize()}, UFFDIO_REGISTER_MODE_WP, 0};
+    bool taken = ioctl(file, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}) == 0 &&
+                 ioctl(file, UFFDIO_REGISTER, &request) != 0 && errno == EBUSY;
+    close(file);
+    return taken;
+}

@@ -14,4 +14,7 @@ void filter_system_call(unsigned number, unsigned action);
 
 bool have_userfaultfd(void);
 
+/* Whether some userfaultfd has registered the page. */
+bool is_under_userfaultfd(const void *address);
+
 #endif

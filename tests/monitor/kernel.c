@@ -67,6 +67,21 @@ static void ending_one_watch_leaves_those_that_overlap_it(void)
     assert_int_equal(releases_after_inline_unmap(pages + page), 1);
 }
 
+static void ending_a_watch_takes_the_kernel_off_just_the_pages_that_nobody_else_watches(void)
+{
+    enum { PAGES = 30 };
+    start();
+    const struct listener *every_nth[] = {
+        [2] = listen_to_watched(), [3] = listen_to_watched(), [5] = listener};
+    pages = watched_pages(listener, PAGES);
+    for (size_t n = 0; n < COUNT(every_nth); n++)
+        for (size_t i = n; every_nth[n] && i < PAGES; i += n)
+            assert_ok(reltap_watch(every_nth[n]->subscription, pages + i * page, page));
+    assert_ok(reltap_unwatch(listener->subscription, pages, PAGES * page));
+    for (size_t i = 0; i < PAGES; i++)
+        assert_int_equal(is_under_userfaultfd(pages + i * page), i && !(i % 2 && i % 3 && i % 5));
+}
+
 static void a_subscriber_that_never_watches_is_not_told_that_it_is_served(void)
 {
     start();
@@ -277,6 +292,7 @@ int main(void)
         isolated(a_hooked_unmap_is_not_heard_again),
         isolated(a_watch_outlasts_a_hooked_discard),
         isolated(ending_one_watch_leaves_those_that_overlap_it),
+        isolated(ending_a_watch_takes_the_kernel_off_just_the_pages_that_nobody_else_watches),
         isolated(a_subscriber_that_never_watches_is_not_told_that_it_is_served),
         isolated(untouched_watched_pages_work_for_the_program_and_the_kernel),
         isolated(a_range_that_the_kernel_cannot_take_is_refused_unless_partial_will_do),

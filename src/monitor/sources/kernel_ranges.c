@@ -96,29 +96,24 @@ bool kernel_watch(struct range *watch)
     return true;
 }
 
-/* Narrows a span to its first stretch that is all watched (`on`, and passed over) or all bare. */
-static void find_first_stretch(struct range *other, void *argument)
+/* Unregisters the parts of a range that none of a set of subscriptions has registered. */
+static void unregister_bare(uintptr_t start, uintptr_t end, void *subscription_set)
 {
-    struct span *span = argument;
-    if (is_registered(other) && other->start <= span->start && other->end > span->start)
-        *span = (struct span){other->end, span->end, true};
-    else if (is_registered(other) && other->start > span->start && other->start < span->end)
-        span->end = other->start;
+    uint64_t set = (uintptr_t)subscription_set;
+    while (set && ranges_next(&first_of(set)->watches, start) >= end)
+        set &= set - 1;
+    if (!set)
+        return kernel_unregister(start, end);
+    ranges_each_gap(&first_of(set)->watches, start, end, WATCH_IN_KERNEL, unregister_bare,
+                    (void *)(set & (set - 1)));
 }
 
 /* What other watches still cover must not be off even for a moment. */
 void kernel_unwatch(const struct range *watch)
 {
-    if (!is_registered(watch))
-        return;
-    registered--;
-    for (uintptr_t start = watch->start, end = watch->end; start < end;) {
-        struct span stretch = {start, end, false};
-        watches_visit(start, end, find_first_stretch, &stretch);
-        if (!stretch.on)
-            kernel_unregister(stretch.start, stretch.end);
-        start = stretch.on ? stretch.start : stretch.end;
-    }
+    registered -= is_registered(watch);
+    if (is_registered(watch))
+        unregister_bare(watch->start, watch->end, (void *)watchers);
 }
 
 static void register_watch(struct range *watch, void *unused)
