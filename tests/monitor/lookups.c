@@ -83,6 +83,27 @@ static void a_path_that_openat2_confines_to_a_folder_is_followed(void)
                      RELTAP_FLAG_IN_ALLOCATOR);
 }
 
+/* Opens the file through syscall(), in each way that this CPU has. Returns how many those are. */
+static size_t open_by_number(int flags)
+{
+    size_t ways = syscall(SYS_openat, AT_FDCWD, path, flags) >= 0;
+#ifdef SYS_open
+    ways += truncate(path, FILE_BYTES) == 0 && syscall(SYS_open, path, flags) >= 0;
+    ways += flags & O_TRUNC && truncate(path, FILE_BYTES) == 0 && syscall(SYS_creat, path, 0) >= 0;
+#endif
+    return ways;
+}
+
+static void opening_a_file_by_its_system_calls_number_is_heard_if_it_truncates(void)
+{
+    char *pages = watched_mapping(written_file(), page);
+    assert_true(open_by_number(O_RDWR) > 0);
+    assert_int_equal(releases_of(listener, pages), 0);
+    size_t truncations = open_by_number(O_RDWR | O_TRUNC);
+    assert_true(truncations > 0);
+    assert_int_equal(releases_of(listener, pages), truncations);
+}
+
 static void reopening_a_streams_own_file_to_write_it_is_heard(void)
 {
     char *pages = watched_mapping(written_file(), page);
@@ -301,6 +322,7 @@ int main(void)
         isolated(a_page_that_goes_with_its_folio_at_a_truncation_is_heard),
         isolated(a_page_that_goes_with_its_folio_at_a_hole_is_heard),
         isolated(a_path_that_openat2_confines_to_a_folder_is_followed),
+        isolated(opening_a_file_by_its_system_calls_number_is_heard_if_it_truncates),
         isolated(reopening_a_streams_own_file_to_write_it_is_heard),
         isolated(the_segment_with_id_0_is_a_file_like_any_other),
         isolated(a_truncation_is_heard_after_the_program_has_denied_itself_stat),

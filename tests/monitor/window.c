@@ -91,9 +91,23 @@ static void *by_detaching(void *unused)
     return NULL;
 }
 
-static void *(*const ways[])(void *) = {by_munmap,        by_saved_pointer, by_madvise,
-                                        by_mapping_over,  by_truncating,    by_detaching,
-                                        by_remapping_over};
+/* More pieces than one call is given flights for. `pages` is the last. */
+enum { PIECES = 40 };
+
+static void *by_detaching_pieces(void *unused)
+{
+    assert_int_equal(shmdt(pages - (PIECES - 1) * page), 0);
+    return NULL;
+}
+
+static void *(*const ways[])(void *) = {by_munmap,       by_saved_pointer,   by_madvise,
+                                        by_mapping_over, by_truncating,      by_remapping_over,
+                                        by_detaching,    by_detaching_pieces};
+
+static bool detaches(void *way)
+{
+    return way == by_detaching || way == by_detaching_pieces;
+}
 
 static void prepare(void *way, uint32_t flags)
 {
@@ -103,10 +117,13 @@ static void prepare(void *way, uint32_t flags)
     if (way == by_truncating) {
         assert_int_equal(ftruncate(file = memfd_create("window", 0), (off_t)page), 0);
         assert_ptr_equal(mmap(pages, page, READ_WRITE, MAP_SHARED | MAP_FIXED, file, 0), pages);
-    } else if (way == by_detaching) {
-        int segment = shmget(IPC_PRIVATE, page, 0600);
+    } else if (detaches(way)) {
+        size_t pieces = way == by_detaching ? 1 : PIECES;
+        int segment = shmget(IPC_PRIVATE, pieces * page, 0600);
         pages = shmat(segment, NULL, 0);
         shmctl(segment, IPC_RMID, NULL);
+        for (size_t i = 1; i < pieces; i++, pages += page)
+            assert_int_equal(mprotect(pages, page, i % 2 ? PROT_READ : READ_WRITE), 0);
     }
     *pages = PATTERN;
     cache = subscribe(RELTAP_EVENT_RELEASE, flags, on_release, NULL);
@@ -159,7 +176,7 @@ static void hear_again(void *way)
 static void in_each_way(void **body)
 {
     for (size_t i = 0; i < COUNT(ways); i++)
-        if (!EMULATED || ways[i] != by_detaching) /* qemu-user names no segment in its maps */
+        if (!EMULATED || !detaches(ways[i])) /* qemu-user names no segment in its maps */
             in_child(*body, ways[i], PATIENCE_SECONDS);
 }
 
