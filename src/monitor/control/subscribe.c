@@ -46,17 +46,6 @@ static void set_events(reltap_subscription *subscription, uint32_t events)
     watch_unlock();
 }
 
-static void replay_objects(reltap_subscription *subscription)
-{
-    for (const struct object *object = objects_first(); object; object = object->next)
-        dispatch_among(&(reltap_event){.type = RELTAP_EVENT_LOAD,
-                                       .cause = RELTAP_CAUSE_LOADER,
-                                       .flags = RELTAP_FLAG_REPLAYED,
-                                       .address = object->abi.address,
-                                       .length = object->abi.length},
-                       bit_of(subscription));
-}
-
 static int start(void *argument)
 {
     static uint32_t age;
@@ -89,8 +78,8 @@ static int start(void *argument)
     /* FORK needs no source, and a child must hear it to reset its locks. */
     set_events(s, options->events & (s->sources ? ALL_EVENTS : RELTAP_EVENT_FORK));
     int result = monitor_update();
-    if (!result)
-        replay_objects(s);
+    for (const struct object *object = objects_first(); object && !result; object = object->next)
+        announce_object(RELTAP_EVENT_LOAD, object, RELTAP_FLAG_REPLAYED, bit_of(s));
     if (!result && s->abi.events & ALLOCATION_EVENTS)
         request->unheard = allocation_events_shortfall();
     return result;

@@ -34,13 +34,14 @@ static bool under_valgrind(void)
     return false;
 }
 
-static void announce_object(uint32_t type, const struct object *object, uint32_t flags)
+void announce_object(uint32_t type, const struct object *object, uint32_t flags, uint64_t among)
 {
-    dispatch(&(reltap_event){.type = type,
-                             .cause = RELTAP_CAUSE_LOADER,
-                             .flags = flags,
-                             .address = object->abi.address,
-                             .length = object->abi.length});
+    dispatch_among(&(reltap_event){.type = type,
+                                   .cause = RELTAP_CAUSE_LOADER,
+                                   .flags = flags,
+                                   .address = object->abi.address,
+                                   .length = object->abi.length},
+                   among);
 }
 
 static void on_loaded(const struct object *object, bool late)
@@ -56,14 +57,15 @@ static void on_loaded(const struct object *object, bool late)
     if (late && object->patch_count && listeners_to(RELTAP_EVENT_RELEASE) &&
         !(coverage_latest(true)->ways & RELTAP_WAY_LIBC))
         dispatch_gap(EVERYONE);
-    announce_object(RELTAP_EVENT_LOAD, object, late ? RELTAP_FLAG_LATE : 0);
+    announce_object(RELTAP_EVENT_LOAD, object, late ? RELTAP_FLAG_LATE : 0, EVERYONE);
 }
 
 static void on_unloaded(const struct object *object, bool gone)
 {
-    announce_object(RELTAP_EVENT_UNLOAD, object, gone ? RELTAP_FLAG_LATE : 0);
+    announce_object(RELTAP_EVENT_UNLOAD, object, gone ? RELTAP_FLAG_LATE : 0, EVERYONE);
     if (gone && !(demand.heard & RELTAP_WAY_LIBC))
-        announce_object(RELTAP_EVENT_RELEASE, object, RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE);
+        announce_object(RELTAP_EVENT_RELEASE, object, RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE,
+                        EVERYONE);
     needs_update |= object->refused || object->is_libc;
 }
 
@@ -136,29 +138,20 @@ int monitor_update(void)
     return result;
 }
 
-static int describe_shortfalls(const reltap_session *session, char messages[][256])
-{
-    int count = 0;
-    for (size_t i = 0; i < SOURCES; i++) {
-        const char *why_not = hearing[i].why_not;
-        if (sources[i]->fallback || !(session->sources & sources[i]->bit) || !why_not ||
-            why_not == source_not_asked_for)
-            continue;
-        if (sources[i] == &reloc_source) /* it is never off */
-            snprintf(messages[count++], sizeof *messages, "%s", why_not);
-        else
-            snprintf(messages[count++], sizeof *messages, "the %s source is off: %s",
-                     sources[i]->name, why_not);
-    }
-    return count;
-}
-
 void monitor_warn(const reltap_session *session)
 {
-    char messages[SOURCES][256];
-    patcher_lock();
-    int count = describe_shortfalls(session, messages);
-    patcher_unlock();
-    for (int i = 0; i < count; i++)
-        session_log(session, RELTAP_LOG_WARNING, "%s", messages[i]);
+    for (size_t i = 0; i < SOURCES; i++) {
+        char why[256] = "";
+        patcher_lock();
+        if (hearing[i].why_not && hearing[i].why_not != source_not_asked_for)
+            snprintf(why, sizeof why, "%s", hearing[i].why_not);
+        patcher_unlock();
+        if (!*why || sources[i]->fallback || !(session->sources & sources[i]->bit))
+            continue;
+        if (sources[i] == &reloc_source) /* it is never off */
+            session_log(session, RELTAP_LOG_WARNING, "%s", why);
+        else
+            session_log(session, RELTAP_LOG_WARNING, "the %s source is off: %s", sources[i]->name,
+                        why);
+    }
 }

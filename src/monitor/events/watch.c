@@ -219,12 +219,7 @@ static void set_tester(const struct thread *thread)
     watch_unlock();
 }
 
-void audience_expect(const void *page)
-{
-    audience_expect_cut(page, -1);
-}
-
-void audience_expect_cut(const void *page, int file)
+void audience_expect(const void *page, int file)
 {
     test.page = (uintptr_t)page;
     test.file = file;

@@ -61,12 +61,10 @@ uint64_t audience_of(const reltap_event *release);
  *
  * Between these two calls, the calling thread's events about a page reach no subscriber. The second
  * says whether one of them was a RELEASE. The thread's signals must be blocked, or a handler could
- * map and release the same address. */
-void audience_expect(const void *page);
+ * map and release the same address. `file` is -1, or a descriptor of which the page is the only
+ * mapping. */
+void audience_expect(const void *page, int file);
 bool audience_heard(void);
-
-/* audience_expect, for a page that is the only mapping of a file. */
-void audience_expect_cut(const void *page, int file);
 
 /* Whether an event is one of those, and whether a descriptor is that file's. */
 bool audience_hides(const reltap_event *event);

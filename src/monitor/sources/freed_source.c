@@ -77,7 +77,7 @@ static void test(void)
         return;
     /* Allocation subscribers did not hear our malloc, so they must not hear the free. */
     this_thread->deleting = block;
-    audience_expect((void *)untagged((uintptr_t)block));
+    audience_expect((void *)untagged((uintptr_t)block), -1);
     patcher_shim()->free(block);
     failed = !audience_heard();
     this_thread->deleting = NULL;

@@ -190,7 +190,7 @@ static bool hears_truncation(void)
         page = sys6(SYS_mmap, 0, size, PROT_READ, MAP_SHARED, file, 0);
     bool heard = true;
     if (!sys_failed(page)) {
-        audience_expect_cut((void *)page, (int)file);
+        audience_expect((void *)page, (int)file);
         patcher_shim()->ftruncate((int)file, 0);
         heard = audience_heard();
         sys_unmap((void *)page, size);

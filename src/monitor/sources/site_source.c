@@ -84,16 +84,16 @@ static void test(void)
     void *(*map)(void *, size_t, int, int, int, off_t) = image_function_named(libc, "mmap");
     void *(*remap)(void *, size_t, size_t, int, ...) = image_function_named(libc, "mremap");
     int (*unmap)(void *, size_t) = image_function_named(libc, "munmap");
-    audience_expect(pages);
+    audience_expect(pages, -1);
     advise(pages, page, MADV_DONTNEED);
     bool all = audience_heard();
-    audience_expect(pages);
+    audience_expect(pages, -1);
     map(pages, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     all &= audience_heard();
-    audience_expect(pages + page);
+    audience_expect(pages + page, -1);
     size_t left = remap(pages, 2 * page, page, 0) == pages ? page : 2 * page;
     all &= audience_heard();
-    audience_expect(pages);
+    audience_expect(pages, -1);
     if (unmap(pages, left))
         sys_unmap(pages, left);
     failed = !audience_heard() || !all;

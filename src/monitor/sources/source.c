@@ -11,7 +11,7 @@ bool source_hears_unmap(int (*unmap)(void *, size_t))
     void *page = unmap ? sys_map(page_size()) : NULL;
     if (!page)
         return false;
-    audience_expect(page);
+    audience_expect(page, -1);
     if (unmap(page, page_size()))
         sys_unmap(page, page_size());
     return audience_heard();
