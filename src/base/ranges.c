@@ -260,29 +260,24 @@ bool ranges_visit(const struct ranges *set, uintptr_t start, uintptr_t end, rang
     return LOAD(set->version, RELAXED) == version;
 }
 
-/* The walk's start moves up past each range that it meets. */
-struct gaps {
+/* The walk narrows to the gap as it goes. */
+struct gap {
     struct walk walk;
     uint8_t marks;
-    void (*visit)(uintptr_t start, uintptr_t end, void *);
-    void *argument;
 };
 
-static void end_gap(struct range *node, void *argument)
+static void narrow_gap(struct range *node, void *argument)
 {
-    struct gaps *gaps = argument;
-    if (!(node->marks & gaps->marks))
-        return;
-    if (gaps->walk.start < node->start)
-        gaps->visit(gaps->walk.start, node->start, gaps->argument);
-    gaps->walk.start = node->end < gaps->walk.end ? node->end : UINTPTR_MAX;
+    struct gap *gap = argument;
+    if (node->marks & gap->marks && node->start <= gap->walk.start)
+        gap->walk.start = node->end;
+    else if (node->marks & gap->marks)
+        gap->walk.end = MIN(gap->walk.end, node->start);
 }
 
-void ranges_each_gap(const struct ranges *set, uintptr_t start, uintptr_t end, uint8_t marks,
-                     void (*visit)(uintptr_t start, uintptr_t end, void *), void *argument)
+struct hull ranges_first_gap(const struct ranges *set, struct hull range, uint8_t marks)
 {
-    struct gaps gaps = {{start, end, end_gap, &gaps}, marks, visit, argument};
-    walk_from(set->root, &gaps.walk, 0);
-    if (gaps.walk.start < end)
-        visit(gaps.walk.start, end, argument);
+    struct gap gap = {{range.start, range.end, narrow_gap, &gap}, marks};
+    walk_from(set->root, &gap.walk, 0);
+    return (struct hull){gap.walk.start, gap.walk.end};
 }

@@ -61,10 +61,9 @@ bool ranges_visit(const struct ranges *set, uintptr_t start, uintptr_t end, rang
  * change got in the way, `address` itself. */
 uintptr_t ranges_next(const struct ranges *set, uintptr_t address);
 
-/* For the writer: calls `visit` for each part of a range that no node with one of `marks` covers.
- */
-void ranges_each_gap(const struct ranges *set, uintptr_t start, uintptr_t end, uint8_t marks,
-                     void (*visit)(uintptr_t start, uintptr_t end, void *), void *argument);
+/* For the writer: the first part of a range that no node with one of `marks` covers. If there is
+ * none, its start is not below its end. */
+struct hull ranges_first_gap(const struct ranges *set, struct hull range, uint8_t marks);
 
 /* Recovers from a writer that a fork cut short. The caller empties the pool's sets first. Each node
  * goes back in the set that `set_of` gives, or is freed if that is NULL. */

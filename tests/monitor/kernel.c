@@ -82,6 +82,33 @@ static void ending_a_watch_takes_the_kernel_off_just_the_pages_that_nobody_else_
         assert_int_equal(is_under_userfaultfd(pages + i * page), i && !(i % 2 && i % 3 && i % 5));
 }
 
+static void *end_the_wide_watch(void *length)
+{
+    assert_ok(reltap_unwatch(listener->subscription, pages, (size_t)length));
+    return NULL;
+}
+
+static void ending_a_watch_over_those_of_many_subscribers_fits_the_smallest_stack(void)
+{
+    enum { SUBSCRIBERS = 63, EACH = 127, PAGES = 2 * SUBSCRIBERS * EACH };
+    start();
+    pages = watched_pages(listener, PAGES);
+    for (size_t i = 0; i < SUBSCRIBERS; i++) {
+        reltap_subscription *other = listen_to_watched()->subscription;
+        for (size_t j = 0; j < EACH; j++)
+            assert_ok(reltap_watch(other, pages + (PAGES - 1 - 2 * (i * EACH + j)) * page, page));
+    }
+    pthread_attr_t small;
+    pthread_t thread;
+    pthread_attr_init(&small);
+    assert_int_equal(pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN), 0);
+    assert_int_equal(pthread_create(&thread, &small, end_the_wide_watch, (void *)(PAGES * page)),
+                     0);
+    join(thread);
+    assert_false(is_under_userfaultfd(pages));
+    assert_true(is_under_userfaultfd(pages + page));
+}
+
 static void a_subscriber_that_never_watches_is_not_told_that_it_is_served(void)
 {
     start();
@@ -293,6 +320,7 @@ int main(void)
         isolated(a_watch_outlasts_a_hooked_discard),
         isolated(ending_one_watch_leaves_those_that_overlap_it),
         isolated(ending_a_watch_takes_the_kernel_off_just_the_pages_that_nobody_else_watches),
+        isolated(ending_a_watch_over_those_of_many_subscribers_fits_the_smallest_stack),
         isolated(a_subscriber_that_never_watches_is_not_told_that_it_is_served),
         isolated(untouched_watched_pages_work_for_the_program_and_the_kernel),
         isolated(a_range_that_the_kernel_cannot_take_is_refused_unless_partial_will_do),

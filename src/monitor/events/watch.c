@@ -68,17 +68,15 @@ static void count(const struct range *watch, int change)
         update_summary();
 }
 
-static void erase_gap(uintptr_t start, uintptr_t end, void *subscription)
-{
-    watch_map_erase(((reltap_subscription *)subscription)->column, start, end);
-}
-
 /* What another watch still covers must not be erased even for a moment. */
 static void erase(const struct range *watch)
 {
-    reltap_subscription *subscription = watch->value;
-    ranges_each_gap(&subscription->watches, watch->start, watch->end, WATCH_DRAWN, erase_gap,
-                    subscription);
+    const reltap_subscription *owner = watch->value;
+    for (struct hull gap = {.end = watch->start}; gap.end < watch->end;) {
+        gap = ranges_first_gap(&owner->watches, (struct hull){gap.end, watch->end}, WATCH_DRAWN);
+        if (gap.start < gap.end)
+            watch_map_erase(owner->column, gap.start, gap.end);
+    }
 }
 
 static struct ranges *count_again(const struct range *node)

@@ -96,24 +96,18 @@ bool kernel_watch(struct range *watch)
     return true;
 }
 
-/* Unregisters the parts of a range that none of a set of subscriptions has registered. */
-static void unregister_bare(uintptr_t start, uintptr_t end, void *subscription_set)
-{
-    uint64_t set = (uintptr_t)subscription_set;
-    while (set && ranges_next(&first_of(set)->watches, start) >= end)
-        set &= set - 1;
-    if (!set)
-        return kernel_unregister(start, end);
-    ranges_each_gap(&first_of(set)->watches, start, end, WATCH_IN_KERNEL, unregister_bare,
-                    (void *)(set & (set - 1)));
-}
-
 /* What other watches still cover must not be off even for a moment. */
 void kernel_unwatch(const struct range *watch)
 {
     registered -= is_registered(watch);
-    if (is_registered(watch))
-        unregister_bare(watch->start, watch->end, (void *)watchers);
+    for (uintptr_t at = watch->start; is_registered(watch) && at < watch->end;) {
+        struct hull gap = {at, watch->end};
+        for (uint64_t set = watchers; set && gap.start == at; set &= set - 1)
+            gap = ranges_first_gap(&first_of(set)->watches, gap, WATCH_IN_KERNEL);
+        if (gap.start == at)
+            kernel_unregister(at, gap.end);
+        at = gap.start == at ? gap.end : gap.start;
+    }
 }
 
 static void register_watch(struct range *watch, void *unused)
