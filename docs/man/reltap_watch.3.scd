@@ -46,7 +46,8 @@ The late report is made before the releasing call returns. If another thread
 maps the addresses first, that thread reports its part too before its own call
 returns, with *RELTAP_CAUSE_UNKNOWN*. So the callback must not wait for a lock
 that is held around *mmap*(2). A mapping that the callback itself makes brings it
-no such report.
+no such report. Nor does one that follows a release which began while about 1,000
+others were under way: there only the releasing call reports.
 
 An inline *madvise*(2) that only the kernel source hears gets no second report.
 

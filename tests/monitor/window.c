@@ -182,11 +182,11 @@ static void in_each_way(void **body)
 
 #define each_way(name, body) ((struct CMUnitTest){#name, in_each_way, NULL, NULL, (void *)(body)})
 
-static void map_before_the_releaser_reports(bool by_name)
+static void map_before_the_releaser_reports(void *way, bool by_name)
 {
-    prepare(by_munmap, RELTAP_SUBSCRIBE_AGAIN);
+    prepare(way, RELTAP_SUBSCRIBE_AGAIN);
     hold_at(RELTAP_FLAG_LATE, -1);
-    pthread_t releaser = spawn(by_munmap, NULL);
+    pthread_t releaser = spawn(way, NULL);
     await(&held, 1);
     assert_int_equal(late, 0);
     assert_ptr_equal((by_name ? mmap : saved_mmap)(pages, page, READ_WRITE, ANONYMOUS, -1, 0),
@@ -198,12 +198,19 @@ static void map_before_the_releaser_reports(bool by_name)
 
 static void a_thread_that_maps_the_address_makes_the_report_that_is_owed(void)
 {
-    map_before_the_releaser_reports(true);
+    map_before_the_releaser_reports(by_munmap, true);
 }
 
 static void so_does_one_that_maps_it_inside_libc(void)
 {
-    map_before_the_releaser_reports(false);
+    map_before_the_releaser_reports(by_munmap, false);
+}
+
+static void so_does_one_that_maps_the_last_of_many_ranges_of_one_call(void)
+{
+    if (EMULATED)
+        give_up("qemu-user names no segment in its maps");
+    map_before_the_releaser_reports(by_detaching_pieces, true);
 }
 
 static void a_mapper_does_not_call_a_subscriber_of_abi_1_0(void)
@@ -292,6 +299,7 @@ int main(void)
         each_way(a_subscriber_that_asks_hears_it_before_and_after, hear_again),
         isolated(a_thread_that_maps_the_address_makes_the_report_that_is_owed),
         isolated(so_does_one_that_maps_it_inside_libc),
+        isolated(so_does_one_that_maps_the_last_of_many_ranges_of_one_call),
         isolated(a_mapper_does_not_call_a_subscriber_of_abi_1_0),
         isolated(a_watch_of_other_pages_meanwhile_changes_nothing),
         isolated(a_subscriber_that_starts_meanwhile_and_asks_hears_it_late),

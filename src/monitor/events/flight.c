@@ -4,7 +4,7 @@
 #include "patcher/sites.h"
 
 /* Threads are dealt one of the first SPREAD flights, which bounds what a watch must look through.
- * The rest are for when those are taken. */
+ * The rest are for when those are taken. A call's ranges past MOST_IN_CALL share its last. */
 enum { FLIGHTS = 1024, SPREAD = 64, MOST_IN_CALL = 16 };
 
 struct flight flights[FLIGHTS];
@@ -32,66 +32,78 @@ uint64_t flight_refine(struct flight *flight, uint64_t set)
     return owe_those_who_hear_again(flight, audience_refine(set, &flight->event));
 }
 
-static void report_late(uintptr_t start, uintptr_t end, uint16_t cause, uint16_t source,
-                        uint64_t among)
+static void report_late(struct hull range, uint16_t cause, uint16_t source, uint64_t among)
 {
-    if (among && start < end)
-        dispatch_among(RELEASE_OF(page_down(start), page_end(end, 0), .cause = cause,
-                                  .source = source, .flags = AFTERWARDS),
+    if (among && range.start < range.end)
+        dispatch_among(RELEASE_OF(range.start, range.end, .cause = cause, .source = source,
+                                  .flags = AFTERWARDS),
                        among);
 }
 
-static uintptr_t start_of(const struct flight *flight)
+/* In whole pages. */
+static struct hull range_of(const struct flight *flight)
 {
-    return (uintptr_t)LOAD(flight->event.address, ACQUIRE);
+    uintptr_t start = (uintptr_t)LOAD(flight->event.address, ACQUIRE);
+    return (struct hull){page_down(start), page_end(start, LOAD(flight->event.length, RELAXED))};
+}
+
+/* The length grows first and is read last, so no reader sees less than the old range. */
+static void widen(struct flight *flight, uintptr_t start, uintptr_t end)
+{
+    struct hull range = range_of(flight);
+    hull_add(&range, start, end);
+    STORE(flight->event.length, range.end - range.start, RELAXED);
+    STORE(flight->event.address, (void *)range.start, RELEASE);
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
 void flight_land(struct flight *flight)
 {
-    report_late(start_of(flight), LOAD(flight->end, RELAXED), flight->event.cause,
-                flight->event.source, LOAD(flight->owed, ACQUIRE));
+    report_late(range_of(flight), flight->event.cause, flight->event.source,
+                LOAD(flight->owed, ACQUIRE));
     flight_free(flight);
 }
 
-/* Given the thread's record, it starts at the thread's own flight and makes this one its own. */
-static struct flight *take_flight(struct thread *self, const reltap_event *release)
+/* A call's first flight is looked for from the thread's own, and becomes its own. */
+static struct flight *take_flight(struct releases *releases, const reltap_event *release)
 {
     static size_t dealt;
-    uintptr_t start = (uintptr_t)release->address, end = start + release->length;
-    size_t own = self ? self->flight / sizeof *flights : 0;
-    size_t index = own || !self ? own + !own : 1 + (ADD(dealt, 1, RELAXED) - 1) % SPREAD;
+    struct thread *self = thread_self();
+    bool keeps = self && !releases->flights;
+    size_t own = keeps ? self->flight / sizeof *flights : 1;
+    size_t index = own ? own : 1 + (ADD(dealt, 1, RELAXED) - 1) % SPREAD;
     for (size_t tries = 1; tries < FLIGHTS; tries++, index = index % (FLIGHTS - 1) + 1) {
         struct flight *flight = &flights[index];
         for (size_t highest = LOAD(highest_used, SEQ_CST); highest < index;)
             highest = SWAP(highest_used, &highest, index) ? index : highest;
-        if (LOAD(flight->end, RELAXED) ||
-            !flight_publish(flight, start, end, release->cause, release->source))
+        if (LOAD(flight->owner, RELAXED) ||
+            !flight_publish(flight, self ? self : (void *)releases, (uintptr_t)release->address,
+                            release->length, release->cause, release->source))
             continue;
         flight->event.size = sizeof flight->event;
         flight->event.type = RELTAP_EVENT_RELEASE;
         flight->event.flags = RELTAP_FLAG_IN_ALLOCATOR;
-        if (self && index <= SPREAD)
+        if (keeps && index <= SPREAD)
             self->flight = index * sizeof *flights;
-        return flight;
+        flight->next = releases->flights;
+        return releases->flights = flight;
     }
     return NULL;
 }
 
 void releases_announce(struct releases *releases, reltap_event *release)
 {
-    uintptr_t start = (uintptr_t)release->address;
-    struct flight *flight = NULL;
-    if (releases->count++ < MOST_IN_CALL &&
-        (flight = take_flight(releases->flights ? NULL : thread_self(), release))) {
-        flight->next = releases->flights;
-        releases->flights = flight;
-    } else {
+    uintptr_t start = (uintptr_t)release->address, end = start + release->length;
+    bool has_own = releases->count++ < MOST_IN_CALL && take_flight(releases, release);
+    if (!has_own && releases->flights) {
+        widen(releases->flights, start, end);
+    } else if (!has_own) {
         releases->serial = releases->rest.end ? releases->serial : LOAD(watch_serial, SEQ_CST);
         releases->cause = release->cause;
         releases->source = release->source;
-        hull_add(&releases->rest, start, start + release->length);
+        hull_add(&releases->rest, start, end);
     }
-    dispatch_to(owe_those_who_hear_again(flight, audience_of(release)), release);
+    dispatch_to(owe_those_who_hear_again(releases->flights, audience_of(release)), release);
 }
 
 void releases_finish(struct releases *releases)
@@ -101,14 +113,21 @@ void releases_finish(struct releases *releases)
         flight_land(flight);
     }
     if (releases->rest.end)
-        report_late(releases->rest.start, releases->rest.end, releases->cause, releases->source,
+        report_late(releases->rest, releases->cause, releases->source,
                     may_have_pinned_since(releases->serial));
+}
+
+static struct hull overlap(const struct flight *flight, uintptr_t start, uintptr_t end)
+{
+    struct hull range = range_of(flight);
+    return (struct hull){MAX(range.start, start), MIN(range.end, end)};
 }
 
 void flights_join(const reltap_subscription *subscription, uintptr_t start, uintptr_t end)
 {
     for (struct flight *f = flights + LOAD(highest_used, SEQ_CST); f > flights; f--) {
-        if (unlikely(start < LOAD(f->end, SEQ_CST)) && start_of(f) < end)
+        struct hull shared = LOAD(f->owner, SEQ_CST) ? overlap(f, start, end) : (struct hull){0};
+        if (unlikely(shared.start < shared.end))
             owe(f, bit_of(subscription));
     }
 }
@@ -128,10 +147,9 @@ void flights_settle(uintptr_t start, uintptr_t end)
 {
     uint64_t latest = LOAD(site_mmap_afterwards, SEQ_CST), any = 0;
     for (struct flight *f = flights + LOAD(highest_used, SEQ_CST); latest && f > flights; f--) {
-        uintptr_t until = LOAD(f->end, SEQ_CST), from = start_of(f);
-        uint64_t owed = until ? LOAD(f->owed, SEQ_CST) : 0;
+        uint64_t owed = LOAD(f->owner, SEQ_CST) ? LOAD(f->owed, SEQ_CST) : 0;
         any |= owed;
-        report_late(MAX(from, start), MIN(until, end), RELTAP_CAUSE_UNKNOWN, 0, safe_in_mmap(owed));
+        report_late(overlap(f, start, end), RELTAP_CAUSE_UNKNOWN, 0, safe_in_mmap(owed));
     }
     if (latest && !any)
         SWAP(site_mmap_afterwards, &latest, 0);
@@ -139,18 +157,12 @@ void flights_settle(uintptr_t start, uintptr_t end)
 
 void flights_prepare(void)
 {
-    flights[0].end = 1;
+    flights[0].owner = flights;
 }
 
-/* A signal handler may have forked in the middle of this thread's release, which will go on to read
- * its range from the flight. */
-void flights_after_fork(void)
+void flights_after_fork(const struct thread *survivor)
 {
-    const struct flight *own = this_thread ? flight_of(this_thread) : NULL;
-    for (struct flight *f = flights + highest_used; f > flights; f--) {
-        if (f->end)
-            report_late(start_of(f), f->end, RELTAP_CAUSE_UNKNOWN, 0, f->owed);
-        if (f != own)
-            f->end = 0;
-    }
+    for (struct flight *f = flights + highest_used; f > flights; f--)
+        if (f->owner && f->owner != survivor)
+            flight_land(f);
 }

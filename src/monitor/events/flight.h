@@ -21,10 +21,11 @@
 #include "monitor/events/watch.h"
 
 struct flight {
-    _Alignas(128) uintptr_t end; /* of the range; 0 while the flight is free */
+    _Alignas(128) const
+        void *owner; /* the releaser's thread record; NULL while the flight is free */
     uint64_t owed;
     struct flight *next; /* of the same call */
-    reltap_event event; /* has the range's start, the cause and the source; flight_announce's too */
+    reltap_event event;  /* `address` and `length` are the range, which other threads read */
 };
 
 /* The first is never free, and is where a thread that has had none looks. */
@@ -35,18 +36,19 @@ static inline struct flight *flight_of(const struct thread *self)
     return (struct flight *)((char *)flights + self->flight);
 }
 
-/* Returns false if the flight is taken. `end` is not 0. Whoever joined `owed` before this clears
- * it has a watch that the caller is about to see. */
-static inline bool flight_publish(struct flight *flight, uintptr_t start, uintptr_t end,
-                                  uint16_t cause, uint16_t source)
+/* Returns false if the flight is taken. Whoever joined `owed` before this clears it has a watch
+ * that the caller is about to see. */
+static inline bool flight_publish(struct flight *flight, const void *owner, uintptr_t start,
+                                  uint64_t length, uint16_t cause, uint16_t source)
 {
-    uintptr_t free = 0;
-    if (unlikely(!SWAP(flight->end, &free, end)))
+    const void *none = NULL;
+    if (unlikely(!SWAP(flight->owner, &none, owner)))
         return false;
     STORE(flight->event.address, (void *)start, RELAXED);
-    flight->event.cause = cause;
-    flight->event.source = source;
-    __atomic_exchange_n(&flight->owed, free, __ATOMIC_SEQ_CST);
+    STORE(flight->event.length, length, RELAXED);
+    memcpy(&flight->event.cause, (uint16_t[]){cause, source}, sizeof cause + sizeof source);
+    /* `none` is a zero that is in a register already. */
+    __atomic_exchange_n(&flight->owed, (uintptr_t)none, __ATOMIC_SEQ_CST);
     fence_after_swap();
     return true;
 }
@@ -54,8 +56,8 @@ static inline bool flight_publish(struct flight *flight, uintptr_t start, uintpt
 /* Returns audience_refine's set, having owed a late report to those of it that hear again. */
 uint64_t flight_refine(struct flight *flight, uint64_t set);
 
-/* Delivers the flight's event, once the caller has filled in its `length` and `caller`. `marks` is
- * what watch_map_read said after the flight was published. */
+/* Delivers the event in a thread's own flight, given what watch_map_read said after it was
+ * published. Its `caller` must be filled in. Its size, type and flags never change. */
 static inline void flight_announce(struct flight *flight, struct thread *self, uint64_t marks)
 {
     uint64_t set = LOAD(audience.by_columns[watch_map_columns(marks)], RELAXED);
@@ -66,7 +68,7 @@ static inline void flight_announce(struct flight *flight, struct thread *self, u
 
 static inline void flight_free(struct flight *flight)
 {
-    STORE(flight->end, 0, RELEASE);
+    STORE(flight->owner, NULL, RELEASE);
 }
 
 /* After the call: makes the late report, if one is owed, and frees the flight. */
@@ -78,8 +80,8 @@ void flight_land(struct flight *flight);
 struct releases {
     struct flight *flights;
     unsigned count;
-    /* Around the ranges that have no flight, which are reported late if anyone made a watch. No
-     * mapper can do that for them. */
+    /* Around the ranges that found every flight taken, which are reported late if anyone made a
+     * watch. No mapper can do that for them. */
     struct hull rest;
     uint64_t serial;
     uint16_t cause, source;
@@ -98,7 +100,8 @@ void flights_settle(uintptr_t start, uintptr_t end);
 /* Before the first release. */
 void flights_prepare(void);
 
-/* In the child of a fork: lands the flights of the threads that did not come along. */
-void flights_after_fork(void);
+/* In the child of a fork: lands the flights of all threads but the one that forked, whose signal
+ * handler may have interrupted a release. */
+void flights_after_fork(const struct thread *survivor);
 
 #endif

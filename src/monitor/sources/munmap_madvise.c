@@ -51,10 +51,11 @@ INLINE long call_and_land(struct flight *flight, long number, long start, long l
     return result;
 }
 
-/* For arguments that the kernel will refuse, and for ranges that the kernel source has too. */
-APART long call_in_full(struct flight *flight, long length, long advice, long number)
+/* For a start that is no page's, a length that is not positive, and while the kernel source runs.
+ */
+APART long call_in_full(struct flight *flight, long number, long advice)
 {
-    const long a[6] = {(long)flight->event.address, length, advice};
+    const long a[6] = {(long)flight->event.address, (long)flight->event.length, advice};
     struct call call = call_of(number, a, flight->event.caller, flight->event.source);
     flight_free(flight);
     call_before(&call);
@@ -63,26 +64,26 @@ APART long call_in_full(struct flight *flight, long length, long advice, long nu
     return result_for(call.source, result);
 }
 
-INLINE long announce_and_call(struct flight *flight, long length, uint64_t marks, long number,
-                              long advice)
+INLINE long announce_and_call(struct flight *flight, uint64_t marks, long number, long advice)
 {
     reltap_event *event = &flight->event;
+    long length = (long)event->length;
     if (unlikely((uintptr_t)event->address & page_mask || length <= 0 ||
                  LOAD(kernel_takes_watches, RELAXED)))
-        return call_in_full(flight, length, advice, number);
-    event->length = ((length - 1) | page_mask) + 1;
+        return call_in_full(flight, number, advice);
+    STORE(event->length, ((length - 1) | page_mask) + 1, RELAXED);
     flight_announce(flight, this_thread, marks);
-    return call_and_land(flight, number, (long)event->address, (long)event->length, advice);
+    return call_and_land(flight, number, (long)event->address, length, advice);
 }
 
-APART long announce_munmap(struct flight *flight, long length, uint64_t marks)
+APART long announce_munmap(struct flight *flight, uint64_t marks)
 {
-    return announce_and_call(flight, length, marks, SYS_munmap, 0);
+    return announce_and_call(flight, marks, SYS_munmap, 0);
 }
 
-APART long announce_madvise(struct flight *flight, long length, uint64_t marks, long advice)
+APART long announce_madvise(struct flight *flight, uint64_t marks, long advice)
 {
-    return announce_and_call(flight, length, marks, SYS_madvise, advice);
+    return announce_and_call(flight, marks, SYS_madvise, advice);
 }
 
 /* Makes a call with its reports. Returns false, having done nothing, if it needs call_before. */
@@ -90,23 +91,23 @@ INLINE bool release(long number, long start, long length, long advice, const voi
                     uint16_t source, long *result)
 {
     const struct thread *self = this_thread;
-    uintptr_t end = (uintptr_t)start + length;
+    uintptr_t last = (uintptr_t)start + length - 1;
     bool unmaps = number == SYS_munmap;
     if (unlikely((!unmaps && (int)advice != MADV_DONTNEED && (int)advice != MADV_FREE) || !self ||
-                 !watch_map_spans(start, end - 1)))
+                 !watch_map_spans(start, last)))
         return false;
     struct flight *flight = flight_of(self);
-    if (!flight_publish(flight, start, end, unmaps ? RELTAP_CAUSE_MUNMAP : RELTAP_CAUSE_MADVISE,
-                        source))
+    if (!flight_publish(flight, self, start, length,
+                        unmaps ? RELTAP_CAUSE_MUNMAP : RELTAP_CAUSE_MADVISE, source))
         return false;
     flight->event.caller = caller;
-    uint64_t marks = watch_map_read(start, end - 1);
+    uint64_t marks = watch_map_read(start, last);
     if (!(marks | glance(&audience.unmarked)))
         *result = call_and_land(flight, number, start, length, advice);
     else if (unmaps)
-        *result = announce_munmap(flight, length, marks);
+        *result = announce_munmap(flight, marks);
     else
-        *result = announce_madvise(flight, length, marks, advice);
+        *result = announce_madvise(flight, marks, advice);
     return true;
 }
 

@@ -1,0 +1,126 @@
+/* A fork that comes between a release's event and its system call. */
+#include "harness/listener.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+static char *target;
+static atomic_int entered, may_leave, late;
+
+/* Called through this, libc's functions are heard at their sites. */
+static int (*volatile unmap)(void *, size_t), (*volatile advise)(void *, size_t, int);
+
+static pid_t child = -1;
+static char *bystander;
+
+/* A release inside another moves the thread to its next flight. A move needs two flights. */
+static void release_and_fork(int signal)
+{
+    char *moved = map_pages(1);
+    munmap(map_pages(1), page);
+    *moved = 1;
+    if (!(child = fork()))
+        mremap(moved, page, page, MREMAP_MAYMOVE | MREMAP_FIXED, bystander);
+}
+
+static void interrupt(const reltap_event *event, void *data)
+{
+    if (event->address == target && !entered++)
+        raise(SIGUSR1);
+}
+
+enum { DISCARDS = 1, AT_SITE = 2, WAYS = 4 };
+
+static void release_with_a_fork_inside(void *argument)
+{
+    uintptr_t way = (uintptr_t)argument;
+    unmap = munmap;
+    advise = madvise;
+    subscribe(RELTAP_EVENT_RELEASE, 0, interrupt, NULL);
+    munmap(map_pages(1), page); /* gives the thread a flight of its own */
+    bystander = map_pages(1);
+    *(target = map_pages(1)) = 1;
+    signal(SIGUSR1, release_and_fork);
+    if (way & DISCARDS)
+        assert_int_equal((way & AT_SITE ? advise : madvise)(target, page, MADV_DONTNEED), 0);
+    else
+        assert_int_equal((way & AT_SITE ? unmap : munmap)(target, page), 0);
+    if (!child)
+        _exit(peek(target) == 1 || peek(bystander) != 1);
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static void the_child_of_a_signal_handler_finishes_the_release_that_was_interrupted(void **state)
+{
+    for (uintptr_t way = 0; way < WAYS; way++)
+        in_child(release_with_a_fork_inside, (void *)way, PATIENCE_SECONDS);
+}
+
+static void hold(const reltap_event *event, void *data)
+{
+    late += !!(event->flags & RELTAP_FLAG_LATE);
+    if (event->address == target && !entered++)
+        await(&may_leave, 1);
+}
+
+static void *unmap_target(void *unused)
+{
+    munmap(target, page);
+    return NULL;
+}
+
+static void *unmap_a_page(void *unused)
+{
+    munmap(map_pages(1), page);
+    return NULL;
+}
+
+static void map_the_target_again(void)
+{
+    munmap(target, page);
+    late = 0;
+    assert_ptr_equal(mmap(target, page, READ_WRITE, ANONYMOUS, -1, 0), target);
+    assert_int_equal(late, 0);
+}
+
+static atomic_int waiting, may_end;
+
+static void *take_a_flight_and_wait(void *unused)
+{
+    unmap_a_page(NULL);
+    waiting++;
+    await(&may_end, 1);
+    return NULL;
+}
+
+/* Past 64 threads, flights are shared. The last of these has the one that the first had. */
+static void a_child_lands_another_threads_release_on_a_flight_that_they_share(void)
+{
+    enum { OTHERS = 63 };
+    pthread_t others[OTHERS];
+    subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_AGAIN, hold, NULL);
+    unmap_a_page(NULL);
+    for (int i = 0; i < OTHERS; i++) {
+        others[i] = spawn(take_a_flight_and_wait, NULL);
+        await(&waiting, i + 1);
+    }
+    target = map_pages(3) + page;
+    pthread_t releaser = spawn(unmap_target, NULL);
+    await(&entered, 1);
+    in_fork(map_the_target_again);
+    may_leave = may_end = 1;
+    join(releaser);
+    for (int i = 0; i < OTHERS; i++)
+        join(others[i]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_child_of_a_signal_handler_finishes_the_release_that_was_interrupted),
+        isolated(a_child_lands_another_threads_release_on_a_flight_that_they_share),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
