@@ -64,10 +64,10 @@ APART long call_in_full(struct flight *flight, long number, long advice)
     return result_for(call.source, result);
 }
 
-INLINE long announce_and_call(struct flight *flight, uint64_t marks, long number, long advice)
+INLINE long announce_and_call(struct flight *flight, long length, uint64_t marks, long number,
+                              long advice)
 {
     reltap_event *event = &flight->event;
-    long length = (long)event->length;
     if (unlikely((uintptr_t)event->address & page_mask || length <= 0 ||
                  LOAD(kernel_takes_watches, RELAXED)))
         return call_in_full(flight, number, advice);
@@ -76,14 +76,14 @@ INLINE long announce_and_call(struct flight *flight, uint64_t marks, long number
     return call_and_land(flight, number, (long)event->address, length, advice);
 }
 
-APART long announce_munmap(struct flight *flight, uint64_t marks)
+APART long announce_munmap(struct flight *flight, long length, uint64_t marks)
 {
-    return announce_and_call(flight, marks, SYS_munmap, 0);
+    return announce_and_call(flight, length, marks, SYS_munmap, 0);
 }
 
-APART long announce_madvise(struct flight *flight, uint64_t marks, long advice)
+APART long announce_madvise(struct flight *flight, long length, uint64_t marks, long advice)
 {
-    return announce_and_call(flight, marks, SYS_madvise, advice);
+    return announce_and_call(flight, length, marks, SYS_madvise, advice);
 }
 
 /* Makes a call with its reports. Returns false, having done nothing, if it needs call_before. */
@@ -105,9 +105,9 @@ INLINE bool release(long number, long start, long length, long advice, const voi
     if (!(marks | glance(&audience.unmarked)))
         *result = call_and_land(flight, number, start, length, advice);
     else if (unmaps)
-        *result = announce_munmap(flight, marks);
+        *result = announce_munmap(flight, length, marks);
     else
-        *result = announce_madvise(flight, marks, advice);
+        *result = announce_madvise(flight, length, marks, advice);
     return true;
 }
 
