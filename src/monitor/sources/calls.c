@@ -43,7 +43,7 @@ static void take_from_kernel(struct call *call, uintptr_t start, uintptr_t end)
 {
     if (start >= end || !kernel_is_running())
         return;
-    kernel_suspend(start, end);
+    kernel_switch(start, end, false);
     hull_add(&call->suspended, start, end);
 }
 
@@ -347,12 +347,12 @@ static void give_back_to_kernel(const struct call *call, long result)
 {
     long number = call->number;
     if (!sys_failed(result) && number == SYS_mremap) {
-        kernel_resume(result, page_end(result, call->length));
+        kernel_switch(result, page_end(result, call->length), true);
         if (call->arguments[3] & REMAP_KEEP_OLD)
-            kernel_resume(call->arguments[0], page_end(call->arguments[0], call->length));
+            kernel_switch(call->arguments[0], page_end(call->arguments[0], call->length), true);
     } else if (sys_failed(result) ||
                (number != SYS_munmap && number != SYS_brk && number != SYS_shmdt)) {
-        kernel_resume(call->suspended.start, call->suspended.end);
+        kernel_switch(call->suspended.start, call->suspended.end, true);
     }
 }
 

@@ -92,7 +92,7 @@ static bool read_some(int file, struct hush *hush)
         enqueue(event);
         if (hush && hush->events++ < MOST_HUSHED && event.cause == RELTAP_CAUSE_MADVISE &&
             !is_spare) {
-            kernel_suspend((uintptr_t)event.address, (uintptr_t)event.address + event.length);
+            kernel_switch((uintptr_t)event.address, (uintptr_t)event.address + event.length, false);
             hush->muted[hush->count++] = event;
         }
     }
@@ -113,7 +113,7 @@ static bool read_until_pause(int file)
         more = read_some(file, &hush);
     }
     for (reltap_event *event = hush.muted; event < hush.muted + hush.count; event++) {
-        kernel_resume((uintptr_t)event->address, (uintptr_t)event->address + event->length);
+        kernel_switch((uintptr_t)event->address, (uintptr_t)event->address + event->length, true);
         event->flags |= RELTAP_FLAG_CONSERVATIVE;
         enqueue(*event);
     }

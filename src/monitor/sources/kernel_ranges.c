@@ -65,23 +65,14 @@ static void switch_part(struct range *watch, void *argument)
         switch_span(part);
 }
 
-static void switch_watches(struct span span)
+void kernel_switch(uintptr_t start, uintptr_t end, bool on)
 {
+    struct span span = {start, end, on};
     /* The writer may be the thread that we interrupted, so waiting for it must have an end. */
     for (unsigned steps = 0; steps < 20; sys_pause(&steps))
-        if (watches_visit(span.start, span.end, switch_part, &span))
+        if (watches_visit(start, end, switch_part, &span))
             return;
     switch_span(span);
-}
-
-void kernel_suspend(uintptr_t start, uintptr_t end)
-{
-    switch_watches((struct span){start, end, false});
-}
-
-void kernel_resume(uintptr_t start, uintptr_t end)
-{
-    switch_watches((struct span){start, end, true});
 }
 
 bool kernel_watch(struct range *watch)

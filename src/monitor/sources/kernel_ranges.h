@@ -19,9 +19,8 @@ void kernel_unwatch(const struct range *watch);
 
 bool kernel_is_running(void);
 
-/* Between suspend and resume, the kernel ignores the watches in a range. */
-void kernel_suspend(uintptr_t start, uintptr_t end);
-void kernel_resume(uintptr_t start, uintptr_t end);
+/* Makes the kernel ignore the watches in a range, or heed them again. */
+void kernel_switch(uintptr_t start, uintptr_t end, bool on);
 
 /* Takes the kernel source off a whole range, watched or not. */
 void kernel_unregister(uintptr_t start, uintptr_t end);
