@@ -67,7 +67,7 @@ static int start(void *argument)
     s->abi.flags = options->flags;
     s->abi.priority = options->priority;
     s->data = options->data;
-    s->on_end = options->on_end;
+    s->on_end = NULL; /* until reltap_subscribe has succeeded */
     s->sources = request->session->sources;
     STORE(s->may_run_in_mmap, options->size > offsetof(reltap_subscribe_options, on_end), RELAXED);
     STORE(s->rank, options->priority * (1LL << 32) + age++, RELAXED);
@@ -96,6 +96,8 @@ static void end_subscription(struct owned *owned)
 {
     reltap_subscription *subscription = CONTAINER(owned, reltap_subscription, owned);
     bool unfenced = subscription->abi.events & ALLOCATION_EVENTS;
+    void (*on_end)(void *) = subscription->on_end;
+    void *data = subscription->data;
     patcher_run(stop, subscription);
     if (unfenced && !thread_is_alone())
         sys_barrier();
@@ -104,14 +106,6 @@ static void end_subscription(struct owned *owned)
     subscription->taken = false;
     ADD(statistics.subscriptions, -1, RELAXED);
     patcher_unlock();
-}
-
-static void end_and_tell(struct owned *owned)
-{
-    const reltap_subscription *subscription = CONTAINER(owned, reltap_subscription, owned);
-    void (*on_end)(void *) = subscription->on_end;
-    void *data = subscription->data;
-    end_subscription(owned);
     if (on_end)
         on_end(data);
 }
@@ -142,7 +136,8 @@ int reltap_subscribe(reltap_session *session, const reltap_subscribe_options *op
     if (!result)
         result = patcher_run(start, &request);
     if (!result) {
-        session_own(session, &request.subscription->owned, end_and_tell);
+        request.subscription->on_end = request.options.on_end;
+        session_own(session, &request.subscription->owned, end_subscription);
         EACH_SOURCE(wake);
         monitor_warn(session);
         if (request.unheard)
