@@ -178,6 +178,17 @@ static unsigned hears(const char **why_not)
     return (RELTAP_WAY_IMPORTED | RELTAP_WAY_FILE) & ~failed;
 }
 
+static bool hears_unmap(void)
+{
+    void *page = sys_map(page_size());
+    if (!page)
+        return false;
+    audience_expect(page, -1);
+    if (patcher_shim()->munmap(page, page_size()))
+        sys_unmap(page, page_size());
+    return audience_heard();
+}
+
 /* Where no file can be made, the hooks that pass the other test are all there is to go by. */
 static bool hears_truncation(void)
 {
@@ -203,8 +214,8 @@ static bool hears_truncation(void)
 static void test(void)
 {
     if (running)
-        failed = (source_hears_unmap(patcher_shim()->munmap) ? 0 : RELTAP_WAY_IMPORTED) |
-                 (hears_truncation() ? 0 : RELTAP_WAY_FILE);
+        failed =
+            (hears_unmap() ? 0 : RELTAP_WAY_IMPORTED) | (hears_truncation() ? 0 : RELTAP_WAY_FILE);
 }
 
 const struct source reloc_source = {

@@ -61,7 +61,4 @@ void site_trust_again(void);
 /* For *why_not, where nothing is wrong. */
 INTERNAL const char source_not_asked_for[];
 
-/* For a test: whether a scratch page was heard when this function unmapped it. */
-bool source_hears_unmap(int (*unmap)(void *, size_t));
-
 #endif
