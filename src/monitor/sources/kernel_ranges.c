@@ -87,17 +87,24 @@ bool kernel_watch(struct range *watch)
     return true;
 }
 
-/* What other watches still cover must not be off even for a moment. */
+/* What other watches still cover must not be off even for a moment. So only what lies in a gap of
+ * every subscription's is unregistered. */
 void kernel_unwatch(const struct range *watch)
 {
-    registered -= is_registered(watch);
-    for (uintptr_t at = watch->start; is_registered(watch) && at < watch->end;) {
-        struct hull gap = {at, watch->end};
-        for (uint64_t set = watchers; set && gap.start == at; set &= set - 1)
-            gap = ranges_first_gap(&first_of(set)->watches, gap, WATCH_IN_KERNEL);
-        if (gap.start == at)
-            kernel_unregister(at, gap.end);
-        at = gap.start == at ? gap.end : gap.start;
+    if (!is_registered(watch))
+        return;
+    registered--;
+    struct hull gaps[MAX_SUBSCRIPTIONS] = {0};
+    for (uintptr_t at = watch->start; at < watch->end;) {
+        struct hull rest = {at, watch->end}, bare = rest;
+        for (uint64_t set = watchers; set; set &= set - 1) {
+            struct hull *gap = &gaps[first_of(set)->abi.index];
+            if (gap->end <= at)
+                *gap = ranges_first_gap(&first_of(set)->watches, rest, WATCH_IN_KERNEL);
+            bare = (struct hull){MAX(bare.start, gap->start), MIN(bare.end, gap->end)};
+        }
+        kernel_unregister(bare.start, bare.end);
+        at = MAX(bare.start, bare.end);
     }
 }
 

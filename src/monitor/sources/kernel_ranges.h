@@ -22,7 +22,7 @@ bool kernel_is_running(void);
 /* Makes the kernel ignore the watches in a range, or heed them again. */
 void kernel_switch(uintptr_t start, uintptr_t end, bool on);
 
-/* Takes the kernel source off a whole range, watched or not. */
+/* Takes the kernel source off a whole range, watched or not. Ignores an empty one. */
 void kernel_unregister(uintptr_t start, uintptr_t end);
 
 #endif
