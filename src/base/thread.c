@@ -9,8 +9,14 @@
  */
 enum { POOL_RECORDS = 64, SPARE_RECORDS = 16, PROBES = 8 };
 
-/* The tid of a record that is never taken back: a borrowed one, or that of a thread not known. */
+/* A record whose tid is negative is never taken back. KEPT is a borrowed one's. */
 enum { KEPT = -1 };
+
+/* The tid of a record that is claimed in a child in which our fork handler has not run. */
+static int32_t kept_in_this_child(void)
+{
+    return KEPT - (int32_t)sys2(SYS_getpid, 0, 0);
+}
 
 __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
 size_t inside_used;
@@ -92,7 +98,7 @@ struct thread *thread_claim(void)
     /* A vfork child claims for its parent's thread, whose id it cannot know. */
     if (!SWAP(process, &known, pid) && known != pid)
         pid = 0;
-    int32_t tid = pid ? (int32_t)sys2(SYS_gettid, 0, 0) : KEPT;
+    int32_t tid = pid ? (int32_t)sys2(SYS_gettid, 0, 0) : kept_in_this_child();
     /* ThreadSanitizer cannot see that a thread's death comes before its record's next use. */
     struct thread *self = take_used(thread_sanitizer_is_present() ? 0 : pid, tid, PROBES);
     if (!self && !(self = take_unused(tid)) && !(self = take_used(pid, tid, SIZE_MAX)))
@@ -138,15 +144,22 @@ bool thread_sanitizer_is_present(void)
     return tsan_acquire;
 }
 
+bool thread_was_left_behind(const struct thread *thread)
+{
+    int32_t tid = LOAD(thread->abi.tid, ACQUIRE);
+    return tid && thread != this_thread && (tid >= KEPT || tid != kept_in_this_child());
+}
+
+/* `process` changes last, since until then a new thread's record can be told from the others. */
 void thread_after_fork(void)
 {
-    process = (int32_t)sys2(SYS_getpid, 0, 0);
+    if (this_thread)
+        STORE(this_thread->abi.tid, (int32_t)sys2(SYS_gettid, 0, 0), RELAXED);
     for (struct thread *t = thread_first(); t; t = thread_next(t)) {
-        if (t == this_thread) {
-            t->abi.tid = (int32_t)sys2(SYS_gettid, 0, 0);
-        } else if (t->abi.tid) {
+        if (thread_was_left_behind(t)) {
             clear(t);
-            t->abi.tid = 0;
+            STORE(t->abi.tid, 0, RELEASE);
         }
     }
+    STORE(process, (int32_t)sys2(SYS_getpid, 0, 0), SEQ_CST);
 }

@@ -99,7 +99,11 @@ bool thread_is_alone(void);
 /* Under it, instrumented code crashes in a thread that libc is still starting or already ending. */
 bool thread_sanitizer_is_present(void);
 
-/* In the child of a fork: frees the records of the threads that did not come along. */
+/* In the child of a fork, before thread_after_fork: whether a record is that of a thread that did
+ * not come along. An earlier fork handler may have started new threads already. */
+bool thread_was_left_behind(const struct thread *thread);
+
+/* Frees the records of the threads that were left behind. */
 void thread_after_fork(void);
 
 #endif

@@ -95,7 +95,7 @@ static void *take_a_flight_and_wait(void *unused)
     return NULL;
 }
 
-/* Past 64 threads, flights are shared. The last of these has the one that the first had. */
+/* Threads are dealt 64 flights in turn, so the releaser, the 65th, shares the main thread's. */
 static void a_child_lands_another_threads_release_on_a_flight_that_they_share(void)
 {
     enum { OTHERS = 63 };
@@ -116,11 +116,56 @@ static void a_child_lands_another_threads_release_on_a_flight_that_they_share(vo
         join(others[i]);
 }
 
+static pthread_t worker;
+
+static void start_a_release(void)
+{
+    worker = spawn(unmap_target, NULL);
+    await(&entered, 1);
+}
+
+static void start_a_release_in_the_child(const reltap_event *event, void *data)
+{
+    if (event->cause == RELTAP_CAUSE_FORK_CHILD)
+        start_a_release();
+}
+
+static void watch_meanwhile(void)
+{
+    struct listener *listener = listen_to_watched();
+    assert_ok(reltap_watch(listener->subscription, target, page));
+    may_leave = 1;
+    join(worker);
+    assert_true(only_event(listener, RELTAP_EVENT_RELEASE, target).flags & RELTAP_FLAG_LATE);
+    close_session(); /* which waits for ever if the worker's count of callbacks was reset */
+}
+
+static void fork_and_watch_meanwhile(void)
+{
+    subscribe(RELTAP_EVENT_RELEASE, 0, hold, NULL);
+    target = map_pages(1);
+    in_fork(watch_meanwhile);
+}
+
+static void a_thread_that_a_fork_callback_starts_keeps_its_release(void)
+{
+    subscribe(RELTAP_EVENT_FORK, 0, start_a_release_in_the_child, NULL);
+    fork_and_watch_meanwhile();
+}
+
+static void so_does_one_that_a_fork_handler_starts_before_ours(void)
+{
+    pthread_atfork(NULL, NULL, start_a_release);
+    fork_and_watch_meanwhile();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_child_of_a_signal_handler_finishes_the_release_that_was_interrupted),
         isolated(a_child_lands_another_threads_release_on_a_flight_that_they_share),
+        isolated(a_thread_that_a_fork_callback_starts_keeps_its_release),
+        isolated(so_does_one_that_a_fork_handler_starts_before_ours),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

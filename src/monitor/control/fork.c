@@ -25,12 +25,12 @@ static void in_parent(void)
 static void in_child(void)
 {
     int saved_errno = errno;
-    const struct thread *survivor = this_thread;
+    flights_find_orphans();
     thread_after_fork();
     EACH_SOURCE(after_fork);
     audience_heard(); /* ends another thread's self-test, and mends any watch that was half made */
     dispatch_fork(RELTAP_CAUSE_FORK_CHILD);
-    flights_after_fork(survivor);
+    flights_land_orphans();
     if (!patcher_after_fork())
         dispatch_loss(EVERYONE);
     errno = saved_errno;

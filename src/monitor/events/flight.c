@@ -10,6 +10,9 @@ enum { FLIGHTS = 1024, SPREAD = 64, MOST_IN_CALL = 16 };
 struct flight flights[FLIGHTS];
 static size_t highest_used;
 
+/* Owners that are no thread's record: for a thread that has none, and after a fork. */
+static struct thread nobody, left_behind;
+
 /* Mappers look at the flights while site_mmap_afterwards is not 0. Each debt gives it a new value,
  * so that one that finds nothing owed clears it only if nothing has come since. */
 static void owe(struct flight *flight, uint64_t set)
@@ -44,7 +47,7 @@ static void report_late(struct hull range, uint16_t cause, uint16_t source, uint
 static struct hull range_of(const struct flight *flight)
 {
     uintptr_t start = (uintptr_t)LOAD(flight->event.address, ACQUIRE);
-    return (struct hull){page_down(start), page_end(start, LOAD(flight->event.length, RELAXED))};
+    return (struct hull){page_down(start), page_end(start, LOAD(flight->event.length, ACQUIRE))};
 }
 
 /* The length grows first and is read last, so no reader sees less than the old range. */
@@ -77,7 +80,7 @@ static struct flight *take_flight(struct releases *releases, const reltap_event 
         for (size_t highest = LOAD(highest_used, SEQ_CST); highest < index;)
             highest = SWAP(highest_used, &highest, index) ? index : highest;
         if (LOAD(flight->owner, RELAXED) ||
-            !flight_publish(flight, self ? self : (void *)releases, (uintptr_t)release->address,
+            !flight_publish(flight, self ? self : &nobody, (uintptr_t)release->address,
                             release->length, release->cause, release->source))
             continue;
         flight->event.size = sizeof flight->event;
@@ -157,12 +160,21 @@ void flights_settle(uintptr_t start, uintptr_t end)
 
 void flights_prepare(void)
 {
-    flights[0].owner = flights;
+    flights[0].owner = &nobody;
 }
 
-void flights_after_fork(const struct thread *survivor)
+void flights_find_orphans(void)
 {
-    for (struct flight *f = flights + highest_used; f > flights; f--)
-        if (f->owner && f->owner != survivor)
+    for (struct flight *f = flights + LOAD(highest_used, SEQ_CST); f > flights; f--) {
+        const struct thread *owner = LOAD(f->owner, ACQUIRE);
+        if (owner && (owner == &nobody || thread_was_left_behind(owner)))
+            STORE(f->owner, &left_behind, RELAXED);
+    }
+}
+
+void flights_land_orphans(void)
+{
+    for (struct flight *f = flights + LOAD(highest_used, SEQ_CST); f > flights; f--)
+        if (LOAD(f->owner, RELAXED) == &left_behind)
             flight_land(f);
 }

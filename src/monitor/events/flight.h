@@ -21,8 +21,7 @@
 #include "monitor/events/watch.h"
 
 struct flight {
-    _Alignas(128) const
-        void *owner; /* the releaser's thread record; NULL while the flight is free */
+    _Alignas(128) const struct thread *owner; /* NULL while the flight is free */
     uint64_t owed;
     struct flight *next; /* of the same call */
     reltap_event event;  /* `address` and `length` are the range, which other threads read */
@@ -38,14 +37,14 @@ static inline struct flight *flight_of(const struct thread *self)
 
 /* Returns false if the flight is taken. Whoever joined `owed` before this clears it has a watch
  * that the caller is about to see. */
-static inline bool flight_publish(struct flight *flight, const void *owner, uintptr_t start,
-                                  uint64_t length, uint16_t cause, uint16_t source)
+static inline bool flight_publish(struct flight *flight, const struct thread *owner,
+                                  uintptr_t start, uint64_t length, uint16_t cause, uint16_t source)
 {
-    const void *none = NULL;
+    const struct thread *none = NULL;
     if (unlikely(!SWAP(flight->owner, &none, owner)))
         return false;
-    STORE(flight->event.address, (void *)start, RELAXED);
-    STORE(flight->event.length, length, RELAXED);
+    STORE(flight->event.address, (void *)start, RELEASE);
+    STORE(flight->event.length, length, RELEASE);
     memcpy(&flight->event.cause, (uint16_t[]){cause, source}, sizeof cause + sizeof source);
     /* `none` is a zero that is in a register already. */
     __atomic_exchange_n(&flight->owed, (uintptr_t)none, __ATOMIC_SEQ_CST);
@@ -100,8 +99,9 @@ void flights_settle(uintptr_t start, uintptr_t end);
 /* Before the first release. */
 void flights_prepare(void);
 
-/* In the child of a fork: lands the flights of all threads but the one that forked, whose signal
- * handler may have interrupted a release. */
-void flights_after_fork(const struct thread *survivor);
+/* In the child of a fork. The first notes the flights of the threads that were left behind, and
+ * goes before thread_after_fork. The second lands them, and so runs callbacks. */
+void flights_find_orphans(void);
+void flights_land_orphans(void);
 
 #endif
