@@ -2,6 +2,7 @@
 #include "denial.h"
 #include "harness/listener.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
