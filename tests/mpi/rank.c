@@ -156,7 +156,7 @@ static int repeat_sessions(void)
         MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
         MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
         MPI_Group_rank(group, &rank);
-        if (rank == 1)
+        if (rank == 0)
             printf("%d\n", round);
         MPI_Group_free(&group);
         MPI_Session_finalize(&session);

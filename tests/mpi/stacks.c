@@ -48,10 +48,13 @@ struct outcome run_job(const struct job *job, int ranks, const char *prefix, con
 {
     if (access(STACKS[job->stack].rank, X_OK) != 0)
         skip_because("conda-forge's MPI needs micromamba and scripts/vm-prepare-conda");
+    char launcher[1024] = "";
+    if (ranks != NO_LAUNCHER)
+        snprintf(launcher, sizeof launcher, "%s%s -n %d", STACKS[job->stack].programs,
+                 STACKS[job->stack].launcher, ranks);
     struct outcome outcome =
-        run_shell("%s timeout 400 %s%s%s -n %d %s %s %s", job->variables, confinement(job->stack),
-                  STACKS[job->stack].programs, STACKS[job->stack].launcher, ranks, prefix,
-                  STACKS[job->stack].rank, arguments);
+        run_shell("%s timeout 400 %s%s %s %s %s", job->variables, confinement(job->stack), launcher,
+                  prefix, STACKS[job->stack].rank, arguments);
     if (outcome.status != 0) {
         fprintf(stderr, "%s%s", outcome.out, outcome.err);
         fail_msg("the job ended with %d", outcome.status);
@@ -72,10 +75,12 @@ void assert_clean(struct outcome outcome)
     assert_contains(outcome.err, "1 process: no findings\n");
 }
 
-void assert_fed(struct outcome outcome, const char *library)
+void assert_fed(struct outcome outcome, int ranks, const char *library)
 {
-    for (int rank = 0; rank < 2; rank++) {
-        char line[100];
+    char line[100];
+    snprintf(line, sizeof line, ": %s: fed by reltap, ", library);
+    assert_contains(outcome.err, line);
+    for (int rank = 0; rank < ranks; rank++) {
         snprintf(line, sizeof line, "reltap: rank %d: %s: fed by reltap, ", rank, library);
         assert_contains(outcome.err, line);
     }

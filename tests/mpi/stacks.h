@@ -30,6 +30,9 @@ struct job {
 /* Variables that make a stack's Open MPI find the MCA component, and ask for its report. */
 const char *with_component(enum stack stack);
 
+/* For `ranks`: one process that is started by itself. */
+enum { NO_LAUNCHER = 0 };
+
 /* Runs tests/mpi/rank.c with `prefix` before it. Skips the test if the stack is not installed, and
  * fails it if the job fails. */
 struct outcome run_job(const struct job *job, int ranks, const char *prefix, const char *arguments);
@@ -39,7 +42,7 @@ size_t count_occurrences(const char *text, const char *part);
 /* The audit has no finding, and so no hooker but reltap. */
 void assert_clean(struct outcome outcome);
 
-/* Each of two ranks reports that reltap fed that library. */
-void assert_fed(struct outcome outcome, const char *library);
+/* Each of a job's processes reports that reltap fed that library. */
+void assert_fed(struct outcome outcome, int ranks, const char *library);
 
 #endif

@@ -32,7 +32,7 @@ static void is_fed_and_has_no_other_hooker(void **state)
 {
     const struct job *job = *state;
     struct outcome outcome = run_job(job, 2, UNDER_MPI, AUDIT_THE_RANK);
-    assert_fed(outcome, job->fed);
+    assert_fed(outcome, 2, job->fed);
     assert_clean(outcome);
 }
 
@@ -44,13 +44,16 @@ static void has_our_monitor_and_no_other_hooker(void **state)
     assert_clean(outcome);
 }
 
+/* Under its launcher, with or without reltap, Open MPI 5 at times hangs or fails when it opens a
+ * second session. */
 static void repeats_sessions(void **state)
 {
     const struct job *job = *state;
-    struct outcome outcome = run_job(job, 2, UNDER_MPI, "sessions");
+    int ranks = job->stack == OPEN_MPI_5 ? NO_LAUNCHER : 2;
+    struct outcome outcome = run_job(job, ranks, UNDER_MPI, "sessions");
     assert_string_equal(outcome.out, "0\n1\n2\n");
     if (job->fed)
-        assert_fed(outcome, job->fed);
+        assert_fed(outcome, ranks, job->fed);
 }
 
 static void without_reltap_the_audit_finds_the_stacks_patches(void **state)
@@ -66,7 +69,7 @@ static void variables_do_the_same_as_the_option(void **state)
                             "RELTAP_PLUGINS='openmpi:report;libfabric:report;ucx:report' "
                             "UCX_MEM_MMAP_HOOK_MODE=reloc RELTAP_UCX_FALLBACK=bistro";
     struct outcome outcome = run_job(&OVER_UCX[0], 2, variables, AUDIT_THE_RANK);
-    assert_fed(outcome, "Open MPI");
+    assert_fed(outcome, 2, "Open MPI");
     assert_clean(outcome);
 }
 

@@ -35,7 +35,7 @@ static void sends_the_right_bytes_from_a_cache_that_hits(void **state)
                                      "munmap: right, unheard: stale\n"
                                      "madvise: right, unheard: stale\n"
                                      "syscall: right, unheard: stale\n");
-    assert_fed(outcome, job->fed);
+    assert_fed(outcome, 2, job->fed);
     assert_clean(outcome);
     char audited[64];
     snprintf(audited, sizeof audited, "\n %s fed reltap ", job->fed);
@@ -55,7 +55,7 @@ static void debians_own_cache_misses_only_where_it_must(void **state)
     struct outcome outcome = run_job(&job, 2, UNDER_MPI, "send " AUDIT_THE_RANK);
     assert_int_equal(count_occurrences(outcome.out, ": right,"), 4);
     assert_int_equal(count_occurrences(outcome.err, "): 16/8/"), 2);
-    assert_fed(outcome, "Open MPI");
+    assert_fed(outcome, 2, "Open MPI");
     assert_clean(outcome);
     assert_int_equal(count_occurrences(run_job(&job, 2, "", "send").err, "): 17/7/"), 2);
 }
