@@ -141,12 +141,14 @@ int monitor_update(void)
 void monitor_warn(const reltap_session *session)
 {
     for (size_t i = 0; i < SOURCES; i++) {
+        if (sources[i]->fallback || !(session->sources & sources[i]->bit))
+            continue;
         char why[256] = "";
         patcher_lock();
         if (hearing[i].why_not && hearing[i].why_not != source_not_asked_for)
             snprintf(why, sizeof why, "%s", hearing[i].why_not);
         patcher_unlock();
-        if (!*why || sources[i]->fallback || !(session->sources & sources[i]->bit))
+        if (!*why)
             continue;
         if (sources[i] == &reloc_source) /* it is never off */
             session_log(session, RELTAP_LOG_WARNING, "%s", why);
