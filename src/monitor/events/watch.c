@@ -167,10 +167,10 @@ uintptr_t watches_next(uint64_t among, uintptr_t address)
 {
     uintptr_t next = among & LOAD(audience.unfiltered, RELAXED) ? address : UINTPTR_MAX;
     if (is_tester() && address <= test.page)
-        next = next < test.page ? next : test.page;
+        next = MIN(next, test.page);
     for (uint64_t set = among & LOAD(watchers, ACQUIRE); set && next > address; set &= set - 1) {
         uintptr_t own = ranges_next(&first_of(set)->watches, address);
-        next = own < next ? own : next;
+        next = MIN(own, next);
     }
     return next;
 }

@@ -59,8 +59,8 @@ static void switch_part(struct range *watch, void *argument)
 {
     struct span part = *(const struct span *)argument;
     uintptr_t start = LOAD(watch->start, RELAXED), end = LOAD(watch->end, RELAXED);
-    part.start = start > part.start ? start : part.start;
-    part.end = end < part.end ? end : part.end;
+    part.start = MAX(start, part.start);
+    part.end = MIN(end, part.end);
     if (is_registered(watch))
         switch_span(part);
 }
