@@ -12,11 +12,12 @@
 
 #include <sys/param.h>
 
-/* The least range that holds some others. Zeroed, it holds none. */
+/* A range of addresses that is in no set. It is empty unless `start` is below `end`. */
 struct hull {
     uintptr_t start, end;
 };
 
+/* Widens a hull, which starts out zeroed, so that it holds one more range. */
 static inline void hull_add(struct hull *hull, uintptr_t start, uintptr_t end)
 {
     *hull = (struct hull){hull->end ? MIN(hull->start, start) : start, MAX(hull->end, end)};

@@ -13,7 +13,8 @@ static int (*volatile unmap)(void *, size_t), (*volatile advise)(void *, size_t,
 static pid_t child = -1;
 static char *bystander;
 
-/* A release inside another moves the thread to its next flight. A move needs two flights. */
+/* The munmap moves the thread to its next flight. The mremap needs a second one, and so would take
+ * that of the interrupted release if the child had freed it. */
 static void release_and_fork(int signal)
 {
     char *moved = map_pages(1);
