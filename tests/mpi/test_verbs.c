@@ -12,6 +12,8 @@
     "FI_OFI_RXM_SAR_LIMIT=8192 FI_OFI_RXM_MSG_RX_SIZE=16 FI_OFI_RXM_MSG_TX_SIZE=16 " \
     "FI_OFI_RXM_RX_SIZE=64 FI_OFI_RXM_TX_SIZE=64 FI_OFI_RXM_USE_SRX=1 "
 #define UCX_RC "UCX_TLS=rc,self UCX_RNDV_THRESH=8192 UCX_RNDV_SCHEME=get_zcopy "
+/* Without this, a rank of MPICH at times waits in MPI_Finalize for a peer that has already left. */
+#define COMPLETE_EACH_SEND "UCX_RC_TX_CQ_MODERATION=0 "
 #define OWN_CACHE "OMPI_MCA_pml=ob1 OMPI_MCA_rcache_grdma_print_stats=1 "
 #define OWN_CACHE_OVER_UCT OWN_CACHE "OMPI_MCA_btl=self,uct OMPI_MCA_btl_uct_memory_domains=rxe0 "
 
@@ -21,7 +23,7 @@ static const struct job JOBS[] = {
     {"open_mpi_5_over_libfabric", OPEN_MPI_5, VERBS OPEN_MPI_OVER_FABRIC, "libfabric"},
     {"open_mpi_5_over_ucx", OPEN_MPI_5, UCX_RC OPEN_MPI_OVER_UCX, "UCX"},
     {"mpich_over_libfabric", MPICH, VERBS MPICH_OVER("ofi"), "libfabric"},
-    {"mpich_over_ucx", MPICH, UCX_RC MPICH_OVER("ucx"), "UCX"},
+    {"mpich_over_ucx", MPICH, UCX_RC COMPLETE_EACH_SEND MPICH_OVER("ucx"), "UCX"},
     {"the_component_in_open_mpi", SYSTEM_OPEN_MPI, VERBS OPEN_MPI_OVER_FABRIC, "libfabric"},
     {"the_component_in_open_mpi_5", OPEN_MPI_5, OWN_CACHE_OVER_UCT, "Open MPI"},
 };
