@@ -18,5 +18,3 @@ target_sources(reltap PRIVATE
   hooks/signature_hook.c hooks/unused.c)
 
 target_sources(reltap PRIVATE open.c)
-
-reltap_subdirectories()

@@ -1,0 +1,270 @@
+#include "host/last_call.h"
+
+#include "base/debug.h"
+#include "base/error.h"
+#include "base/thread.h"
+#include "host/signals.h"
+#include "monitor/control/update.h"
+#include "patcher/patcher.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+/* The thread that is making last calls, or 0. Only that thread reads the list of plugins without
+ * the lock. It sets this and then reads a plugin's link and phase; whoever ends a plugin changes
+ * those and then calls last_call_wait. All are sequentially consistent, so the plugin is either
+ * passed over or waited for. */
+static pid_t calling_thread;
+
+/* The first thread to call _exit or quick_exit or to get a fatal signal, or 0. */
+static pid_t ending_thread;
+
+/* How long a thread waits for another that may be stuck, as on a pipe: about ten seconds. */
+enum { PATIENCE = 10000 };
+
+/* Differs from getpid in a vfork child, which shares its parent's memory and plugins. */
+static pid_t process;
+
+static pid_t thread_id(void)
+{
+    return (pid_t)sys2(SYS_gettid, 0, 0);
+}
+
+void last_call_wait(void)
+{
+    unsigned steps = 0;
+    for (pid_t other; (other = LOAD(calling_thread, SEQ_CST)) && other != thread_id();)
+        sys_pause(&steps);
+}
+
+bool last_call_give_way(void)
+{
+    pid_t ending = LOAD(ending_thread, SEQ_CST);
+    if (!ending || ending == thread_id() || getpid() != LOAD(process, RELAXED))
+        return false;
+    for (unsigned steps = 0; steps < PATIENCE;)
+        sys_pause(&steps);
+    return true;
+}
+
+/* Another thread's report is worth waiting for, but must not keep the process from ending. */
+static bool take_turn(void)
+{
+    pid_t self = thread_id();
+    for (unsigned steps = 0; steps < PATIENCE; sys_pause(&steps)) {
+        pid_t other = 0;
+        if (SWAP(calling_thread, &other, self))
+            return true;
+        if (other == self)
+            break;
+    }
+    return false;
+}
+
+static void end_turn(void)
+{
+    STORE(calling_thread, 0, SEQ_CST);
+}
+
+/* What the thread whose turn it is has to tell. */
+static struct {
+    uint32_t occasion;
+    int signal;
+} news;
+
+static bool is_final(uint32_t occasion)
+{
+    return occasion != RELTAP_LAST_EXEC && occasion != RELTAP_LAST_REQUEST;
+}
+
+static void call_plugin(reltap_plugin *plugin)
+{
+    uint32_t occasion = news.occasion;
+    if (LOAD(plugin->phase, SEQ_CST) != PHASE_RUNNING || !plugin->descriptor.last_call)
+        return;
+    if (news.signal && news.signal == plugin->file.signals.report)
+        occasion = RELTAP_LAST_REQUEST;
+    else if (occasion == RELTAP_LAST_REQUEST || (news.signal && !plugin->file.signals.fatal))
+        return;
+    if (!is_final(occasion) || SWAP(plugin->phase, &(enum phase){PHASE_RUNNING}, PHASE_EXITED))
+        plugin->descriptor.last_call(plugin->state, occasion);
+}
+
+static void call_plugins(void)
+{
+    for (reltap_debug_plugin *listed = LOAD(debug_block.plugins, SEQ_CST); listed;
+         listed = LOAD(listed->next, SEQ_CST))
+        call_plugin((reltap_plugin *)listed);
+}
+
+/* A signal stack may have only a few kilobytes left. No signal may come while this thread is off
+ * it, for the kernel would put the new frame over the one that is there. */
+static void call_on_spare_stack(void)
+{
+    static _Alignas(64) char stack[256 * 1024];
+    static ucontext_t here, there;
+    uint64_t mask = sys_mask_signals(ALL_SIGNALS);
+    getcontext(&there);
+    there.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    there.uc_link = &here;
+    makecontext(&there, call_plugins, 0);
+    swapcontext(&here, &there);
+    sys_mask_signals(mask);
+}
+
+static void tell_plugins(uint32_t occasion, int signal)
+{
+    if (getpid() != LOAD(process, RELAXED))
+        return;
+    if (is_final(occasion))
+        SWAP(ending_thread, &(pid_t){0}, thread_id());
+    if (last_call_give_way() || !take_turn())
+        return;
+    int saved_errno = errno, cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    struct thread *self = thread_self();
+    uint8_t was = own_calls_begin(self);
+    news.occasion = occasion;
+    news.signal = signal;
+    stack_t current;
+    if (sigaltstack(NULL, &current) == 0 && current.ss_flags & SS_ONSTACK)
+        call_on_spare_stack();
+    else
+        call_plugins();
+    end_turn();
+    last_call_give_way();
+    own_calls_end(self, was);
+    pthread_setcancelstate(cancellation, NULL);
+    errno = saved_errno;
+}
+
+void last_call_at_exit(reltap_plugin *plugin)
+{
+    if (!take_turn())
+        return;
+    plugin->descriptor.last_call(plugin->state, RELTAP_LAST_EXIT);
+    end_turn();
+}
+
+static void on_signal(int signal, bool fatal)
+{
+    tell_plugins(fatal ? RELTAP_LAST_FATAL : RELTAP_LAST_REQUEST, signal);
+}
+
+static void on_quick_exit(void)
+{
+    tell_plugins(RELTAP_LAST_QUICK_EXIT, 0);
+}
+
+static bool before_exit(long arguments[7], const reltap_link *link, void *caller)
+{
+    tell_plugins(RELTAP_LAST_QUICK_EXIT, 0);
+    return false;
+}
+
+static bool before_exec(long arguments[7], const reltap_link *link, void *caller)
+{
+    tell_plugins(RELTAP_LAST_EXEC, 0);
+    return false;
+}
+
+/* Shells try each folder of PATH in turn, and a file that is not there ends nothing. */
+static bool before_exec_of_path(long arguments[7], const reltap_link *link, void *caller)
+{
+    long status = sys3(SYS_faccessat, AT_FDCWD, arguments[0], F_OK);
+    return status != -ENOENT && status != -ENOTDIR && before_exec(arguments, link, caller);
+}
+
+/* The fields of a hook that is passed on with no frame between, which vfork and execl need. */
+#define GATE(name, gate) .symbol = (name), BUILT_IN_HOOK(gate, HOOK_GATE)
+
+static struct hook ending_hooks[] = {
+    {GATE("_exit", before_exit)},
+    {GATE("_Exit", before_exit)},
+    {GATE("execve", before_exec_of_path)},
+    {GATE("execv", before_exec_of_path)},
+    {GATE("execl", before_exec_of_path)},
+    {GATE("execle", before_exec_of_path)},
+    {GATE("execvp", before_exec)},
+    {GATE("execvpe", before_exec)},
+    {GATE("execlp", before_exec)},
+    {GATE("fexecve", before_exec)},
+    {GATE("execveat", before_exec)},
+    {GATE("daemon", before_exec)}, /* its caller ends inside libc, unless it fails */
+};
+
+/* Brings the hooks and the handlers into line with the plugins that are prepared. */
+static int update(void)
+{
+    bool hooked = false;
+    uint64_t fatal = 0, reports = 0;
+    for (reltap_debug_plugin *listed = debug_block.plugins; listed; listed = listed->next) {
+        const reltap_plugin *plugin = (reltap_plugin *)listed;
+        if (plugin->prepared) {
+            hooked = true;
+            fatal |= plugin->file.signals.fatal ? signals_fatal() : 0;
+            reports |= plugin->file.signals.report ? signal_bit(plugin->file.signals.report) : 0;
+        }
+    }
+    int status = signals_update(fatal, reports, on_signal);
+    for (size_t i = 0; i < COUNT(ending_hooks); i++) {
+        int result = hook_set(&ending_hooks[i], hooked);
+        status = status ? status : result;
+    }
+    int result = monitor_update();
+    return status ? status : result;
+}
+
+static int toggle(void *argument)
+{
+    reltap_plugin *plugin = argument;
+    plugin->prepared = !plugin->prepared;
+    monitor_count_hook(plugin->host.session->sources, plugin->prepared ? 1 : -1);
+    return update();
+}
+
+static void end_preparation(struct owned *owned)
+{
+    reltap_plugin *plugin = CONTAINER(owned, reltap_plugin, preparation);
+    patcher_run(toggle, plugin);
+}
+
+static void in_child(void)
+{
+    STORE(process, getpid(), RELAXED);
+    STORE(ending_thread, 0, SEQ_CST);
+    end_turn();
+}
+
+static int registration;
+
+static void register_handlers(void)
+{
+    STORE(process, getpid(), RELAXED);
+    registration = pthread_atfork(NULL, NULL, in_child) || at_quick_exit(on_quick_exit);
+}
+
+int last_call_prepare(reltap_plugin *plugin)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_handlers);
+    if (registration)
+        return fail_with(ENOMEM, "no memory for the handlers of fork and quick_exit");
+    reltap_session *session = plugin->host.session;
+    if (!session->sources) /* the user wants nothing patched */
+        return 0;
+    int status = patcher_run(toggle, plugin);
+    if (plugin->prepared)
+        session_own(session, &plugin->preparation, end_preparation);
+    int report = plugin->file.signals.report;
+    if (status == 0 && report && !signals_is_ours(report))
+        session_log(session, RELTAP_LOG_WARNING,
+                    "%s cannot report on signal %d, which the program handles or ignores",
+                    session->name, report);
+    return status;
+}

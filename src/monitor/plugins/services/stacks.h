@@ -1,9 +1,0 @@
-/* The stacks service: capturing call stacks, and naming their functions. */
-#ifndef MONITOR_PLUGINS_SERVICES_STACKS_H
-#define MONITOR_PLUGINS_SERVICES_STACKS_H
-
-#include <reltap/stacks.h>
-
-extern const reltap_stacks_service STACKS_SERVICE;
-
-#endif
