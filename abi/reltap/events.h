@@ -13,8 +13,8 @@ typedef struct reltap_subscription reltap_subscription;
 /* One bit each, so that a subscriber can ask for several. */
 enum reltap_event_type {
     /* These whole pages are about to lose their contents or their mapping. Every release that
-     * the coverage includes is heard at least once; an ordinary call with no other hooker about,
-     * exactly once, unless it races with a watch (see reltap_watch). The call may yet fail.
+     * the coverage includes is heard at least once; an ordinary call with no other interposer
+     * about, exactly once, unless it races with a watch (see reltap_watch). The call may yet fail.
      *
      * Runs on the releasing thread (on one of reltap's, if the source is KERNEL), perhaps inside
      * malloc, a signal handler or a thread that is exiting, and perhaps inside itself. A second,
@@ -49,10 +49,10 @@ enum reltap_event_type {
      * them hears both after the fork, and in the child hears FORK_CHILD alone. */
     RELTAP_EVENT_FORK = 1 << 6,
     /* A way of releasing memory is no longer seen, is now seen late, or is in doubt because another
-     * hooker has arrived. Stop trusting what is cached until reltap_get_coverage, called outside
-     * the callback, says otherwise. If a release can have been missed, a RELEASE of everything is
-     * delivered by the time that returns. It is for those who subscribe to RELEASE, and runs as
-     * that does. */
+     * interposer has arrived. Stop trusting what is cached until reltap_get_coverage, called
+     * outside the callback, says otherwise. If a release can have been missed, a RELEASE of
+     * everything is delivered by the time that returns. It is for those who subscribe to RELEASE,
+     * and runs as that does. */
     RELTAP_EVENT_COVERAGE_LOST = 1 << 7
 };
 

@@ -28,7 +28,7 @@ patch-audit - show who has hooked what, and whether it works
 and whether each of them still hears the calls. To check every rank of a job on
 this node, give *patch-audit pid --tree* the pid of the launcher.
 
-A _slot_ is a word that the loader fills with the address of a function. A _hooker_
+A _slot_ is a word that the loader fills with the address of a function. An _interposer_
 is a library that hooks a function, by changing slots or by writing a jump into the
 function's code. A _finding_ is something that the report calls wrong.
 
@@ -119,11 +119,11 @@ Findings:
 	no object.
 
 *deaf-hooker*
-	A function has two hookers, and one of them misses calls. The report names it,
+	A function has two interposers, and one of them misses calls. The report names it,
 	and suggests a setting.
 
 *two-hookers*
-	A function has two hookers, and neither is known to miss calls.
+	A function has two interposers, and neither is known to miss calls.
 
 *unfed-cache*
 	Open MPI, UCX or libfabric has a registration cache, and nobody reports
@@ -150,7 +150,7 @@ libfabric, and tries to import reltap's monitor into it. Run it as the job is ru
 in the same container or batch step, and as the same user.
 
 *--preload* _library_,...
-	Make the trials with these allocators or hookers loaded. May be repeated.
+	Make the trials with these allocators or interposers loaded. May be repeated.
 
 Findings, of which only the first two give exit status 1 by default:
 

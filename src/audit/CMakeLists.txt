@@ -10,7 +10,7 @@ add_library(reltap_audit STATIC
   output/cli.c output/coverage.c output/files.c output/memory.c output/report.c output/table.c
   output/text.c
   pid/baseline.c pid/binding.c pid/cache_probes.c pid/caches.c pid/code.c pid/command.c
-  pid/compare.c pid/conflicts.c pid/debug_block.c pid/entry.c pid/hookers.c pid/inline_calls.c
+  pid/compare.c pid/conflicts.c pid/debug_block.c pid/entry.c pid/interposers.c pid/inline_calls.c
   pid/loaded.c pid/object.c pid/pids.c pid/preloads.c pid/print.c pid/process.c pid/scan.c
   pid/slots.c pid/traps.c)
 target_include_directories(reltap_audit PUBLIC ..)

@@ -3,13 +3,13 @@
 #include <string.h>
 
 const struct memory_call memory_calls[] = {
-    {SYS_munmap, "munmap", NULL, CALL_IN_MALLOC | CALL_RIVALS},
-    {SYS_madvise, "madvise", NULL, CALL_IN_MALLOC | CALL_RIVALS},
-    {SYS_mmap, "mmap", "mmap64", CALL_IN_MALLOC | CALL_RIVALS},
-    {SYS_mremap, "mremap", NULL, CALL_IN_MALLOC | CALL_RIVALS},
-    {SYS_brk, "brk", NULL, CALL_IN_MALLOC | CALL_RIVALS},
-    {SYS_shmat, "shmat", NULL, CALL_RIVALS},
-    {SYS_shmdt, "shmdt", NULL, CALL_RIVALS},
+    {SYS_munmap, "munmap", NULL, CALL_IN_MALLOC | CALL_OVERWRITTEN},
+    {SYS_madvise, "madvise", NULL, CALL_IN_MALLOC | CALL_OVERWRITTEN},
+    {SYS_mmap, "mmap", "mmap64", CALL_IN_MALLOC | CALL_OVERWRITTEN},
+    {SYS_mremap, "mremap", NULL, CALL_IN_MALLOC | CALL_OVERWRITTEN},
+    {SYS_brk, "brk", NULL, CALL_IN_MALLOC | CALL_OVERWRITTEN},
+    {SYS_shmat, "shmat", NULL, CALL_OVERWRITTEN},
+    {SYS_shmdt, "shmdt", NULL, CALL_OVERWRITTEN},
     {CALL_PROCESS_MADVISE, "process_madvise", NULL, 0},
     {SYS_remap_file_pages, "remap_file_pages", NULL, 0},
     {SYS_truncate, "truncate", "truncate64", 0},
@@ -25,10 +25,10 @@ const char *memory_call_name(long number)
     return NULL;
 }
 
-bool is_rivals_target(const char *symbol)
+bool is_interposers_target(const char *symbol)
 {
     for (const struct memory_call *call = memory_calls; call < memory_calls + MEMORY_CALLS; call++)
         if (!strcmp(call->name, symbol) || (call->other_name && !strcmp(call->other_name, symbol)))
-            return call->flags & CALL_RIVALS;
+            return call->flags & CALL_OVERWRITTEN;
     return !strcmp(symbol, "sbrk");
 }

@@ -8,8 +8,8 @@
 enum { CALL_OPENAT2 = 437, CALL_PROCESS_MADVISE = 440 };
 
 enum memory_call_flag {
-    CALL_IN_MALLOC = 1 << 0, /* libc makes it for itself, so every libc has a site for it */
-    CALL_RIVALS = 1 << 1     /* other hookers look up libc's function and overwrite it */
+    CALL_IN_MALLOC = 1 << 0,  /* libc makes it for itself, so every libc has a site for it */
+    CALL_OVERWRITTEN = 1 << 1 /* other interposers look up libc's function and overwrite it */
 };
 
 struct memory_call {
@@ -29,7 +29,7 @@ static inline bool call_is_memory(long number)
     return memory_call_name(number);
 }
 
-/* Whether other hookers look this symbol up with dlsym in order to overwrite its code. */
-bool is_rivals_target(const char *symbol);
+/* Whether other interposers look this symbol up with dlsym in order to overwrite its code. */
+bool is_interposers_target(const char *symbol);
 
 #endif

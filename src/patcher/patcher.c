@@ -224,7 +224,7 @@ static int check_sites(void *unused)
     return 0;
 }
 
-/* Other hookers call mprotect on libc's code as they finish patching or restoring it. */
+/* Other interposers call mprotect on libc's code as they finish patching or restoring it. */
 static int on_mprotect(void *address, size_t length, int protection, const reltap_link *link)
 {
     int result = ((int (*)(void *, size_t, int))link_next(link))(address, length, protection);

@@ -17,8 +17,9 @@ struct observer {
     /* After objects have come or gone, or patcher_problem may have changed, at a point where hooks
      * may change and threads start. */
     void (*settled)(void);
-    /* At such a point, after another hooker has changed libc's code or a fork has torn a change.
-     * `uncovered` if that left a site bare until now, and `diverted` if it has taken a function. */
+    /* At such a point, after another interposer has changed libc's code or a fork has torn a
+     * change. `uncovered` if that left a site bare until now, and `diverted` if it has taken a
+     * function. */
     void (*disturbed)(bool uncovered, bool diverted);
 };
 
@@ -35,7 +36,7 @@ void patcher_stop(void);
 int patcher_commit(void);
 
 /* Patches again whatever has been undone behind our back, and returns whether anything had. The
- * hooks that allow it also go back on top of other hookers. */
+ * hooks that allow it also go back on top of other interposers. */
 bool patcher_repair(void);
 
 /* Why some object's calls may pass no hook, as a sentence, or NULL. It lasts until the next call.

@@ -20,7 +20,7 @@ void sites_set_loader_listener(void (*listener)(long number, const long *argumen
 bool sites_are_stale(void);
 
 /* Redirects the wanted sites and restores the others: in each libc, in the loader, and in any
- * hooker that has diverted libc's functions. Returns whether it redirected any. */
+ * interposer that has diverted libc's functions. Returns whether it redirected any. */
 bool sites_update(void);
 
 /* Looks at the code again, which others may have changed, and writes nothing. */
@@ -40,12 +40,12 @@ bool sites_exist_in(const struct object *object, bool (*wants)(long number));
 /* The site that a call of `function` reaches, or NULL. */
 const struct site *site_serving(const void *function);
 
-/* Where another hooker has made one of an object's functions lead, or NULL if none has. */
+/* Where another interposer has made one of an object's functions lead, or NULL if none has. */
 const void *sites_diversion(const struct object *object, const void *function);
 
 bool sites_are_active_in(const struct object *object);
 
-/* How many times another hooker has been found to have taken one of libc's functions. */
+/* How many times another interposer has been found to have taken one of libc's functions. */
 unsigned sites_count_diversions(void);
 
 /* The rest need no lock, and are safe inside a release. */

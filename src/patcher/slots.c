@@ -254,7 +254,7 @@ static int patch_slot(struct slot *slot, void *original, void *found, uint64_t c
     return 0;
 }
 
-/* A stub with no record was put back by another hooker, or copied here by the program. */
+/* A stub with no record was put back by another interposer, or copied here by the program. */
 static int update_patched(struct slot *slot, const struct route *route, bool wanted,
                           uint64_t chosen)
 {

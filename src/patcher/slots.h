@@ -8,7 +8,7 @@
 enum slots_scope {
     SLOTS_CHANGED, /* the symbols whose hooks have changed */
     SLOTS_ALL,     /* every symbol, which also repairs a slot that lazy binding overwrote */
-    SLOTS_INSIST   /* and takes back from other hookers the slots of HOOK_INSIST hooks */
+    SLOTS_INSIST   /* and takes back from other interposers the slots of HOOK_INSIST hooks */
 };
 
 /* Returns -ENOMEM if a route could not be made. That or any other failure is left in

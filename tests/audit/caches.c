@@ -52,7 +52,7 @@ static void ucx_is_fed_by_its_own_hooks_or_by_reltap(void **state)
     assert_cache(0, start_ucx(RUN("ucx"), "call:open_cache"), "cache=UCX;state=fed;source=reltap");
 }
 
-static void a_ucx_that_reltap_feeds_is_no_hooker(void **state)
+static void a_ucx_that_reltap_feeds_is_no_interposer(void **state)
 {
     pid_t pid = start_ucx(RUN("ucx"), "call:open_cache");
     audit(0, AUDIT " pid %d", pid);
@@ -113,7 +113,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ucx_is_fed_by_its_own_hooks_or_by_reltap),
-        cmocka_unit_test(a_ucx_that_reltap_feeds_is_no_hooker),
+        cmocka_unit_test(a_ucx_that_reltap_feeds_is_no_interposer),
         cmocka_unit_test(a_ucx_cache_that_nobody_feeds_is_a_finding),
         cmocka_unit_test(libfabrics_importer_is_named),
         cmocka_unit_test(a_plugin_that_came_too_late_lost_the_import),

@@ -71,7 +71,7 @@ static void under_mdwe_the_kernel_stands_in_for_the_sites(void **state)
     in_child(check_under_mdwe, NULL, 200);
 }
 
-static void it_can_be_tried_beside_an_allocator_or_a_hooker(void **state)
+static void it_can_be_tried_beside_an_allocator_or_an_interposer(void **state)
 {
     static const char *const names[] = {"libjemalloc.so.2", "libtcmalloc_minimal.so.4",
                                         "libucs.so.0"};
@@ -122,7 +122,7 @@ int main(void)
         cmocka_unit_test(no_source_hears_nothing),
         cmocka_unit_test(all_sources_hear_everything),
         cmocka_unit_test(under_mdwe_the_kernel_stands_in_for_the_sites),
-        cmocka_unit_test(it_can_be_tried_beside_an_allocator_or_a_hooker),
+        cmocka_unit_test(it_can_be_tried_beside_an_allocator_or_an_interposer),
         cmocka_unit_test(the_preload_reaches_the_trials),
         cmocka_unit_test(bad_settings_are_errors),
         cmocka_unit_test(libfabric_is_found_and_its_import_tried),

@@ -97,11 +97,11 @@ static void reltap_is_deaf_where_its_slot_was_taken(void **state)
 
 static void reltap_is_not_deaf_beside_code_patchers(void **state)
 {
-    static const char *const rivals[] = {ADAPTER("ucx"), ADAPTER("ompi")};
-    for (size_t i = 0; i < 2 * sizeof rivals / sizeof *rivals; i++) {
-        need_file(rivals[i / 2]);
+    static const char *const interposers[] = {ADAPTER("ucx"), ADAPTER("ompi")};
+    for (size_t i = 0; i < 2 * sizeof interposers / sizeof *interposers; i++) {
+        need_file(interposers[i / 2]);
         pid_t pid = start("exec ./subject %s global:%s call:adapter_start %s", i % 2 ? EMBED : "",
-                          rivals[i / 2], i % 2 ? "" : EMBED);
+                          interposers[i / 2], i % 2 ? "" : EMBED);
         json_t *entries = at(audit(0, AUDIT " pid --fail-on deaf-hooker %d", pid), ENTRIES);
         assert_matches(entries, "kind=conflict;symbol=munmap;hookers=*reltap*", 1);
         assert_matches(entries, "kind=code;state=foreign;hooker=null", 0);

@@ -1,12 +1,12 @@
 reltap_fixture(callees callees.c)
-reltap_fixture(hooker hooker.c)
+reltap_fixture(interposer interposer.c)
 reltap_fixture(names names.S)
 set_target_properties(fixture_names PROPERTIES LINKER_LANGUAGE C)
 reltap_fixture(guarded guarded.c)
 
 foreach(name IN ITEMS typed signatures unwinding chains aliases fixed_address)
   reltap_test(hooks_${name} SOURCES ${name}.c LIBRARIES test_listener fixture_callees LABELS hooks)
-  add_dependencies(test_hooks_${name} fixture_hooker fixture_names fixture_guarded)
+  add_dependencies(test_hooks_${name} fixture_interposer fixture_names fixture_guarded)
 endforeach()
 target_sources(test_hooks_chains PRIVATE ../monitor/denial.c)
 

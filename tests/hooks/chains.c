@@ -240,7 +240,7 @@ static void a_childs_signature_hook_leaves_the_parents_alone(void)
     hook_signature("int swap_errno(int)", count_call, NULL);
     pid_t child = fork();
     if (!child) {
-        bool told = read(ends[0], &status, 1) == 1 && load(FIXTURE("hooker"), RTLD_NOW);
+        bool told = read(ends[0], &status, 1) == 1 && load(FIXTURE("interposer"), RTLD_NOW);
         hook_signature("int8_t negate_narrow(int8_t)", NULL, count_call);
         _exit(!told || negate_narrow(1) != -1 || calls != 1);
     }

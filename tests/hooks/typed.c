@@ -101,12 +101,12 @@ static void standing_hooks_miss_no_call_while_another_comes_and_goes(void)
 
 static void the_object_of_a_removed_hook_stays_loaded(void)
 {
-    void *object = load(FIXTURE("hooker"), RTLD_NOW);
+    void *object = load(FIXTURE("interposer"), RTLD_NOW);
     reltap_hook *hook = hook_typed("identity", find(object, "doubled"), 1);
     assert_int_equal(identity(4), 8);
     assert_ok(reltap_remove_hook(hook));
     unload(object);
-    assert_true(is_loaded(FIXTURE("hooker")));
+    assert_true(is_loaded(FIXTURE("interposer")));
 }
 
 static unsigned words;

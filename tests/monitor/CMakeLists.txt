@@ -10,7 +10,7 @@ target_link_libraries(fixture_embedder PRIVATE reltap)
 reltap_fixture(holed holed.c)
 target_link_options(fixture_holed PRIVATE LINKER:-z,max-page-size=0x100000)
 add_dependencies(test_monitor_objects fixture_holed)
-reltap_test(monitor_rivals SOURCES rivals.c LIBRARIES test_listener adapter_load LABELS monitor)
+reltap_test(monitor_interposers SOURCES interposers.c LIBRARIES test_listener adapter_load LABELS monitor)
 reltap_test(monitor_restarts SOURCES restarts.c LIBRARIES test_process adapter_load LABELS monitor)
 add_dependencies(test_monitor_restarts fixture_embedder)
 

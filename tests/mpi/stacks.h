@@ -39,7 +39,7 @@ struct outcome run_job(const struct job *job, int ranks, const char *prefix, con
 
 size_t count_occurrences(const char *text, const char *part);
 
-/* The audit has no finding, and so no hooker but reltap. */
+/* The audit has no finding, and so no interposer but reltap. */
 void assert_clean(struct outcome outcome);
 
 /* Each of a job's processes reports that reltap fed that library. */

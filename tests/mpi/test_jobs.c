@@ -28,7 +28,7 @@ static const struct job WITH_SESSIONS[] = {
     {"sessions_in_mpich_over_libfabric", MPICH, TCP MPICH_OVER("ofi"), NULL},
 };
 
-static void is_fed_and_has_no_other_hooker(void **state)
+static void is_fed_and_has_no_other_interposer(void **state)
 {
     const struct job *job = *state;
     struct outcome outcome = run_job(job, 2, UNDER_MPI, AUDIT_THE_RANK);
@@ -37,7 +37,7 @@ static void is_fed_and_has_no_other_hooker(void **state)
 }
 
 /* The tcp provider has no cache. */
-static void has_our_monitor_and_no_other_hooker(void **state)
+static void has_our_monitor_and_no_other_interposer(void **state)
 {
     struct outcome outcome = run_job(*state, 2, UNDER_MPI, AUDIT_THE_RANK);
     assert_int_equal(count_occurrences(outcome.err, ": libfabric: UNUSED (imported;"), 2);
@@ -88,12 +88,12 @@ static void the_reason_for_falling_back_is_given_once(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        job_test(is_fed_and_has_no_other_hooker, &OVER_UCX[0]),
-        job_test(is_fed_and_has_no_other_hooker, &OVER_UCX[1]),
-        job_test(is_fed_and_has_no_other_hooker, &OVER_UCX[2]),
-        job_test(has_our_monitor_and_no_other_hooker, &OVER_FABRIC[0]),
-        job_test(has_our_monitor_and_no_other_hooker, &OVER_FABRIC[1]),
-        job_test(has_our_monitor_and_no_other_hooker, &OVER_FABRIC[2]),
+        job_test(is_fed_and_has_no_other_interposer, &OVER_UCX[0]),
+        job_test(is_fed_and_has_no_other_interposer, &OVER_UCX[1]),
+        job_test(is_fed_and_has_no_other_interposer, &OVER_UCX[2]),
+        job_test(has_our_monitor_and_no_other_interposer, &OVER_FABRIC[0]),
+        job_test(has_our_monitor_and_no_other_interposer, &OVER_FABRIC[1]),
+        job_test(has_our_monitor_and_no_other_interposer, &OVER_FABRIC[2]),
         job_test(repeats_sessions, &WITH_SESSIONS[0]),
         job_test(repeats_sessions, &WITH_SESSIONS[1]),
         job_test(repeats_sessions, &WITH_SESSIONS[2]),

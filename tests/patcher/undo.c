@@ -80,7 +80,7 @@ static void a_copy_of_a_hooked_slot_works_after_undo(void)
     assert_int_equal(copy(0), PROVIDER);
 }
 
-/* Another hooker made it writable and counts on its staying so. */
+/* Another interposer made it writable and counts on its staying so. */
 static void a_relro_page_found_writable_is_left_writable(void)
 {
     char *slot = find(load(ELF_FIXTURE("pointers"), RTLD_NOW), "constant");

@@ -5,7 +5,7 @@
 
 #include "audit/elf/dynamic.h"
 #include "audit/elf/symbols.h"
-#include "audit/pid/hookers.h"
+#include "audit/pid/interposers.h"
 
 enum { MOST_HANDLERS = 4096 };
 

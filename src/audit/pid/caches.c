@@ -6,7 +6,7 @@
 #include "audit/output/text.h"
 #include "audit/pid/cache_probes.h"
 #include "audit/pid/entry.h"
-#include "audit/pid/hookers.h"
+#include "audit/pid/interposers.h"
 
 struct feed {
     bool in_use;         /* the library has a cache now */
@@ -20,18 +20,18 @@ static bool has_state(const json_t *plugin, const char *state)
     return !strcmp(text_of(plugin, "state"), state);
 }
 
-/* The library's name, if it has hooked munmap and no other hooker keeps the calls from it. */
+/* The library's name, if it has hooked munmap and no other interposer keeps the calls from it. */
 static const char *own_hooks(struct scan *scan, const struct object *object)
 {
-    const struct hooker *hooker = hooker_of(object);
+    const struct interposer *interposer = interposer_of(object);
     for (size_t i = 0; i < json_array_size(scan->entries); i++) {
         const json_t *entry = json_array_get(scan->entries, i);
         EACH_IN (deaf, entry, "deaf")
             if (!strcmp(text_of(entry, "symbol"), "munmap") &&
-                !strcmp(json_string_value(deaf), hooker->name))
+                !strcmp(json_string_value(deaf), interposer->name))
                 return NULL;
     }
-    return hooker->believes_hooked(scan, object, "munmap") ? hooker->name : NULL;
+    return interposer->believes_hooked(scan, object, "munmap") ? interposer->name : NULL;
 }
 
 /* The name of an object, other than the known libraries, that imports a function; or NULL. */
@@ -40,8 +40,8 @@ static const char *stranger_calling(const struct scan *scan, const char *functio
     EACH (object, scan->loaded.objects)
         EACH (slot, object->image.slots)
             if (!strcmp(symbol_name(&object->image, slot->symbol), function) &&
-                !hooker_of(object) && !is_part_of_open_mpi(object))
-                return hooker_name(object);
+                !interposer_of(object) && !is_part_of_open_mpi(object))
+                return interposer_name(object);
     return NULL;
 }
 
@@ -64,7 +64,7 @@ static struct feed open_mpi_feed(struct scan *scan, const struct object *object,
 static void pass_through_open_mpi(struct scan *scan, struct feed *feed)
 {
     EACH (object, scan->loaded.objects)
-        if (object_symbol(object, "opal_memory") && hooker_of(object))
+        if (object_symbol(object, "opal_memory") && interposer_of(object))
             feed->source = open_mpi_feed(scan, object, plugin_named(scan, "openmpi")).source;
     if (feed->source && strcmp(feed->source, "Open MPI") != 0)
         feed->through = "Open MPI";
@@ -86,7 +86,7 @@ static struct feed ucx_feed(struct scan *scan, const struct object *object, cons
 static const char *own_monitor(struct scan *scan, const struct object *object, const char *name)
 {
     bool hooks = name ? !strcmp(name, "memhooks")
-                      : hooker_of(object)->believes_hooked(scan, object, "munmap");
+                      : interposer_of(object)->believes_hooked(scan, object, "munmap");
     if (hooks)
         return own_hooks(scan, object);
     if (!name || !strcmp(name, "uffd"))
@@ -109,7 +109,7 @@ static struct feed libfabric_feed(struct scan *scan, const struct object *object
     else if (importer && is_part_of_open_mpi(importer))
         pass_through_open_mpi(scan, &feed);
     else if (importer)
-        feed.source = hooker_name(importer);
+        feed.source = interposer_name(importer);
     return feed;
 }
 
@@ -142,7 +142,7 @@ static void note_cache(struct scan *scan, const struct object *object,
     const char *finding = unfed ? FINDING_UNFED : lost_import(plugin, &feed) ? FINDING_LOST : NULL;
     json_t *entry = entry_add(scan, "cache", object, 0, NULL);
     entry_judge(entry, unfed ? "no-source" : feed.in_use ? "fed" : "idle", finding);
-    json_object_set_new(entry, "cache", text_json(hooker_name(object)));
+    json_object_set_new(entry, "cache", text_json(interposer_name(object)));
     json_object_set_new(entry, "source", text_json(feed.source));
     json_object_set_new(entry, "through", text_json(feed.through));
     json_object_set_new(entry, "cure", text_json(finding ? "patch-audit run --mpi" : NULL));

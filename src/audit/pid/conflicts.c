@@ -1,13 +1,13 @@
-/* Functions with two hookers: which of them no longer hears the calls, and what to set. */
+/* Functions with two interposers: which of them no longer hears the calls, and what to set. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "audit/elf/functions.h"
 #include "audit/output/text.h"
 #include "audit/pid/entry.h"
-#include "audit/pid/hookers.h"
+#include "audit/pid/interposers.h"
 
-/* One hooker's hold on one function. With neither code nor slots it has been displaced. */
+/* One interposer's hold on one function. With neither code nor slots it has been displaced. */
 struct party {
     const struct object *object; /* NULL for reltap */
     bool holds_code;
@@ -18,7 +18,7 @@ typedef ARRAY(struct party) party_list;
 
 static const char *name_of(const struct party *party)
 {
-    return party->object ? hooker_name(party->object) : "reltap";
+    return party->object ? interposer_name(party->object) : "reltap";
 }
 
 static struct party *party_for(party_list *parties, const struct object *object)
@@ -37,7 +37,7 @@ static party_list parties_on(struct scan *scan, const char *function)
     EACH (hook, scan->hooks) {
         if (strcmp(function_family(hook->function), function) != 0)
             continue;
-        struct party *party = party_for(&parties, hook->hooker);
+        struct party *party = party_for(&parties, hook->interposer);
         party->holds_code |= hook->in_code;
         party->slots += !hook->in_code;
         party->slots_past_reltap += !hook->in_code && !hook->behind_reltap;
@@ -46,7 +46,7 @@ static party_list parties_on(struct scan *scan, const char *function)
         if (json_array_size(route->owners) && !strcmp(function_family(route->symbol), function))
             party_for(&parties, NULL);
     EACH (object, scan->loaded.objects) {
-        const struct hooker *known = hooker_of(object);
+        const struct interposer *known = interposer_of(object);
         if (known && known->believes_hooked(scan, object, function))
             party_for(&parties, object);
     }
@@ -54,56 +54,56 @@ static party_list parties_on(struct scan *scan, const char *function)
 }
 
 /* A code patch finishes the call itself, by `syscall` or by an instruction of its own. */
-static bool reltap_follows(const struct scan *scan, const struct object *rival,
+static bool reltap_follows(const struct scan *scan, const struct object *interposer,
                            const char *function)
 {
-    const struct system_call *call = rival->image.cpu->system_calls;
+    const struct system_call *call = interposer->image.cpu->system_calls;
     while (call->name && strcmp(call->name, function) != 0)
         call++;
     EACH (hook, scan->hooks)
-        if (!hook->hooker && hook->place == rival &&
+        if (!hook->interposer && hook->place == interposer &&
             !strcmp(hook->function, hook->in_code ? function : "syscall"))
             return true;
     return !call->name;
 }
 
-/* Whether `rival` keeps calls from `party`. */
-static bool deafens(const struct scan *scan, const struct party *rival, const struct party *party,
-                    const char *function)
+/* Whether `interposer` keeps calls from `party`. */
+static bool deafens(const struct scan *scan, const struct party *interposer,
+                    const struct party *party, const char *function)
 {
-    if (rival == party)
+    if (interposer == party)
         return false;
     if (party->object && !party->holds_code && !party->slots)
         return true;
-    if (!rival->object) /* reltap passes every call on */
+    if (!interposer->object) /* reltap passes every call on */
         return false;
-    if (!party->object && rival->holds_code)
-        return !reltap_follows(scan, rival->object, function);
+    if (!party->object && interposer->holds_code)
+        return !reltap_follows(scan, interposer->object, function);
     /* A slot's hook ends by calling the function, so whoever holds the code hears it. */
     if (party->holds_code)
         return false;
-    return party->object ? rival->slots > 0 : rival->slots_past_reltap > 0;
+    return party->object ? interposer->slots > 0 : interposer->slots_past_reltap > 0;
 }
 
 static bool is_deaf(struct scan *scan, const party_list *parties, const struct party *party,
                     const char *function)
 {
-    const struct hooker *known = party->object ? hooker_of(party->object) : NULL;
+    const struct interposer *known = party->object ? interposer_of(party->object) : NULL;
     if (known && known->is_fed && known->is_fed(scan))
         return false;
-    EACH (rival, *parties)
-        if (deafens(scan, rival, party, function))
+    EACH (interposer, *parties)
+        if (deafens(scan, interposer, party, function))
             return true;
     return false;
 }
 
-/* One known hooker must step back. Failing that, reltap can listen beneath a stranger. */
+/* One known interposer must step back. Failing that, reltap can listen beneath a stranger. */
 static const char *cure_for(const party_list *parties)
 {
-    const struct hooker *first = NULL;
+    const struct interposer *first = NULL;
     bool has_reltap = false;
     EACH (party, *parties) {
-        const struct hooker *known = party->object ? hooker_of(party->object) : NULL;
+        const struct interposer *known = party->object ? interposer_of(party->object) : NULL;
         has_reltap |= !party->object;
         if (known && (!first || known < first))
             first = known;
@@ -115,16 +115,16 @@ static const char *cure_for(const party_list *parties)
 
 static void note_conflict(struct scan *scan, const party_list *parties, const char *function)
 {
-    json_t *hookers = json_array(), *deaf = json_array();
+    json_t *interposers = json_array(), *deaf = json_array();
     EACH (party, *parties) {
-        json_array_append_new(hookers, text_json(name_of(party)));
+        json_array_append_new(interposers, text_json(name_of(party)));
         if (is_deaf(scan, parties, party, function))
             json_array_append_new(deaf, text_json(name_of(party)));
     }
     json_t *entry = entry_add(scan, "conflict", NULL, 0, function);
     bool harmful = json_array_size(deaf) > 0;
     entry_judge(entry, harmful ? "deaf" : "shared", harmful ? FINDING_DEAF : FINDING_SHARED);
-    json_object_set_new(entry, "hookers", hookers);
+    json_object_set_new(entry, "hookers", interposers);
     json_object_set_new(entry, "deaf", deaf);
     json_object_set_new(entry, "cure", text_json(harmful ? cure_for(parties) : NULL));
 }

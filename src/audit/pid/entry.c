@@ -4,7 +4,7 @@
 
 #include "audit/elf/symbols.h"
 #include "audit/output/text.h"
-#include "audit/pid/hookers.h"
+#include "audit/pid/interposers.h"
 
 enum { MOST_TRAMPOLINES = 4, SHOWN_BYTES = 32 };
 
@@ -90,10 +90,10 @@ static uint64_t follow_trampolines(struct scan *scan, const struct cpu *cpu, uin
 void entry_blame(struct scan *scan, json_t *entry, uint64_t address, struct found_hook hook)
 {
     address = follow_trampolines(scan, hook.place->image.cpu, address);
-    hook.hooker = entry_set_target(scan, entry, address, NULL);
-    if (hook.hooker) {
+    hook.interposer = entry_set_target(scan, entry, address, NULL);
+    if (hook.interposer) {
         entry_judge(entry, "foreign", FINDING_FOREIGN);
-        json_object_set_new(entry, "hooker", text_json(hooker_name(hook.hooker)));
+        json_object_set_new(entry, "hooker", text_json(interposer_name(hook.interposer)));
         *APPEND(scan->hooks) = hook;
     } else if (process_mapping_at(&scan->process, address)) {
         entry_judge(entry, "unknown", FINDING_UNKNOWN);

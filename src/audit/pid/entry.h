@@ -20,7 +20,7 @@ const struct object *entry_set_target(struct scan *scan, json_t *entry, uint64_t
                                       const char *symbol);
 
 /* Judges the entry as a patch that is not reltap's and leads to `address`, perhaps through
- * trampolines. `hook` lacks only its hooker. */
+ * trampolines. `hook` lacks only its interposer. */
 void entry_blame(struct scan *scan, json_t *entry, uint64_t address, struct found_hook hook);
 
 /* Reads the jump at an address, if there is one. Its target is made direct. */

@@ -8,15 +8,15 @@
 #include "audit/elf/symbols.h"
 #include "audit/output/text.h"
 #include "audit/pid/entry.h"
-#include "audit/pid/hookers.h"
+#include "audit/pid/interposers.h"
 #include "base/parse.h"
 
-/* A hooker finishes the calls that it has heard so, and reltap frees its own pages so. */
+/* An interposer finishes the calls that it has heard so, and reltap frees its own pages so. */
 static bool is_excused(const struct object *object)
 {
     const struct image *image = &object->image;
     return dynamic_is_libc(image) || dynamic_is_reltap(image) || image_is_static(image) ||
-           hooker_of(object);
+           interposer_of(object);
 }
 
 /* The address in the file of the first call of each kind, by its name. */

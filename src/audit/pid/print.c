@@ -17,7 +17,8 @@ enum { NAMED_OBJECTS = 1, NAMED_RELRO_OBJECTS = 4 };
 static char *target_text(const json_t *entry)
 {
     const json_t *target = json_object_get(entry, "target");
-    const char *object = file_name(text_of(target, "object")), *hooker = text_of(entry, "hooker");
+    const char *object = file_name(text_of(target, "object")),
+               *interposer = text_of(entry, "hooker");
     const char *symbol = text_of(target, "symbol"), *mapping = text_of(target, "mapping");
     if (!target)
         return *text_of(entry, "finding") ? format_string("no jump: %s", text_of(entry, "bytes"))
@@ -25,8 +26,8 @@ static char *target_text(const json_t *entry)
     if (!*object)
         return format_string("%s (%s)", text_of(target, "address"),
                              *mapping ? mapping : "unmapped");
-    bool is_known = *hooker && strcmp(hooker, object) != 0;
-    return format_string("%s%s%s%s%s", is_known ? hooker : "", is_known ? ": " : "", object,
+    bool is_known = *interposer && strcmp(interposer, object) != 0;
+    return format_string("%s%s%s%s%s", is_known ? interposer : "", is_known ? ": " : "", object,
                          *symbol ? " " : "+", *symbol ? symbol : text_of(target, "offset"));
 }
 
@@ -73,10 +74,10 @@ static char *conflict_story(const json_t *entry)
 {
     if (strcmp(text_of(entry, "kind"), "conflict") != 0)
         return NULL;
-    char *hookers = text_join(json_object_get(entry, "hookers"), "\t");
+    char *interposers = text_join(json_object_get(entry, "hookers"), "\t");
     char *deaf = text_join(json_object_get(entry, "deaf"), "\t");
-    char *story = format_string("%s\n%s", hookers, deaf);
-    free(hookers);
+    char *story = format_string("%s\n%s", interposers, deaf);
+    free(interposers);
     free(deaf);
     return story;
 }
@@ -305,7 +306,7 @@ static void print_process(const json_t *process, bool fold)
 {
     static const struct section sections[] = {
         {"CACHE\tSTATE\tFED BY\tFINDING", cache_story, add_cache_row},
-        {"FUNCTIONS\tHOOKERS\tSTATE\tDEAF\tCURE", conflict_story, add_conflict_row},
+        {"FUNCTIONS\tINTERPOSERS\tSTATE\tDEAF\tCURE", conflict_story, add_conflict_row},
         {"SYMBOL\tPLACE\tIN\tSTATE\tLEADS TO", patch_story, add_patch_row},
         {"RELRO OF\tSTATE\tPERMISSIONS\tSLOTS PATCHED BY", relro_story, add_relro_row},
         {"OWN SYSTEM CALLS IN\tRELEASES BY\tSTATE\tHEARD WITH", inline_story, add_inline_row},

@@ -122,8 +122,8 @@ static struct look take_look(pid_t pid, const struct scan_options *options)
     return look;
 }
 
-/* The process runs on, so a look can catch the loader or a hooker halfway. A finding is believed
- * only once three looks in a row have it. */
+/* The process runs on, so a look can catch the loader or an interposer halfway. A finding is
+ * believed only once three looks in a row have it. */
 json_t *scan_process(pid_t pid, const struct scan_options *options)
 {
     struct look look = take_look(pid, options);

@@ -30,7 +30,7 @@ struct scan_options {
 /* One slot or piece of code that leads to a hook. */
 struct found_hook {
     const char *function;
-    const struct object *hooker; /* NULL for reltap */
+    const struct object *interposer; /* NULL for reltap */
     const struct object *place;
     bool in_code;
     bool behind_reltap; /* the slot leads to reltap, which calls this hook as the original */

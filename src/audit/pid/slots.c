@@ -7,7 +7,7 @@
 #include "audit/elf/symbols.h"
 #include "audit/output/text.h"
 #include "audit/pid/entry.h"
-#include "audit/pid/hookers.h"
+#include "audit/pid/interposers.h"
 
 enum { WINDOW = 4096, MOST_COPIES = 16, TAG_X86_64_PLTENT = 0x70000003 };
 
@@ -252,6 +252,6 @@ void check_relro(struct scan *scan, const struct object *object)
     entry_judge(entry, "writable", FINDING_RELRO);
     json_object_set_new(entry, "permissions", text_json(mapping->permissions));
     EACH (hook, scan->hooks)
-        if (hook->place == object && hook->hooker && !hook->in_code)
-            json_object_set_new(entry, "hooker", text_json(hooker_name(hook->hooker)));
+        if (hook->place == object && hook->interposer && !hook->in_code)
+            json_object_set_new(entry, "hooker", text_json(interposer_name(hook->interposer)));
 }

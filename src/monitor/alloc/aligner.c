@@ -61,7 +61,7 @@ static void *bind_malloc(const struct hook *hook, const struct object *object)
     if (!aligner && !strcmp(hook->symbol, "malloc"))
         snprintf(aligner_refusal, sizeof aligner_refusal,
                  "blocks from the malloc of %.200s are not aligned: %s",
-                 object ? object->abi.path : "another hooker",
+                 object ? object->abi.path : "another interposer",
                  objection ? objection : "memory has run out");
     return aligner;
 }

@@ -164,7 +164,8 @@ static struct allocator *describe(const struct object *object)
     return found;
 }
 
-/* Another hooker's wrapper of a standard C function is taken to lead to the process's allocator. */
+/* Another interposer's wrapper of a standard C function is taken to lead to the process's
+ * allocator. */
 static void *bind_allocator(const struct hook *hook, void *original)
 {
     const struct object *object = allocator_definer(hook->symbol, original);

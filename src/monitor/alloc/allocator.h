@@ -57,7 +57,7 @@ struct allocator {
 /* The object whose `free` the program calls, or NULL. */
 const struct object *allocator_of_process(void);
 
-/* The object whose own function of that name `original` is. NULL if it is another hooker's. */
+/* The object whose own function of that name `original` is. NULL if it is another interposer's. */
 const struct object *allocator_definer(const char *symbol, const void *original);
 
 /* Whether a function lies in an allocator. Any library may use a name that no standard reserves,

@@ -80,7 +80,7 @@ static void on_disturbed(bool uncovered, bool diverted)
     if (uncovered)
         site_trust_again();
     monitor_update();
-    /* Only the self-test can show that we hear this rival, and it is not safe to run here. */
+    /* Only the self-test can show that we hear this interposer, and it is not safe to run here. */
     if (diverted && demand.heard & RELTAP_WAY_LIBC)
         dispatch(&(reltap_event){.type = RELTAP_EVENT_COVERAGE_LOST});
     if (uncovered && !thread_is_alone())

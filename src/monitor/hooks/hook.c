@@ -25,7 +25,7 @@ struct change {
 
 static unsigned flags_for(const char *name)
 {
-    return is_rivals_target(name) ? HOOK_UNLISTED : 0;
+    return is_interposers_target(name) ? HOOK_UNLISTED : 0;
 }
 
 static int make_others(reltap_hook *hook, uint64_t flags)

@@ -144,7 +144,7 @@ static int set_call_hook(struct hook *hook, const struct memory_call *call, cons
 {
     if (name && !hook->symbol) {
         struct hook made =
-            HOOK(name, on_call, call->flags & CALL_RIVALS ? HOOK_UNLISTED : 0, call->number);
+            HOOK(name, on_call, call->flags & CALL_OVERWRITTEN ? HOOK_UNLISTED : 0, call->number);
         if (call->number == SYS_munmap)
             made.function = (reltap_function)on_munmap, made.words = 2;
         if (call->number == SYS_madvise)
@@ -174,7 +174,8 @@ static unsigned hears(const char **why_not)
 {
     if ((*why_not = patcher_problem()) || !running)
         return 0;
-    *why_not = failed ? "another hooker holds our slots, or no memory is left to test them" : NULL;
+    *why_not =
+        failed ? "another interposer holds our slots, or no memory is left to test them" : NULL;
     return (RELTAP_WAY_IMPORTED | RELTAP_WAY_FILE) & ~failed;
 }
 

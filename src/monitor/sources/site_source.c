@@ -28,12 +28,12 @@ void site_trust_again(void)
     failed = false;
 }
 
-/* Calling the rival to find out is not safe: it may be half-way through starting. */
-static bool rival_is_heard(const struct object *libc, const void *function)
+/* Calling the interposer to find out is not safe: it may be half-way through starting. */
+static bool interposer_is_heard(const struct object *libc, const void *function)
 {
-    const struct object *rival = objects_at(sites_diversion(libc, function));
-    return rival && rival != libc &&
-           (slots_have_patch(rival, "syscall") || sites_are_active_in(rival));
+    const struct object *interposer = objects_at(sites_diversion(libc, function));
+    return interposer && interposer != libc &&
+           (slots_have_patch(interposer, "syscall") || sites_are_active_in(interposer));
 }
 
 static const struct site *site_of(const struct object *libc, const char *name)
@@ -55,14 +55,14 @@ static const char *shortfall(void)
             const char *name = memory_calls[i].name;
             const void *function = image_function_named(&object->image, name);
             if (!(memory_calls[i].flags & CALL_IN_MALLOC) ||
-                (function && (site_serving(function) || rival_is_heard(object, function))))
+                (function && (site_serving(function) || interposer_is_heard(object, function))))
                 continue;
-            snprintf(message, sizeof message, "libc's %s is another hooker's, or has no site",
+            snprintf(message, sizeof message, "libc's %s is another interposer's, or has no site",
                      name);
             return message;
         }
     }
-    return failed ? "another hooker keeps libc's calls from it" : NULL;
+    return failed ? "another interposer keeps libc's calls from it" : NULL;
 }
 
 static unsigned hears(const char **why_not)

@@ -63,9 +63,9 @@ long arch_number_before(const struct original *code, const uint8_t *call);
 const uint8_t *arch_next_padding(const struct original *code, const uint8_t *call,
                                  const uint8_t *from);
 
-/* If another hooker has replaced the start of a function, returns where that leads, or `function`
- * itself if that cannot be told. Else NULL. A breakpoint leads nowhere, and a direct jump into
- * `own` is the function's own. */
+/* If another interposer has replaced the start of a function, returns where that leads, or
+ * `function` itself if that cannot be told. Else NULL. A breakpoint leads nowhere, and a direct
+ * jump into `own` is the function's own. */
 const void *arch_diverted_to(const uint8_t *function, const struct extent *own);
 
 /* ---- Redirecting ---- */

@@ -28,7 +28,7 @@ struct route {
     struct route *next_of_symbol;
     uint64_t chosen;    /* the bits of the hooks that chose this route's callers */
     bool retired;       /* it only passes calls on, for good */
-    bool in_object;     /* `original` is not another hooker's generated code */
+    bool in_object;     /* `original` is not another interposer's generated code */
     unsigned lane;      /* that new calls take */
     struct link *links; /* of all lanes, idle ones too, from the last rank to the first */
     struct link end;    /* passes calls to the original */
@@ -40,7 +40,7 @@ struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen);
 /* The route whose stub this is, or NULL. */
 struct route *route_at(const void *function);
 
-/* For a route that another hooker may go on calling from a slot that we will hook again. */
+/* For a route that another interposer may go on calling from a slot that we will hook again. */
 void route_retire(struct route *route);
 
 /* Frees for reuse the routes that end in an unloaded object. Returns whether there were any. */

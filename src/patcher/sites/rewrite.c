@@ -32,7 +32,7 @@ static int swap_pages(const struct object *object, int protection, uint8_t *addr
     memcpy(copy + at, bytes, count);
     __builtin___clear_cache((char *)copy, (char *)copy + length);
     long result = sys3(SYS_mprotect, (long)copy, (long)length, protection);
-    /* What a debugger or another hooker has written meanwhile must not be lost. */
+    /* What a debugger or another interposer has written meanwhile must not be lost. */
     if (!result && (memcmp(copy, live, at) != 0 ||
                     memcmp(copy + at + count, address + count, length - at - count) != 0))
         result = -EAGAIN;

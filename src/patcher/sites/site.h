@@ -6,8 +6,8 @@
 
 #include <reltap/debug.h>
 
-/* Never freed: a hooker that saved our bytes may put them back at any time, and then an inactive
- * site just makes its call.
+/* Never freed: an interposer that saved our bytes may put them back at any time, and then an
+ * inactive site just makes its call.
  *
  * Another copy of reltap that finds our jump puts its own on top and calls down through `enter`.
  * So the fields up to `bypassable` are shared between releases, and must not move. ABI 1.0 has
@@ -30,7 +30,7 @@ struct site {
     uint8_t original_call[CALL_BYTES];
     bool reached;   /* the function leads to our jump */
     bool loaded;    /* the object that it was found in is known to be there still */
-    bool from_file; /* no other hooker can have hidden a call from the search that found it */
+    bool from_file; /* no other interposer can have hidden a call from the search that found it */
     bool in_loader;
 };
 

@@ -136,9 +136,9 @@ static void discover(const struct object *object, bool again)
     discover_sites(object, &wanted, complain);
 }
 
-/* A hooker that has taken over one of libc's functions makes the system call in its place. Most
- * go through syscall(), whose slot is hooked, but some have an instruction of their own. */
-static void discover_rivals(const struct object *libc, bool again)
+/* An interposer that has taken over one of libc's functions makes the system call in its place.
+ * Most go through syscall(), whose slot is hooked, but some have an instruction of their own. */
+static void discover_interposers(const struct object *libc, bool again)
 {
     static const void *targets[MEMORY_CALLS + 1];
     const struct object *last = NULL;
@@ -148,9 +148,9 @@ static void discover_rivals(const struct object *libc, bool again)
         const void *target = function ? sites_diversion(libc, function) : NULL;
         diversions += target && target != targets[i];
         targets[i] = target;
-        const struct object *rival = target ? objects_at(target) : NULL;
-        if (rival && rival != last && rival != libc && !object_is_self(rival))
-            discover(last = rival, again);
+        const struct object *interposer = target ? objects_at(target) : NULL;
+        if (interposer && interposer != last && interposer != libc && !object_is_self(interposer))
+            discover(last = interposer, again);
     }
 }
 
@@ -205,7 +205,7 @@ static bool redirect(struct site *site, const struct object *object, struct wind
     if ((!top && memcmp(site->abi.address, site->original, SITE_BYTES) != 0) ||
         (needs_hop && memcmp(site->call, site->original_call, CALL_BYTES) != 0)) {
         complain(object, site->call, site->abi.number,
-                 "a breakpoint or another hooker's code is in its place", 0);
+                 "a breakpoint or another interposer's code is in its place", 0);
         return false;
     }
     int result = 0;
@@ -279,7 +279,7 @@ static void discover_all(void)
         if (libc && !object->abi.link_namespace) {
             STORE(libc_extent.start, object->extent.start, RELAXED);
             STORE(libc_extent.end, object->extent.end, RELAXED);
-            discover_rivals(object, again);
+            discover_interposers(object, again);
         }
     }
 }

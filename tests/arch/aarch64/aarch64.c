@@ -25,8 +25,8 @@ static void protect(const void *address, size_t length, int protection)
     assert_int_equal(mprotect((char *)address - offset, offset + length, protection), 0);
 }
 
-/* Diverts shmdt as an inline hooker would, so that the fixture's system call is redirected. */
-static void pose_as_a_hooker(void)
+/* Diverts shmdt as an inline interposer would, so that the fixture's system call is redirected. */
+static void pose_as_an_interposer(void)
 {
     struct {
         uint32_t load, jump;
@@ -61,7 +61,7 @@ static void a_site_keeps_every_register_and_can_be_unwound(void)
 {
     static int calls;
     backtrace(frames, 1); /* loads the unwinder */
-    pose_as_a_hooker();
+    pose_as_an_interposer();
     subscribe(RELTAP_EVENT_RELEASE, 0, spoil_registers, &calls);
     struct registers before = {.general = {0xa0000000, 0x11}};
     for (size_t i = 2; i < COUNT(before.general); i++)
@@ -82,7 +82,7 @@ static void a_site_keeps_every_register_and_can_be_unwound(void)
 
 static void a_shared_svc_still_makes_the_other_call(void)
 {
-    pose_as_a_hooker();
+    pose_as_an_interposer();
     struct listener *listener = listen_to_releases();
     struct registers registers = {0};
     void *mapped = map_pages(1);
@@ -114,7 +114,7 @@ static void need_bti(void)
 static void rewritten_code_stays_guarded(void)
 {
     need_bti();
-    pose_as_a_hooker();
+    pose_as_an_interposer();
     struct listener *listener = listen_to_releases();
     void *mapped = map_pages(1);
     assert_int_equal(unmap_or(mapped, page, &(struct registers){0}, 0), 0);

@@ -1,4 +1,4 @@
-/* Living beside other hookers: Open MPI, UCX, and a second copy of reltap. */
+/* Living beside other interposers: Open MPI, UCX, and a second copy of reltap. */
 #include "adapters/load.h"
 #include "harness/listener.h"
 
@@ -113,14 +113,14 @@ static void assert_both_ways_heard(void)
 
 struct pairing {
     char name[80];
-    const char *rival;
+    const char *interposer;
     enum side starts_first, stops_first;
 };
 
 static void live_together(void *argument)
 {
     const struct pairing *pairing = argument;
-    const char *names[SIDES] = {"reltap", pairing->rival};
+    const char *names[SIDES] = {"reltap", pairing->interposer};
     start(pairing->starts_first, names[pairing->starts_first]);
     start(!pairing->starts_first, names[!pairing->starts_first]);
     assert_both_ways_heard();
@@ -319,14 +319,14 @@ static void asking_for_coverage_takes_back_one_librarys_slot(void)
 
 int main(void)
 {
-    static const char *const rivals[] = {"ompi", "ucx", "ucx-got", "copy"};
-    static struct pairing pairings[4 * COUNT(rivals)];
+    static const char *const interposers[] = {"ompi", "ucx", "ucx-got", "copy"};
+    static struct pairing pairings[4 * COUNT(interposers)];
     struct CMUnitTest tests[COUNT(pairings)];
     for (size_t i = 0; i < COUNT(pairings); i++) {
         struct pairing *pairing = &pairings[i];
-        *pairing = (struct pairing){"", rivals[i / 4], i / 2 % 2, i % 2};
-        snprintf(pairing->name, sizeof pairing->name, "%s_starts_%s_and_stops_%s", pairing->rival,
-                 pairing->starts_first == THEIRS ? "first" : "last",
+        *pairing = (struct pairing){"", interposers[i / 4], i / 2 % 2, i % 2};
+        snprintf(pairing->name, sizeof pairing->name, "%s_starts_%s_and_stops_%s",
+                 pairing->interposer, pairing->starts_first == THEIRS ? "first" : "last",
                  pairing->stops_first == THEIRS ? "first" : "last");
         tests[i] = (struct CMUnitTest){pairing->name, test_pairing, NULL, NULL, pairing};
     }

@@ -1,4 +1,4 @@
-#include "audit/pid/hookers.h"
+#include "audit/pid/interposers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -88,7 +88,8 @@ static bool ucx_believes(struct scan *scan, const struct object *object, const c
     if (!row || !exported_int(scan, object, "ucm_global_opts", ENABLE_EVENTS))
         return false;
     /* UCX keeps no record of patching code, and reltap's plugin sets that mode without a patch
-     * following. But UCX patches sbrk with the rest, and no other known hooker writes over that. */
+     * following. But UCX patches sbrk with the rest, and no other known interposer writes over
+     * that. */
     if (is_patched_by_all(function) &&
         exported_int(scan, object, "ucm_global_opts", HOOK_MODE) == MODE_BISTRO)
         return libc_is_overwritten_at(scan, "sbrk");
@@ -131,10 +132,10 @@ static bool open_mpi_believes(struct scan *scan, const struct object *object, co
     return is_patched_by_all(function) && open_mpi_chose(scan, object, "patcher");
 }
 
-const struct hooker *hooker_of(const struct object *object)
+const struct interposer *interposer_of(const struct object *object)
 {
     /* The order is that of the loss that each takes by its setting, the least first. */
-    static const struct hooker known[] = {
+    static const struct interposer known[] = {
         {"libfabric", "libfabric.so*", libfabric_believes, NULL, "FI_MR_CACHE_MONITOR=userfaultfd"},
         {"Open MPI", "libopen-pal*", open_mpi_believes, NULL, "OMPI_MCA_memory=^patcher"},
         {"UCX", "libucm.so*", ucx_believes, ucx_is_fed, "UCX_MEM_EVENTS=no"},
@@ -145,8 +146,8 @@ const struct hooker *hooker_of(const struct object *object)
     return NULL;
 }
 
-const char *hooker_name(const struct object *object)
+const char *interposer_name(const struct object *object)
 {
-    const struct hooker *known = hooker_of(object);
+    const struct interposer *known = interposer_of(object);
     return known ? known->name : file_name(object->path);
 }

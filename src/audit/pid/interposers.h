@@ -1,10 +1,10 @@
 /* The libraries that are known to hook memory functions. */
-#ifndef AUDIT_HOOKERS_H
-#define AUDIT_HOOKERS_H
+#ifndef AUDIT_INTERPOSERS_H
+#define AUDIT_INTERPOSERS_H
 
 #include "audit/pid/scan.h"
 
-struct hooker {
+struct interposer {
     const char *name;
     const char *soname; /* a glob */
     /* Whether its own data says that it has hooked a function. A patch that was written over leaves
@@ -15,11 +15,11 @@ struct hooker {
     const char *setting; /* that makes it stop hooking, and do without */
 };
 
-/* Which known hooker an object is, or NULL. */
-const struct hooker *hooker_of(const struct object *object);
+/* Which known interposer an object is, or NULL. */
+const struct interposer *interposer_of(const struct object *object);
 
 /* Such as "Open MPI", or else the file's name. */
-const char *hooker_name(const struct object *object);
+const char *interposer_name(const struct object *object);
 
 /* A field of a struct that an object exports, or 0. */
 int32_t exported_int(struct scan *scan, const struct object *object, const char *symbol,

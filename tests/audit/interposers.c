@@ -12,13 +12,13 @@ static json_t *entries_of(const char *environment, const char *steps)
               ENTRIES);
 }
 
-static void assert_code_patches(const json_t *entries, const char *hooker)
+static void assert_code_patches(const json_t *entries, const char *interposer)
 {
     static const char *const functions[] = {"munmap", "mremap", "madvise", "shmat", "shmdt", "brk"};
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
         char pattern[128];
         snprintf(pattern, sizeof pattern, "kind=code;symbol=%s;finding=foreign-patch;hooker=%s",
-                 functions[i], hooker);
+                 functions[i], interposer);
         assert_matches(entries, pattern, 1);
     }
     assert_matches(entries, "kind=code;hooker=null", 0);
@@ -58,7 +58,7 @@ static void ucxs_slots_and_the_relro_it_leaves_writable_are_named(void **state)
     assert_matches(entries, "kind=conflict", 0);
 }
 
-static void the_overwritten_hooker_is_deaf(void **state)
+static void the_overwritten_interposer_is_deaf(void **state)
 {
     json_t *entries = entries_of("", START_UCX START_OMPI);
     assert_code_patches(entries, "Open MPI");
@@ -92,7 +92,7 @@ static void ucx_is_not_deaf_while_reltaps_plugin_feeds_it(void **state)
     assert_matches(entries, "kind=conflict;symbol=munmap;hookers=*UCX*;deaf=[]", 1);
 }
 
-static void a_slot_hooker_above_a_code_patch_is_not_deaf(void **state)
+static void a_slot_interposer_above_a_code_patch_is_not_deaf(void **state)
 {
     json_t *entries = entries_of("UCX_MEM_MMAP_HOOK_MODE=reloc", START_UCX START_OMPI);
     assert_matches(entries, "symbol=munmap;finding=two-hookers", 1);
@@ -122,11 +122,11 @@ int main(void)
         cmocka_unit_test(open_mpis_patches_are_named_in_live_ranks),
         cmocka_unit_test(ucxs_code_patches_are_named),
         cmocka_unit_test(ucxs_slots_and_the_relro_it_leaves_writable_are_named),
-        cmocka_unit_test(the_overwritten_hooker_is_deaf),
+        cmocka_unit_test(the_overwritten_interposer_is_deaf),
         cmocka_unit_test(the_suggested_setting_cures_the_conflict),
         cmocka_unit_test(libfabrics_memhooks_are_named_and_can_be_deaf),
         cmocka_unit_test(ucx_is_not_deaf_while_reltaps_plugin_feeds_it),
-        cmocka_unit_test(a_slot_hooker_above_a_code_patch_is_not_deaf),
+        cmocka_unit_test(a_slot_interposer_above_a_code_patch_is_not_deaf),
     };
     return cmocka_run_group_tests(tests, build_subject, stop);
 }
