@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18...3.25)
-project(reltap VERSION 1.1.0 LANGUAGES C ASM
+project(reltap VERSION 1.2.0 LANGUAGES C ASM
         DESCRIPTION "Memory-release monitor and function hooks for Linux processes")
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" RELTAP_TOP_LEVEL)

@@ -25,7 +25,7 @@
 
 /* Code built for major M and minor m runs on any library with major M and a minor of m or more. */
 #define RELTAP_ABI_MAJOR 1
-#define RELTAP_ABI_MINOR 1
+#define RELTAP_ABI_MINOR 2
 
 #define RELTAP_API __attribute__((visibility("default")))
 
