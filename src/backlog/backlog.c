@@ -1,5 +1,6 @@
 /* Releases that are noted inside a callback and acted on later. */
 #include "base/error.h"
+#include "base/span.h"
 #include "base/sys.h"
 
 #include <errno.h>
@@ -34,10 +35,6 @@ struct reltap_backlog {
     _Atomic uint64_t marks, marks_in_hand, place_in_hand;
     _Atomic uint64_t wakeup; /* 0, or the id of the process that made an eventfd << 32 | that */
     _Atomic uint64_t places[PLACES];
-};
-
-struct span {
-    uint64_t start, end;
 };
 
 /* Returns 0 for a span that one word cannot hold exactly. */

@@ -10,7 +10,7 @@ const struct memory_call memory_calls[] = {
     {SYS_brk, "brk", NULL, CALL_IN_MALLOC | CALL_OVERWRITTEN},
     {SYS_shmat, "shmat", NULL, CALL_OVERWRITTEN},
     {SYS_shmdt, "shmdt", NULL, CALL_OVERWRITTEN},
-    {CALL_PROCESS_MADVISE, "process_madvise", NULL, 0},
+    {SYS_process_madvise, "process_madvise", NULL, 0},
     {SYS_remap_file_pages, "remap_file_pages", NULL, 0},
     {SYS_truncate, "truncate", "truncate64", 0},
     {SYS_ftruncate, "ftruncate", "ftruncate64", 0},

@@ -2,10 +2,8 @@
 #ifndef BASE_MEMORY_CALLS_H
 #define BASE_MEMORY_CALLS_H
 
+#include "base/kernel.h"
 #include "base/sys.h"
-
-/* Older headers lack these. They are the same on every CPU. */
-enum { CALL_OPENAT2 = 437, CALL_PROCESS_MADVISE = 440 };
 
 enum memory_call_flag {
     CALL_IN_MALLOC = 1 << 0,  /* libc makes it for itself, so every libc has a site for it */

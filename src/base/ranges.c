@@ -1,8 +1,7 @@
 #include "base/ranges.h"
 
-enum { FIRST_CHUNK = 64 * 1024, LARGEST_CHUNK = 256 * 1024, DEEPEST = 64 };
+enum { DEEPEST = 64 };
 enum { LEFT, RIGHT };
-enum { POPULATE_WRITE = 23 }; /* the advice of Linux 5.14 */
 
 /* A reader that sees one of these stores also sees the odd version stored before it. */
 #define SET(field, value) STORE(field, value, RELEASE)
@@ -10,24 +9,10 @@ enum { POPULATE_WRITE = 23 }; /* the advice of Linux 5.14 */
 static struct range *take_node(struct range_pool *pool)
 {
     struct range *node = pool->free;
-    if (node) {
-        pool->free = node->child[LEFT];
-        return node;
-    }
-    if (pool->unused == pool->unused_end) {
-        size_t bytes = pool->bytes < LARGEST_CHUNK ? FIRST_CHUNK : LARGEST_CHUNK;
-        if (!(node = sys_map(bytes)))
-            return NULL;
-        /* A pool this large will fill its chunk, and one call costs less than a fault a page. */
-        if (bytes == LARGEST_CHUNK && !LOAD(sys_sandboxed, RELAXED))
-            sys3(SYS_madvise, (long)node, (long)bytes, POPULATE_WRITE);
-        pool->unused = node + 1;
-        pool->unused_end = node + bytes / sizeof *node;
-        *node = (struct range){.child = {pool->chunks, pool->unused_end}};
-        SET(pool->chunks, node);
-        pool->bytes += bytes;
-    }
-    return pool->unused++;
+    if (!node)
+        return pool_take(&pool->nodes, sizeof *node);
+    pool->free = node->child[LEFT];
+    return node;
 }
 
 static void free_node(struct range_pool *pool, struct range *node)
@@ -194,19 +179,27 @@ void ranges_remove(struct ranges *set, struct range_pool *pool, struct range *no
     SET(set->version, set->version + 1);
 }
 
+struct rebuild {
+    struct range_pool *pool;
+    struct ranges *(*set_of)(const struct range *);
+};
+
+static void put_back(void *record, void *argument)
+{
+    const struct rebuild *rebuild = argument;
+    struct range *node = record;
+    struct ranges *set = rebuild->set_of(node);
+    struct path path;
+    if (set && !descend(&path, set, node->start, node->end))
+        attach(&path, node);
+    else
+        free_node(rebuild->pool, node);
+}
+
 void ranges_rebuild(struct range_pool *pool, struct ranges *(*set_of)(const struct range *))
 {
-    pool->free = pool->unused = pool->unused_end = NULL;
-    for (struct range *chunk = pool->chunks; chunk; chunk = chunk->child[LEFT]) {
-        for (struct range *node = chunk + 1; node < chunk->child[RIGHT]; node++) {
-            struct ranges *set = set_of(node);
-            struct path path;
-            if (set && !descend(&path, set, node->start, node->end))
-                attach(&path, node);
-            else
-                free_node(pool, node);
-        }
-    }
+    pool->free = NULL;
+    pool_each(&pool->nodes, sizeof(struct range), put_back, &(struct rebuild){pool, set_of});
 }
 
 uintptr_t ranges_next(const struct ranges *set, uintptr_t address)
@@ -275,9 +268,9 @@ static void narrow_gap(struct range *node, void *argument)
         gap->walk.end = MIN(gap->walk.end, node->start);
 }
 
-struct hull ranges_first_gap(const struct ranges *set, struct hull range, uint8_t marks)
+struct span ranges_first_gap(const struct ranges *set, struct span range, uint8_t marks)
 {
     struct gap gap = {{range.start, range.end, narrow_gap, &gap}, marks};
     walk_from(set->root, &gap.walk, 0);
-    return (struct hull){gap.walk.start, gap.walk.end};
+    return (struct span){gap.walk.start, gap.walk.end};
 }

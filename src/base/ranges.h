@@ -8,20 +8,9 @@
 #ifndef BASE_RANGES_H
 #define BASE_RANGES_H
 
+#include "base/pool.h"
+#include "base/span.h"
 #include "base/sys.h"
-
-#include <sys/param.h>
-
-/* A range of addresses that is in no set. It is empty unless `start` is below `end`. */
-struct hull {
-    uintptr_t start, end;
-};
-
-/* Widens a hull, which starts out zeroed, so that it holds one more range. */
-static inline void hull_add(struct hull *hull, uintptr_t start, uintptr_t end)
-{
-    *hull = (struct hull){hull->end ? MIN(hull->start, start) : start, MAX(hull->end, end)};
-}
 
 struct range {
     uintptr_t start, end;
@@ -40,9 +29,8 @@ struct ranges {
 
 /* Sets that share a pool share a writer. */
 struct range_pool {
-    struct range *free, *unused, *unused_end;
-    struct range *chunks; /* each starts with a node that spans it, and leads left to the next */
-    size_t bytes;
+    struct pool nodes;
+    struct range *free;
 };
 
 /* Returns the node for exactly this range, adding one with no value, count or marks if need be.
@@ -64,7 +52,7 @@ uintptr_t ranges_next(const struct ranges *set, uintptr_t address);
 
 /* For the writer: the first part of a range that no node with one of `marks` covers. If there is
  * none, its start is not below its end. */
-struct hull ranges_first_gap(const struct ranges *set, struct hull range, uint8_t marks);
+struct span ranges_first_gap(const struct ranges *set, struct span range, uint8_t marks);
 
 /* Recovers from a writer that a fork cut short. The caller empties the pool's sets first. Each node
  * goes back in the set that `set_of` gives, or is freed if that is NULL. */

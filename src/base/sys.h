@@ -18,7 +18,7 @@
 #define ADD(field, value, order) __atomic_add_fetch(&(field), value, __ATOMIC_##order)
 
 /* Compares and swaps, sequentially consistent. If it fails, *expected gets what was there. */
-#define SWAP(field, expected, value)                                                \
+#define CAS(field, expected, value)                                                 \
     __atomic_compare_exchange_n(&(field), expected, value, false, __ATOMIC_SEQ_CST, \
                                 __ATOMIC_SEQ_CST)
 

@@ -41,7 +41,7 @@ static void list(struct thread *thread)
     thread->abi.size = sizeof thread->abi;
     thread->abi.inside = thread->inside;
     thread->abi.next = LOAD(debug_block.threads, RELAXED);
-    while (!SWAP(debug_block.threads, &thread->abi.next, &thread->abi))
+    while (!CAS(debug_block.threads, &thread->abi.next, &thread->abi))
         ;
 }
 
@@ -59,7 +59,7 @@ static struct thread *take_used(int32_t pid, int32_t tid, size_t probes)
         STORE(last_probed, t, RELEASE);
         int32_t owner = LOAD(t->abi.tid, RELAXED);
         bool dead = owner > 0 && pid && sys3(SYS_tgkill, pid, owner, 0) == -ESRCH;
-        if (!is_spare(t) && (!owner || dead) && SWAP(t->abi.tid, &owner, tid))
+        if (!is_spare(t) && (!owner || dead) && CAS(t->abi.tid, &owner, tid))
             return t;
     }
     return NULL;
@@ -68,14 +68,13 @@ static struct thread *take_used(int32_t pid, int32_t tid, size_t probes)
 static struct thread *take_unused(int32_t tid)
 {
     struct thread *t = LOAD(unused, ACQUIRE), *none = NULL;
-    while (t &&
-           !SWAP(unused, &t, t->ends_pool || t == &first_pool[POOL_RECORDS - 1] ? NULL : t + 1))
+    while (t && !CAS(unused, &t, t->ends_pool || t == &first_pool[POOL_RECORDS - 1] ? NULL : t + 1))
         ;
     if (!t) {
         if (!(t = sys_map(sizeof first_pool)))
             return NULL;
         t[POOL_RECORDS - 1].ends_pool = true;
-        SWAP(unused, &none, t + 1); /* if another thread was quicker, the rest stays untouched */
+        CAS(unused, &none, t + 1); /* if another thread was quicker, the rest stays untouched */
     }
     t->abi.tid = tid;
     list(t);
@@ -96,7 +95,7 @@ struct thread *thread_claim(void)
 {
     int32_t pid = (int32_t)sys2(SYS_getpid, 0, 0), known = 0;
     /* A vfork child claims for its parent's thread, whose id it cannot know. */
-    if (!SWAP(process, &known, pid) && known != pid)
+    if (!CAS(process, &known, pid) && known != pid)
         pid = 0;
     int32_t tid = pid ? (int32_t)sys2(SYS_gettid, 0, 0) : kept_in_this_child();
     /* ThreadSanitizer cannot see that a thread's death comes before its record's next use. */
@@ -111,7 +110,7 @@ struct thread *thread_borrow(void)
 {
     for (unsigned steps = 0;; sys_pause(&steps)) {
         for (struct thread *t = spares; t < spares + SPARE_RECORDS; t++) {
-            if (!SWAP(t->abi.tid, &(int32_t){0}, KEPT))
+            if (!CAS(t->abi.tid, &(int32_t){0}, KEPT))
                 continue;
             if (!t->abi.size)
                 list(t);

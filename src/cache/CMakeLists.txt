@@ -1,5 +1,5 @@
 target_sources(reltap PRIVATE
-  cache.c drain_thread.c events.c get.c index.c lru.c miss.c pool.c regions.c)
+  cache.c drain_thread.c events.c get.c index.c lru.c miss.c regions.c)
 
 # registrar(NAME PART MODULE) builds the folder NAME as libreltap-NAME, if pkg-config has MODULE.
 # Each is a library of its own, so that libreltap needs no device's library.

@@ -2,21 +2,12 @@
 #ifndef CACHE_REGION_H
 #define CACHE_REGION_H
 
+#include "base/pool.h"
+#include "base/span.h"
 #include "base/sys.h"
-#include "cache/pool.h"
 
 #include <reltap/cache.h>
 #include <stdatomic.h>
-
-/* The bytes from `start` up to `end`. Neither has a tag. */
-struct span {
-    uintptr_t start, end;
-};
-
-static inline struct span span_union(struct span a, struct span b)
-{
-    return (struct span){a.start < b.start ? a.start : b.start, a.end > b.end ? a.end : b.end};
-}
 
 /* A stamp says when a region was put. Its upper half is the cache's epoch, which orders uses by
  * different threads as finely as can be had without writing a shared line. Its lower half is the

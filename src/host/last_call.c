@@ -58,7 +58,7 @@ static bool take_turn(void)
     pid_t self = thread_id();
     for (unsigned steps = 0; steps < PATIENCE; sys_pause(&steps)) {
         pid_t other = 0;
-        if (SWAP(calling_thread, &other, self))
+        if (CAS(calling_thread, &other, self))
             return true;
         if (other == self)
             break;
@@ -91,7 +91,7 @@ static void call_plugin(reltap_plugin *plugin)
         occasion = RELTAP_LAST_REQUEST;
     else if (occasion == RELTAP_LAST_REQUEST || (news.signal && !plugin->file.signals.fatal))
         return;
-    if (!is_final(occasion) || SWAP(plugin->phase, &(enum phase){PHASE_RUNNING}, PHASE_EXITED))
+    if (!is_final(occasion) || CAS(plugin->phase, &(enum phase){PHASE_RUNNING}, PHASE_EXITED))
         plugin->descriptor.last_call(plugin->state, occasion);
 }
 
@@ -122,7 +122,7 @@ static void tell_plugins(uint32_t occasion, int signal)
     if (getpid() != LOAD(process, RELAXED))
         return;
     if (is_final(occasion))
-        SWAP(ending_thread, &(pid_t){0}, thread_id());
+        CAS(ending_thread, &(pid_t){0}, thread_id());
     if (last_call_give_way() || !take_turn())
         return;
     int saved_errno = errno, cancellation;

@@ -31,7 +31,7 @@ static reltap_debug_plugin **link_to(uintptr_t serial)
 /* Whether the plugin is the caller's to end. */
 static bool claim(reltap_plugin *plugin, enum phase phase)
 {
-    return SWAP(plugin->phase, &(enum phase){PHASE_RUNNING}, phase);
+    return CAS(plugin->phase, &(enum phase){PHASE_RUNNING}, phase);
 }
 
 /* What a plugin allocates and calls in its descriptor's functions is not the program's doing. But

@@ -80,7 +80,7 @@ static int answer(void *argument)
     if (!function || slots_is_stand_in(symbol->name, function))
         return 0;
     /* An interposer that asks for the real function will pass on calls that were hooked already. */
-    if (!extent_holds(&caller->extent, function) &&
+    if (!span_holds(&caller->extent, function) &&
         image_find(&caller->image, &(struct query){.name = symbol->name, .newest = true}))
         return 0;
     struct route *route = route_for(symbol, function, chosen);

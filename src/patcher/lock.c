@@ -1,7 +1,7 @@
 #include "patcher/lock.h"
 
 #include "base/error.h"
-#include "base/fork_lock.h"
+#include "base/fork.h"
 #include "base/thread.h"
 #include "patcher/objects/loader.h"
 #include "patcher/objects/objects.h"
@@ -123,7 +123,7 @@ int patcher_join(struct shim_copy *copy)
         while (listed && listed != copy)
             listed = listed->next;
         copy->locked = run_job;
-        for (bool done = listed; !done; done = SWAP(found->copies, &copy->next, copy))
+        for (bool done = listed; !done; done = CAS(found->copies, &copy->next, copy))
             ;
         shim_handle = handle;
         STORE(shim, found, RELEASE);

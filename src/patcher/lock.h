@@ -4,7 +4,7 @@
  * no other copy of reltap is at work. Ours alone serves for bookkeeping that touches no object.
  * Both are recursive.
  *
- * Fork waits for neither (base/fork_lock.h says why), so a child may inherit a change that no
+ * Fork waits for neither (base/fork.h says why), so a child may inherit a change that no
  * thread will finish. What the locks guard must therefore be valid after each store, or be rebuilt
  * when patcher_was_torn says so. */
 #ifndef PATCHER_LOCK_H

@@ -125,7 +125,7 @@ uint64_t slots_count_writes(void)
 bool slots_is_stand_in(const char *name, const void *function)
 {
     const struct object *program = objects_first();
-    if (!extent_holds(&program->extent, function))
+    if (!span_holds(&program->extent, function))
         return false;
     const Elf64_Sym *symbol =
         image_find(&program->image, &(struct query){.name = name, .stand_in = true});

@@ -108,7 +108,7 @@ static void read_requests(void)
 static void load_plugins(uint32_t met)
 {
     static bool busy, begun;
-    if (!SWAP(busy, &(bool){false}, true))
+    if (!CAS(busy, &(bool){false}, true))
         return;
     int saved_errno = errno;
     if (!begun)

@@ -96,7 +96,7 @@ int reltap_endpoint_open(const reltap_endpoint_options *options, reltap_endpoint
     if (!opened)
         return transport_errno("allocate an endpoint");
     opened->transport = transport;
-    opened->generation = fork_generation;
+    opened->generation = fork_generation();
     opened->address.id = id;
     memcpy(opened->address.transport, transport->name, sizeof opened->address.transport);
     error = transport->open(opened, &known);

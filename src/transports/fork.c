@@ -7,10 +7,8 @@
 
 #include "transports/transport.h"
 
-unsigned fork_generation;
-
 /* Also held from a socket's creation until it is listed. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct fork_lock lock;
 static struct private_socket *sockets;
 static int cancel_state;
 
@@ -18,20 +16,21 @@ void lock_lists(void)
 {
     int state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    pthread_mutex_lock(&lock);
+    if (!fork_lock_take(&lock)) /* a fork that runs no handler may have cut a change short */
+        for (struct private_socket **link = &sockets; *link; link = &(*link)->next)
+            (*link)->link = link;
     cancel_state = state;
 }
 
 void unlock_lists(void)
 {
     int state = cancel_state;
-    pthread_mutex_unlock(&lock);
+    fork_lock_give(&lock);
     pthread_setcancelstate(state, NULL);
 }
 
 static void enter_child(void)
 {
-    fork_generation++;
     for (; sockets; sockets = sockets->next) {
         close(sockets->fd);
         sockets->link = NULL;

@@ -2,13 +2,9 @@
 #ifndef TRANSPORTS_FORK_H
 #define TRANSPORTS_FORK_H
 
-#include <stdbool.h>
+#include "base/fork.h"
 
-/* How many forks lie between this process and the one that loaded the library. It changes only
- * while the process has one thread. */
-extern unsigned fork_generation;
-
-/* Call before relying on anything else here. */
+/* Call before opening a private socket. */
 int fork_watch(void);
 
 /* The lock of the lists that all endpoints share. It is held across fork, so nothing under it may

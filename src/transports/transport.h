@@ -74,7 +74,7 @@ extern const struct transport shm_transport, ofi_transport;
 
 static inline bool endpoint_inherited(const reltap_endpoint *endpoint)
 {
-    return endpoint->generation != fork_generation;
+    return endpoint->generation != fork_generation();
 }
 
 static inline uint64_t smaller(uint64_t a, uint64_t b)

@@ -2,29 +2,10 @@
 #ifndef TESTS_OLD_LIBC_H
 #define TESTS_OLD_LIBC_H
 
-#include <linux/userfaultfd.h>
+#include "../../src/base/kernel.h"
+
 #include <malloc.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
-
-/* System calls since Linux 5.1 have one number on every CPU. */
-#ifndef SYS_pidfd_open
-#define SYS_pidfd_open 434
-#endif
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
-#ifndef SYS_process_madvise
-#define SYS_process_madvise 440
-#endif
-
-#ifndef MREMAP_DONTUNMAP
-#define MREMAP_DONTUNMAP 4
-#endif
-#ifndef UFFD_USER_MODE_ONLY
-#define UFFD_USER_MODE_ONLY 1
-#endif
 
 #if !__GLIBC_PREREQ(2, 30)
 #define gettid() ((pid_t)syscall(SYS_gettid))

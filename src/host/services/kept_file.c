@@ -54,7 +54,7 @@ static void release_and_close(struct kept_file *kept, uint64_t doomed)
     do {
         descriptor = doomed ? doomed : holds >> 32;
         left = (uint32_t)holds > 1 ? descriptor << 32 | ((uint32_t)holds - 1) : 0;
-    } while (!SWAP(kept->holds, &holds, left));
+    } while (!CAS(kept->holds, &holds, left));
     if (descriptor && !left)
         sys2(SYS_close, (long)descriptor, 0);
 }

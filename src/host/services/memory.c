@@ -64,10 +64,10 @@ static void *cut(reltap_pool *pool, size_t bytes)
     struct chunk *chunk = map_chunk(large ? sizeof *chunk + bytes : CHUNK_BYTES, bytes);
     if (!chunk)
         return NULL;
-    while (!SWAP(pool->chunks, &chunk->next, chunk))
+    while (!CAS(pool->chunks, &chunk->next, chunk))
         ;
     if (!large)
-        SWAP(pool->current, &current, chunk);
+        CAS(pool->current, &current, chunk);
     return chunk + 1;
 }
 
@@ -90,7 +90,7 @@ void *memory_allocate(reltap_pool *pool, uint64_t bytes)
         return NULL;
     uint64_t *list = &pool->free_lists[order], head = LOAD(*list, ACQUIRE);
     for (struct header *header; (header = unpack(head));)
-        if (SWAP(*list, &head, pack(unpack(LOAD(header->next_free, RELAXED)), head)))
+        if (CAS(*list, &head, pack(unpack(LOAD(header->next_free, RELAXED)), head)))
             return order < LARGE_ORDER ? memset(header + 1, 0, (size_t)1 << order) : header + 1;
     struct header *header = cut(pool, sizeof *header + ((size_t)1 << order));
     if (!header)
@@ -109,7 +109,7 @@ void memory_free(reltap_pool *pool, void *block)
     uint64_t *list = &pool->free_lists[header->order], head = LOAD(*list, RELAXED);
     do
         STORE(header->next_free, head, RELAXED);
-    while (!SWAP(*list, &head, pack(header, head)));
+    while (!CAS(*list, &head, pack(header, head)));
 }
 
 int memory_of(reltap_session *session, reltap_pool **pool)
@@ -127,7 +127,7 @@ int memory_of(reltap_session *session, reltap_pool **pool)
         return fail_with(ENOMEM, "no memory for the plugin's pool");
     reltap_pool *made = (reltap_pool *)(chunk + 1);
     made->chunks = made->current = chunk;
-    if (SWAP(session->plugin->pool, pool, made))
+    if (CAS(session->plugin->pool, pool, made))
         *pool = made;
     else
         memory_close(made);

@@ -82,7 +82,7 @@ static int find_descriptor(reltap_output *output)
     if (output->standard)
         return kept_file_is(&output->file, output->standard) ? output->standard : -1;
     if (!can_reopen(output) || output->process != getpid() ||
-        !SWAP(output->opening, &(bool){false}, true))
+        !CAS(output->opening, &(bool){false}, true))
         return -1;
     if (kept_file_get(&output->file) < 0)
         keep_path(output);

@@ -54,7 +54,7 @@ static bool become_learner(uintptr_t self)
     enum { PATIENCE = 500 };
     for (unsigned steps = 0;; sys_pause(&steps)) {
         uintptr_t other = 0;
-        if (SWAP(learner, &other, self))
+        if (CAS(learner, &other, self))
             return true;
         if (self != FORKING && (other == self || (other == FORKING && steps > PATIENCE)))
             return false;
@@ -152,7 +152,7 @@ static void on_unload(const reltap_event *event, void *data)
     for (size_t i = 0; i < count_entries(cache->bits); i++) {
         uintptr_t address = LOAD(cache->entries[i].address, RELAXED);
         if (address - (uintptr_t)event->address < event->length &&
-            SWAP(cache->entries[i].address, &address, 0))
+            CAS(cache->entries[i].address, &address, 0))
             ADD(cache->used, -1, RELAXED);
     }
 }

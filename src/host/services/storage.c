@@ -54,7 +54,7 @@ static struct slot **find_place(reltap_storage *storage, struct thread *self)
         return NULL;
     struct slot **row = LOAD(storage->rows[number / ROW], ACQUIRE), **fresh;
     if (!row && (fresh = memory_allocate(storage->pool, ROW * sizeof(void *)))) {
-        if (SWAP(storage->rows[number / ROW], &row, fresh))
+        if (CAS(storage->rows[number / ROW], &row, fresh))
             row = fresh;
         else
             memory_free(storage->pool, fresh);

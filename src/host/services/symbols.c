@@ -98,7 +98,7 @@ static struct symbol_file *add_file(reltap_pool *pool, struct symbol_file **file
         read_symbols(file, &(struct source){pool, descriptor, (uint64_t)about.st_size});
         sys2(SYS_close, descriptor, 0);
     }
-    while (!SWAP(*files, &file->next, file))
+    while (!CAS(*files, &file->next, file))
         ;
     return file;
 }

@@ -48,7 +48,7 @@ static void tell_fork(const reltap_subscription *to, uint16_t cause)
 static bool take_fork(reltap_subscription *subscription)
 {
     uint32_t forks = LOAD(subscription->forks, RELAXED);
-    while (forks && !SWAP(subscription->forks, &forks, forks - 1))
+    while (forks && !CAS(subscription->forks, &forks, forks - 1))
         ;
     return forks;
 }

@@ -35,7 +35,7 @@ uint64_t flight_refine(struct flight *flight, uint64_t set)
     return owe_those_who_hear_again(flight, audience_refine(set, &flight->event));
 }
 
-static void report_late(struct hull range, uint16_t cause, uint16_t source, uint64_t among)
+static void report_late(struct span range, uint16_t cause, uint16_t source, uint64_t among)
 {
     if (among && range.start < range.end)
         dispatch_among(RELEASE_OF(range.start, range.end, .cause = cause, .source = source,
@@ -44,17 +44,17 @@ static void report_late(struct hull range, uint16_t cause, uint16_t source, uint
 }
 
 /* In whole pages. */
-static struct hull range_of(const struct flight *flight)
+static struct span range_of(const struct flight *flight)
 {
     uintptr_t start = (uintptr_t)LOAD(flight->event.address, ACQUIRE);
-    return (struct hull){page_down(start), page_end(start, LOAD(flight->event.length, ACQUIRE))};
+    return (struct span){page_down(start), page_end(start, LOAD(flight->event.length, ACQUIRE))};
 }
 
 /* The length grows first and is read last, so no reader sees less than the old range. */
 static void widen(struct flight *flight, uintptr_t start, uintptr_t end)
 {
-    struct hull range = range_of(flight);
-    hull_add(&range, start, end);
+    struct span range = range_of(flight);
+    range = span_union(range, (struct span){start, end});
     STORE(flight->event.length, range.end - range.start, RELAXED);
     STORE(flight->event.address, (void *)range.start, RELEASE);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
@@ -78,7 +78,7 @@ static struct flight *take_flight(struct releases *releases, const reltap_event 
     for (size_t tries = 1; tries < FLIGHTS; tries++, index = index % (FLIGHTS - 1) + 1) {
         struct flight *flight = &flights[index];
         for (size_t highest = LOAD(highest_used, SEQ_CST); highest < index;)
-            highest = SWAP(highest_used, &highest, index) ? index : highest;
+            highest = CAS(highest_used, &highest, index) ? index : highest;
         if (LOAD(flight->owner, RELAXED) ||
             !flight_publish(flight, self ? self : &nobody, (uintptr_t)release->address,
                             release->length, release->cause, release->source))
@@ -104,7 +104,7 @@ void releases_announce(struct releases *releases, reltap_event *release)
         releases->serial = releases->rest.end ? releases->serial : LOAD(watch_serial, SEQ_CST);
         releases->cause = release->cause;
         releases->source = release->source;
-        hull_add(&releases->rest, start, end);
+        releases->rest = span_union(releases->rest, (struct span){start, end});
     }
     dispatch_to(owe_those_who_hear_again(releases->flights, audience_of(release)), release);
 }
@@ -120,16 +120,16 @@ void releases_finish(struct releases *releases)
                     may_have_pinned_since(releases->serial));
 }
 
-static struct hull overlap(const struct flight *flight, uintptr_t start, uintptr_t end)
+static struct span overlap(const struct flight *flight, uintptr_t start, uintptr_t end)
 {
-    struct hull range = range_of(flight);
-    return (struct hull){MAX(range.start, start), MIN(range.end, end)};
+    struct span range = range_of(flight);
+    return (struct span){MAX(range.start, start), MIN(range.end, end)};
 }
 
 void flights_join(const reltap_subscription *subscription, uintptr_t start, uintptr_t end)
 {
     for (struct flight *f = flights + LOAD(highest_used, SEQ_CST); f > flights; f--) {
-        struct hull shared = LOAD(f->owner, SEQ_CST) ? overlap(f, start, end) : (struct hull){0};
+        struct span shared = LOAD(f->owner, SEQ_CST) ? overlap(f, start, end) : (struct span){0};
         if (unlikely(shared.start < shared.end))
             owe(f, bit_of(subscription));
     }
@@ -155,7 +155,7 @@ void flights_settle(uintptr_t start, uintptr_t end)
         report_late(overlap(f, start, end), RELTAP_CAUSE_UNKNOWN, 0, safe_in_mmap(owed));
     }
     if (latest && !any)
-        SWAP(site_mmap_afterwards, &latest, 0);
+        CAS(site_mmap_afterwards, &latest, 0);
 }
 
 void flights_prepare(void)

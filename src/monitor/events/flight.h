@@ -41,7 +41,7 @@ static inline bool flight_publish(struct flight *flight, const struct thread *ow
                                   uintptr_t start, uint64_t length, uint16_t cause, uint16_t source)
 {
     const struct thread *none = NULL;
-    if (unlikely(!SWAP(flight->owner, &none, owner)))
+    if (unlikely(!CAS(flight->owner, &none, owner)))
         return false;
     STORE(flight->event.address, (void *)start, RELEASE);
     STORE(flight->event.length, length, RELEASE);
@@ -81,7 +81,7 @@ struct releases {
     unsigned count;
     /* Around the ranges that found every flight taken, which are reported late if anyone made a
      * watch. No mapper can do that for them. */
-    struct hull rest;
+    struct span rest;
     uint64_t serial;
     uint16_t cause, source;
 };

@@ -1,7 +1,7 @@
 #include "monitor/events/watch.h"
 
 #include "base/debug.h"
-#include "base/fork_lock.h"
+#include "base/fork.h"
 
 struct audience audience;
 uint64_t watch_serial;
@@ -63,7 +63,7 @@ static void count(const struct range *watch, int change)
     reltap_subscription *subscription = watch->value;
     subscription->abi.watches += change;
     STORE(statistics.watches, statistics.watches + change, RELAXED);
-    STORE(statistics.watch_bytes, pool.bytes, RELAXED);
+    STORE(statistics.watch_bytes, pool.nodes.bytes, RELAXED);
     if (!(watch->marks & WATCH_DRAWN) && (subscription->undrawn += change) <= 1)
         update_summary();
 }
@@ -72,8 +72,8 @@ static void count(const struct range *watch, int change)
 static void erase(const struct range *watch)
 {
     const reltap_subscription *owner = watch->value;
-    for (struct hull gap = {.end = watch->start}; gap.end < watch->end;) {
-        gap = ranges_first_gap(&owner->watches, (struct hull){gap.end, watch->end}, WATCH_DRAWN);
+    for (struct span gap = {.end = watch->start}; gap.end < watch->end;) {
+        gap = ranges_first_gap(&owner->watches, (struct span){gap.end, watch->end}, WATCH_DRAWN);
         if (gap.start < gap.end)
             watch_map_erase(owner->column, gap.start, gap.end);
     }

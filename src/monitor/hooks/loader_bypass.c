@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static struct extent loader; /* set once, before any bypass is added */
+static struct span loader; /* set once, before any bypass is added */
 
 bool loader_allocates_with(const char *name)
 {
@@ -32,7 +32,7 @@ bool loader_calls_through_slot(const char *name)
 
 static bool on_call(long arguments[7], const reltap_link *link, void *caller)
 {
-    if (!extent_holds(&loader, caller))
+    if (!span_holds(&loader, caller))
         return false;
     arguments[0] = ((long (*)(long, long))link_data(link))(arguments[0], arguments[1]);
     return true;

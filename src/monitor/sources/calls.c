@@ -16,16 +16,6 @@
 #include <sys/uio.h>
 #include <sys/vfs.h>
 
-/* Numbers that older headers lack. They are the same on every CPU. */
-enum {
-    REMAP_KEEP_OLD = 4, /* MREMAP_DONTUNMAP */
-    ADVICE_POPULATE_WRITE = 23,
-    ADVICE_DONTNEED_LOCKED = 24,
-    ADVICE_COLLAPSE = 25,
-    ADVICE_GUARD_INSTALL = 102,
-    ADVICE_GUARD_REMOVE = 103
-};
-
 /* No CPU has a hugetlb page smaller than this many ordinary ones. */
 #define SMALLEST_HUGE_PAGE (16 * page_size())
 
@@ -44,7 +34,7 @@ static void take_from_kernel(struct call *call, uintptr_t start, uintptr_t end)
     if (start >= end || !kernel_is_running())
         return;
     kernel_switch(start, end, false);
-    hull_add(&call->suspended, start, end);
+    call->suspended = span_union(call->suspended, (struct span){start, end});
 }
 
 /* The kernel refuses a start that is not a page's, and a range that wraps. */
@@ -123,7 +113,7 @@ static void before_mremap(struct call *call)
     if (!after)
         return;
     call->length = after;
-    if (flags & (MREMAP_FIXED | REMAP_KEEP_OLD)) {
+    if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) {
         release(call, old, before, RELTAP_CAUSE_MREMAP, 0);
         if (flags & MREMAP_FIXED)
             release(call, a[4], after, RELTAP_CAUSE_MREMAP,
@@ -143,14 +133,14 @@ static void before_mremap(struct call *call)
 static bool is_harmless(int advice)
 {
     return (advice >= MADV_NORMAL && advice <= MADV_WILLNEED) ||
-           (advice >= MADV_DONTFORK && advice <= ADVICE_POPULATE_WRITE) ||
-           advice == ADVICE_COLLAPSE || advice == ADVICE_GUARD_REMOVE;
+           (advice >= MADV_DONTFORK && advice <= MADV_POPULATE_WRITE) || advice == MADV_COLLAPSE ||
+           advice == MADV_GUARD_REMOVE;
 }
 
 static void advise(struct call *call, uintptr_t start, uint64_t length, int advice)
 {
     bool known = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
-                 advice == ADVICE_DONTNEED_LOCKED || advice == ADVICE_GUARD_INSTALL;
+                 advice == MADV_DONTNEED_LOCKED || advice == MADV_GUARD_INSTALL;
     release(call, start, length, RELTAP_CAUSE_MADVISE, known ? 0 : RELTAP_FLAG_CONSERVATIVE);
 }
 
@@ -160,7 +150,7 @@ static void before_process_madvise(struct call *call)
     const struct iovec *ranges = (const struct iovec *)a[1];
     /* The kernel takes destructive advice only for the caller. Ask it, with no ranges. */
     if (is_harmless((int)a[3]) || (size_t)a[2] > IOV_MAX ||
-        sys6(CALL_PROCESS_MADVISE, a[0], 0, 0, a[3], a[4], 0))
+        sys6(SYS_process_madvise, a[0], 0, 0, a[3], a[4], 0))
         return;
     for (size_t i = 0; i < (size_t)a[2]; i++) {
         if (!sys_readable(&ranges[i].iov_base) || !sys_readable(&ranges[i].iov_len))
@@ -273,7 +263,7 @@ void call_before(struct call *call)
         return before_mremap(call);
     case SYS_brk:
         return before_brk(call);
-    case CALL_PROCESS_MADVISE:
+    case SYS_process_madvise:
         return before_process_madvise(call);
     case SYS_shmat:
         return before_shmat(call);
@@ -348,7 +338,7 @@ static void give_back_to_kernel(const struct call *call, long result)
     long number = call->number;
     if (!sys_failed(result) && number == SYS_mremap) {
         kernel_switch(result, page_end(result, call->length), true);
-        if (call->arguments[3] & REMAP_KEEP_OLD)
+        if (call->arguments[3] & MREMAP_DONTUNMAP)
             kernel_switch(call->arguments[0], page_end(call->arguments[0], call->length), true);
     } else if (sys_failed(result) ||
                (number != SYS_munmap && number != SYS_brk && number != SYS_shmdt)) {

@@ -16,7 +16,7 @@ struct call {
     struct releases releases;
     bool cuts_files;
     uint64_t serial;       /* watch_serial, from before the files' mappings were looked for */
-    struct hull suspended; /* around what the kernel source was taken off */
+    struct span suspended; /* around what the kernel source was taken off */
     uintptr_t old_end;     /* of the mapping or the heap that the call resizes */
     uint64_t length;       /* to be mapped */
     int tries;

@@ -12,7 +12,6 @@
 #include <sys/vfs.h>
 
 /* openat2, which older headers lack. */
-enum { RESOLVE_AS_ROOT = 0x10 };
 struct open_request {
     uint64_t flags, mode, resolve;
 };
@@ -171,10 +170,10 @@ static void open_as_asked(struct cut cut, const long *a)
     if (!sys_readable(asked) || !sys_readable(&asked->resolve) ||
         !flags_truncate((int)asked->flags))
         return;
-    if (!(asked->resolve & RESOLVE_AS_ROOT) || LOAD(sys_sandboxed, RELAXED))
+    if (!(asked->resolve & RESOLVE_IN_ROOT) || LOAD(sys_sandboxed, RELAXED))
         return truncate_path(cut, (int)a[0], (const char *)a[1], 0);
-    struct open_request find = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_AS_ROOT};
-    long file = sys6(CALL_OPENAT2, a[0], a[1], (long)&find, sizeof find, 0, 0);
+    struct open_request find = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    long file = sys6(SYS_openat2, a[0], a[1], (long)&find, sizeof find, 0, 0);
     if (file >= 0) {
         cut_file(cut, (int)file, "", 0, UINT64_MAX);
         sys2(SYS_close, file, 0);
@@ -238,13 +237,13 @@ static void report(const struct call *call, uint64_t among, uint32_t flags)
         return allocate(cut, a);
     case SYS_madvise:
         return remove_range(cut, a[0], a[1]);
-    case CALL_PROCESS_MADVISE:
+    case SYS_process_madvise:
         return remove_ranges(cut, (const struct iovec *)a[1], a[2]);
     case SYS_openat:
         if (flags_truncate((int)a[2]))
             truncate_path(cut, (int)a[0], (const char *)a[1], 0);
         return;
-    case CALL_OPENAT2:
+    case SYS_openat2:
         return open_as_asked(cut, a);
     default:
         return;

@@ -42,37 +42,37 @@ void kernel_unregister(uintptr_t start, uintptr_t end)
         userfault_control(UFFDIO_UNREGISTER, &(struct uffdio_range){start, end - start});
 }
 
-struct span {
+struct toggle {
     uintptr_t start, end;
     bool on;
 };
 
-static void switch_span(struct span span)
+static void apply_toggle(struct toggle toggle)
 {
-    if (span.on)
-        register_range(span.start, span.end);
+    if (toggle.on)
+        register_range(toggle.start, toggle.end);
     else
-        kernel_unregister(span.start, span.end);
+        kernel_unregister(toggle.start, toggle.end);
 }
 
 static void switch_part(struct range *watch, void *argument)
 {
-    struct span part = *(const struct span *)argument;
+    struct toggle part = *(const struct toggle *)argument;
     uintptr_t start = LOAD(watch->start, RELAXED), end = LOAD(watch->end, RELAXED);
     part.start = MAX(start, part.start);
     part.end = MIN(end, part.end);
     if (is_registered(watch))
-        switch_span(part);
+        apply_toggle(part);
 }
 
 void kernel_switch(uintptr_t start, uintptr_t end, bool on)
 {
-    struct span span = {start, end, on};
+    struct toggle toggle = {start, end, on};
     /* The writer may be the thread that we interrupted, so waiting for it must have an end. */
     for (unsigned steps = 0; steps < 20; sys_pause(&steps))
-        if (watches_visit(start, end, switch_part, &span))
+        if (watches_visit(start, end, switch_part, &toggle))
             return;
-    switch_span(span);
+    apply_toggle(toggle);
 }
 
 bool kernel_watch(struct range *watch)
@@ -94,14 +94,14 @@ void kernel_unwatch(const struct range *watch)
     if (!is_registered(watch))
         return;
     registered--;
-    struct hull gaps[MAX_SUBSCRIPTIONS] = {0};
+    struct span gaps[MAX_SUBSCRIPTIONS] = {0};
     for (uintptr_t at = watch->start; at < watch->end;) {
-        struct hull rest = {at, watch->end}, bare = rest;
+        struct span rest = {at, watch->end}, bare = rest;
         for (uint64_t set = watchers; set; set &= set - 1) {
-            struct hull *gap = &gaps[first_of(set)->abi.index];
+            struct span *gap = &gaps[first_of(set)->abi.index];
             if (gap->end <= at)
                 *gap = ranges_first_gap(&first_of(set)->watches, rest, WATCH_IN_KERNEL);
-            bare = (struct hull){MAX(bare.start, gap->start), MIN(bare.end, gap->end)};
+            bare = (struct span){MAX(bare.start, gap->start), MIN(bare.end, gap->end)};
         }
         kernel_unregister(bare.start, bare.end);
         at = MAX(bare.start, bare.end);

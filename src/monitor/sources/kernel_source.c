@@ -1,5 +1,5 @@
 /* Starting and stopping the kernel source. */
-#include "base/fork_lock.h"
+#include "base/fork.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/kernel_queue.h"
 #include "monitor/sources/kernel_ranges.h"

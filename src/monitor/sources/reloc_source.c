@@ -71,7 +71,7 @@ static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
     if (number == SYS_creat || (number == SYS_open && flags_truncate((int)arguments[2])))
         return pass_open((const void *)arguments[1], arguments, link, caller);
 #endif
-    return (call_is_memory(number) || number == SYS_openat || number == CALL_OPENAT2) &&
+    return (call_is_memory(number) || number == SYS_openat || number == SYS_openat2) &&
            pass_as(number, arguments + 1, arguments, link, caller);
 }
 
@@ -125,7 +125,7 @@ static struct hook hooks[] = {
     HOOK("openat64", on_openat, 0, SYS_openat),
     HOOK("__openat_2", on_openat, 0, SYS_openat),
     HOOK("__openat64_2", on_openat, 0, SYS_openat),
-    HOOK("openat2", on_call, 0, CALL_OPENAT2),
+    HOOK("openat2", on_call, 0, SYS_openat2),
     HOOK("open", on_open, 0, 0),
     HOOK("open64", on_open, 0, 0),
     HOOK("__open_2", on_open, 0, 0),

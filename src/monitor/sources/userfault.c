@@ -1,5 +1,6 @@
 #include "monitor/sources/userfault.h"
 
+#include "base/kernel.h"
 #include "base/sys.h"
 
 #include <errno.h>
@@ -8,11 +9,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-
-enum {
-    USER_MODE_ONLY = 1,        /* UFFD_USER_MODE_ONLY, which needs no privilege */
-    FEATURE_WP_ASYNC = 1 << 15 /* from Linux 6.7 it lets any kind of mapping register */
-};
 
 static int descriptor = -1;
 static ino_t identity;
@@ -82,7 +78,7 @@ void userfault_close(void)
 
 static long open_with(uint64_t features)
 {
-    long file = sys2(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | USER_MODE_ONLY, 0);
+    long file = sys2(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY, 0);
     if (file == -EINVAL)
         file = sys2(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK, 0);
     file = sys_keep_descriptor(file);
@@ -116,7 +112,7 @@ int userfault_open(const char **what)
 {
     const uint64_t events =
         UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP;
-    long file = open_with(events | FEATURE_WP_ASYNC);
+    long file = open_with(events | UFFD_FEATURE_WP_ASYNC);
     if (file == -EINVAL)
         file = open_with(events);
     *what = file == -EMFILE || file == -ENFILE || file == -ENOMEM

@@ -66,7 +66,7 @@ const uint8_t *arch_next_padding(const struct original *code, const uint8_t *cal
 /* If another interposer has replaced the start of a function, returns where that leads, or
  * `function` itself if that cannot be told. Else NULL. A breakpoint leads nowhere, and a direct
  * jump into `own` is the function's own. */
-const void *arch_diverted_to(const uint8_t *function, const struct extent *own);
+const void *arch_diverted_to(const uint8_t *function, const struct span *own);
 
 /* ---- Redirecting ---- */
 

@@ -14,23 +14,23 @@ const Elf64_Phdr *segments_find(const struct segments *segments, uint32_t type)
     return NULL;
 }
 
-struct extent segment_extent(const struct segments *segments, const Elf64_Phdr *header)
+struct span segment_extent(const struct segments *segments, const Elf64_Phdr *header)
 {
     uintptr_t start = segments->bias + header->p_vaddr;
-    return (struct extent){start, start + header->p_memsz};
+    return (struct span){start, start + header->p_memsz};
 }
 
 uint32_t segments_flags_at(const struct segments *segments, const void *address)
 {
     for (size_t i = 0; i < segments->count; i++) {
-        struct extent extent = segment_extent(segments, &segments->headers[i]);
-        if (segments->headers[i].p_type == PT_LOAD && extent_holds(&extent, address))
+        struct span extent = segment_extent(segments, &segments->headers[i]);
+        if (segments->headers[i].p_type == PT_LOAD && span_holds(&extent, address))
             return segments->headers[i].p_flags;
     }
     return 0;
 }
 
-static bool notes_have(struct extent notes, size_t alignment, const char *owner)
+static bool notes_have(struct span notes, size_t alignment, const char *owner)
 {
     size_t mask = alignment == 8 ? 7 : 3, length = strlen(owner) + 1;
     for (uintptr_t at = notes.start; at + sizeof(Elf64_Nhdr) + length <= notes.end;) {
@@ -47,7 +47,7 @@ bool segments_have_note(const struct segments *segments, const char *owner)
 {
     for (size_t i = 0; i < segments->count; i++) {
         const Elf64_Phdr *header = &segments->headers[i];
-        struct extent notes = segment_extent(segments, header);
+        struct span notes = segment_extent(segments, header);
         if (header->p_type == PT_NOTE && segments_flags_at(segments, (void *)notes.start) &&
             notes_have(notes, header->p_align, owner))
             return true;

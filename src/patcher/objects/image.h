@@ -2,19 +2,12 @@
 #ifndef PATCHER_IMAGE_H
 #define PATCHER_IMAGE_H
 
+#include "base/span.h"
+
 #include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-struct extent {
-    uintptr_t start, end;
-};
-
-static inline bool extent_holds(const struct extent *extent, const void *address)
-{
-    return (uintptr_t)address - extent->start < extent->end - extent->start;
-}
 
 /* The program headers. */
 struct segments {
@@ -26,7 +19,7 @@ struct segments {
 /* The first header of a type, or NULL. */
 const Elf64_Phdr *segments_find(const struct segments *segments, uint32_t type);
 
-struct extent segment_extent(const struct segments *segments, const Elf64_Phdr *header);
+struct span segment_extent(const struct segments *segments, const Elf64_Phdr *header);
 
 /* The PF_ flags of the loaded segment that holds an address, or 0. */
 uint32_t segments_flags_at(const struct segments *segments, const void *address);

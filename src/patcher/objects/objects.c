@@ -74,7 +74,7 @@ static struct object *objects_of(const struct link_map *map)
 
 bool object_is_self(const struct object *object)
 {
-    return extent_holds(&object->extent, &first);
+    return span_holds(&object->extent, &first);
 }
 
 bool object_is_loader(const struct object *object)
@@ -125,11 +125,11 @@ static const char *path_of(const struct link_map *map)
 
 /* The next run of pages that segments fill, from header *index on. The kernel may put the vDSO or
  * anyone's mapping in a hole between two, as it does in the loader's on aarch64. */
-static bool next_run(const struct segments *segments, size_t *index, struct extent *run)
+static bool next_run(const struct segments *segments, size_t *index, struct span *run)
 {
-    *run = (struct extent){0};
+    *run = (struct span){0};
     for (; *index < segments->count; ++*index) {
-        struct extent part = segment_extent(segments, &segments->headers[*index]);
+        struct span part = segment_extent(segments, &segments->headers[*index]);
         if (segments->headers[*index].p_type != PT_LOAD || part.start == part.end)
             continue;
         if (run->end && page_down(part.start) > run->end)
@@ -140,11 +140,11 @@ static bool next_run(const struct segments *segments, size_t *index, struct exte
     return run->end;
 }
 
-static struct extent extent_of(const struct segments *segments)
+static struct span extent_of(const struct segments *segments)
 {
-    struct extent whole = {0}, run;
+    struct span whole = {0}, run;
     for (size_t i = 0; next_run(segments, &i, &run);)
-        whole = (struct extent){whole.end ? whole.start : run.start, run.end};
+        whole = (struct span){whole.end ? whole.start : run.start, run.end};
     return whole;
 }
 
@@ -174,7 +174,7 @@ static void remove_runs(const struct object *object)
 
 static bool add_runs(struct object *object)
 {
-    struct extent run;
+    struct span run;
     for (size_t i = 0; next_run(&object->segments, &i, &run);) {
         struct range *node = ranges_add(&by_address, &pool, run.start, run.end);
         if (!node) {
@@ -198,7 +198,7 @@ static bool have_record(void)
 
 static int add(struct link_map *map, const struct segments *segments)
 {
-    struct extent extent = extent_of(segments);
+    struct span extent = extent_of(segments);
     const char *path = path_of(map);
     if (!path || !have_record())
         return -ENOMEM;

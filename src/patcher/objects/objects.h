@@ -9,7 +9,7 @@
 struct object {
     struct object *next, *previous; /* in the order in which they were found */
     struct link_map *map;
-    struct extent extent;
+    struct span extent;
     struct segments segments;
     struct image image;
 

@@ -40,7 +40,7 @@ void *original_map(const struct object *object, uintptr_t address, size_t length
 
 void original_open(struct original *code, const struct object *object, const Elf64_Phdr *segment)
 {
-    struct extent live = segment_extent(&object->segments, segment);
+    struct span live = segment_extent(&object->segments, segment);
     uintptr_t first = page_down(live.start);
     /* The kernel puts a uprobe's breakpoint in every private mapping of the file. */
     void *view = original_map(object, first, live.end - first, PROT_READ, MAP_SHARED);

@@ -14,7 +14,7 @@ store(uint64_t *word, const uint8_t *address, const uint8_t *bytes, size_t count
     do {
         after = before;
         memcpy((uint8_t *)&after + (address - (uint8_t *)word), bytes, count);
-    } while (!SWAP(*word, &before, after));
+    } while (!CAS(*word, &before, after));
 }
 
 /* No store is atomic across a cache line, so this edits a copy of the pages and moves it over them.

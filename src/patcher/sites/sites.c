@@ -26,7 +26,7 @@ static site_fn *handler, *handle = pass_on; /* `handle` is never NULL */
 static void (*listener)(long number, const long *arguments);
 static bool stale, denied, hears_unloading, wants_every_mmap;
 static unsigned diversions;
-static struct extent libc_extent;
+static struct span libc_extent;
 static char problem[200];
 
 static bool is_for_listener(bool in_loader, long number)

@@ -14,13 +14,13 @@ struct site_stub {
     struct site *site;
 };
 
-static bool within_reach(uintptr_t page, const struct extent *code)
+static bool within_reach(uintptr_t page, const struct span *code)
 {
     return page < code->start ? code->end - page < SITE_REACH
                               : page + STUB_AREA - code->start < SITE_REACH;
 }
 
-static void *map_at(uintptr_t hint, const struct extent *code)
+static void *map_at(uintptr_t hint, const struct span *code)
 {
     long page = sys6(SYS_mmap, (long)hint, (long)STUB_AREA, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -33,7 +33,7 @@ static void *map_at(uintptr_t hint, const struct extent *code)
 }
 
 /* Wherever the kernel likes will nearly always do. Failing that, try outwards from the object. */
-static void *map_near(const struct extent *code)
+static void *map_near(const struct span *code)
 {
     const uintptr_t stride = page_up(SITE_REACH / 512);
     void *page = map_at(0, code);

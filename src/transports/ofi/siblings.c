@@ -39,7 +39,7 @@ int ofi_add_sibling(struct ofi_endpoint *endpoint)
     }
     endpoint->sibling = sibling;
     sibling->id = endpoint->base.address.id;
-    sibling->generation = fork_generation;
+    sibling->generation = fork_generation();
     lock_lists();
     sibling->next = siblings;
     siblings = sibling;
@@ -70,7 +70,7 @@ int ofi_link_siblings(struct ofi_endpoint *endpoint, uint64_t other_id)
     while (other && other->id != other_id)
         other = other->next;
     bool destroyed = other && !other->remains;
-    if (other && !destroyed && other->generation == fork_generation && there && back) {
+    if (other && !destroyed && other->generation == fork_generation() && there && back) {
         add_hold(&there, endpoint->sibling, other);
         add_hold(&back, other, endpoint->sibling);
     }
@@ -100,7 +100,7 @@ static struct ofi_endpoint *take_unneeded(void)
     struct ofi_endpoint *remains = NULL;
     lock_lists();
     for (struct sibling *sibling = siblings; sibling && !remains; sibling = sibling->next) {
-        if (sibling->closed && !sibling->holders && sibling->generation == fork_generation) {
+        if (sibling->closed && !sibling->holders && sibling->generation == fork_generation()) {
             remains = sibling->remains;
             sibling->remains = NULL;
         }

@@ -200,12 +200,12 @@ static const void *far_jump(const uint32_t *code)
     return is_jump_through(*code, reg) ? (const void *)target : NULL;
 }
 
-const void *arch_diverted_to(const uint8_t *function, const struct extent *own)
+const void *arch_diverted_to(const uint8_t *function, const struct span *own)
 {
     const uint32_t *code = past_landing_pad(function);
     const void *target = arch_decode_jump((const uint8_t *)code, SITE_BYTES);
     if (target)
-        return extent_holds(own, target) ? NULL : target;
+        return span_holds(own, target) ? NULL : target;
     return far_jump(code);
 }
 
@@ -215,7 +215,7 @@ int arch_code_protection(const struct segments *segments)
     const Elf64_Phdr *header = segments_find(segments, PT_GNU_PROPERTY);
     if (!header || !(getauxval(AT_HWCAP2) & HWCAP2_BTI))
         return 0;
-    struct extent note = segment_extent(segments, header);
+    struct span note = segment_extent(segments, header);
     uintptr_t at = note.start + sizeof(Elf64_Nhdr) + sizeof "GNU";
     while (at + sizeof(uint32_t[3]) <= note.end) {
         const uint32_t *property = (const uint32_t *)at; /* type, size, value */

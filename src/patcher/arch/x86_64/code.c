@@ -64,12 +64,12 @@ static const void *read_pointer(const uint8_t *at)
     return value;
 }
 
-const void *arch_diverted_to(const uint8_t *function, const struct extent *own)
+const void *arch_diverted_to(const uint8_t *function, const struct span *own)
 {
     const uint8_t *code = starts_with(function, "\xf3\x0f\x1e\xfa") ? function + 4 : function;
     const void *target = arch_decode_jump(code, SITE_BYTES);
     if (target)
-        return extent_holds(own, target) ? NULL : target;
+        return span_holds(own, target) ? NULL : target;
     if ((starts_with(code, "\x48\xb8") && starts_with(code + 10, "\xff\xe0")) ||   /* by %rax */
         (starts_with(code, "\x49\xbb") && starts_with(code + 10, "\x41\xff\xe3"))) /* by %r11 */
         return read_pointer(code + 2);

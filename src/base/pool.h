@@ -1,17 +1,18 @@
-/* Memory for a cache's records of one size. None is given back until the cache closes, so a reader
- * that holds no lock can follow any pointer that it has seen, and the child of a fork can abandon a
- * structure that another thread was changing. */
-#ifndef CACHE_POOL_H
-#define CACHE_POOL_H
+/* Memory for records of one size, taken without malloc. None is given back until pool_free, so a
+ * reader that holds no lock can follow any pointer that it has seen, and the child of a fork can
+ * abandon a structure that another thread was changing. */
+#ifndef BASE_POOL_H
+#define BASE_POOL_H
 
 #include <stddef.h>
 
 /* What keeps two threads' data apart: some processors fetch 64-byte lines in pairs. */
 enum { CACHE_LINE = 128 };
 
-/* All zeros is empty. It is changed under the cache's lock. */
+/* All zeros is empty. It has one writer at a time. */
 struct pool {
     struct chunk *_Atomic newest;
+    size_t bytes; /* that it has mapped */
 };
 
 /* A new, zeroed record, or NULL. Records are packed from a CACHE_LINE boundary on. */

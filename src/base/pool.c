@@ -1,12 +1,7 @@
-#include "cache/pool.h"
+#include "base/pool.h"
 
+#include "base/kernel.h"
 #include "base/sys.h"
-
-#include <sys/mman.h>
-
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* Linux 5.14 */
-#endif
 
 enum { FIRST_CHUNK = 16 << 10, LARGEST_CHUNK = 256 << 10 };
 
@@ -31,6 +26,7 @@ void *pool_take(struct pool *pool, size_t size)
             sys3(SYS_madvise, (long)chunk, (long)bytes, MADV_POPULATE_WRITE);
         *chunk = (struct chunk){.older = older, .bytes = bytes};
         pool->newest = chunk;
+        pool->bytes += bytes;
     }
     chunk->used += size;
     return chunk->records + chunk->used - size;
