@@ -73,7 +73,7 @@ endfunction()
 add_custom_target(reltap_product)
 get_property(product_plugins GLOBAL PROPERTY RELTAP_PLUGINS)
 
-set(libs_private "-lffi -ldl -pthread")
+set(libs_private "-ldl -pthread")
 reltap_install_library(reltap runtime "" "${PROJECT_DESCRIPTION}")
 reltap_install(reltap_static "" EXPORT reltap ARCHIVE COMPONENT development)
 reltap_pkg_config(reltap-static "" "\${libdir}/libreltap.a ${libs_private}"

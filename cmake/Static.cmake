@@ -40,5 +40,4 @@ add_library(reltap_static STATIC ${folder}/reltap.o)
 add_library(reltap::static ALIAS reltap_static)
 set_target_properties(reltap_static PROPERTIES OUTPUT_NAME reltap EXPORT_NAME static
   LINKER_LANGUAGE C ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
-target_link_libraries(reltap_static INTERFACE reltap::headers -pthread ${CMAKE_DL_LIBS}
-  $<BUILD_INTERFACE:PkgConfig::RELTAP_FFI> $<INSTALL_INTERFACE:ffi>)
+target_link_libraries(reltap_static INTERFACE reltap::headers -pthread ${CMAKE_DL_LIBS})

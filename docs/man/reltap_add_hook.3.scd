@@ -32,7 +32,7 @@ _reltap_link_ and the caller's address. It passes the call on to _link->next_.
 
 *reltap_add_signature_hook*() takes a _signature_ such as "ssize_t write(int,
 ptr, size_t)". Its _before_ callback can change the arguments or skip the call,
-and _after_ can change the result and errno.
+and _after_ can change the result and errno. The first one loads libffi.
 
 Both kinds take these _flags_, since ABI 1.1:
 
@@ -66,6 +66,9 @@ All three take the loader's lock.
 *-ENOTSUP*
 	The call could not be passed on safely, as with setjmp, vfork and unknown
 	variadic arguments.
+
+*-ENOENT*
+	libffi cannot be loaded, and a signature hook needs it.
 
 *-EPERM*
 	The sources are set to none.

@@ -14,7 +14,7 @@ target_sources(reltap PRIVATE
   control/watch_calls.c)
 
 target_sources(reltap PRIVATE
-  hooks/aliases.c hooks/align.c hooks/hook.c hooks/loader_bypass.c hooks/signature.c
-  hooks/signature_hook.c hooks/unused.c)
+  hooks/aliases.c hooks/align.c hooks/hook.c hooks/libffi.c hooks/loader_bypass.c
+  hooks/signature.c hooks/signature_hook.c hooks/unused.c)
 
 target_sources(reltap PRIVATE open.c)

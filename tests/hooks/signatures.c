@@ -2,6 +2,8 @@
 #include "callees.h"
 #include "harness/listener.h"
 
+#include <link.h>
+
 static reltap_call seen;
 static reltap_value arguments_seen[MAX_WORDS];
 static uint8_t types_seen[MAX_WORDS];
@@ -167,10 +169,10 @@ static void both_kinds_share_one_chain(void)
 
 static void later_hooks_and_events_are_told_the_real_caller(void)
 {
-    struct listener *listener = listen_to(RELTAP_EVENT_MAP | RELTAP_EVENT_RELEASE, 0);
     hook_signature("ptr mmap(ptr, size_t, int, int, int, off_t)", spoil_errno, NULL);
     hook_signature("int munmap(ptr, size_t)", spoil_errno, NULL);
     hook_signature("int munmap(ptr, size_t)", look, NULL);
+    struct listener *listener = listen_to(RELTAP_EVENT_MAP | RELTAP_EVENT_RELEASE, 0);
     char *address = mmap(NULL, page, PROT_READ, ANONYMOUS, -1, 0);
     assert_int_equal(munmap(address, page), 0);
     const void *callers[] = {seen.caller, only_event(listener, RELTAP_EVENT_MAP, address).caller,
@@ -328,9 +330,22 @@ static void what_cannot_be_forwarded_is_refused(void)
         assert_fails(add_signature(texts[i], NULL), ENOTSUP, "");
 }
 
+static int is_libffi(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    return strstr(object->dlpi_name, "/libffi.so") != NULL;
+}
+
+static void libffi_comes_with_the_first_signature_hook(void)
+{
+    assert_false(dl_iterate_phdr(is_libffi, NULL));
+    hook_signature("pid_t getppid(void)", NULL, look);
+    assert_true(dl_iterate_phdr(is_libffi, NULL));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        isolated(libffi_comes_with_the_first_signature_hook),
         isolated(callbacks_see_the_call),
         isolated(a_failing_call_shows_its_string_and_its_errno),
         isolated(arguments_and_the_result_can_be_changed),

@@ -204,8 +204,7 @@ static int check_forwardable(const struct parser *name, const struct signature *
         {" openat openat64 sem_open mq_open semctl ptrace ", too_few, 4},
         {" mremap prctl ", too_few, 5},
         {" syscall clone ", too_few, 7},
-        {" errno_location ffi_call ",
-         "the hook calls it itself, and libreltap.a hooks its own calls",
+        {" errno_location ", "the hook calls it itself, and libreltap.a hooks its own calls",
          objects_self_is_host ? UINT_MAX : 0},
     };
     for (size_t i = 0; i < COUNT(hazards); i++)

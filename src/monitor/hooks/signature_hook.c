@@ -3,11 +3,11 @@
  * child would share. */
 #include "base/error.h"
 #include "base/thread.h"
+#include "monitor/hooks/libffi.h"
 #include "monitor/hooks/signature.h"
 #include "patcher/lock.h"
 
 #include <errno.h>
-#include <ffi.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +25,7 @@ struct signature_hook {
     reltap_signature_options options;
 
     struct signature signature;
+    struct libffi libffi;
     ffi_type *types[MAX_ARGUMENTS];
     ffi_cif cif;
 };
@@ -34,15 +35,17 @@ static struct signature_hook *idle_hooks[1024];
 
 static ffi_type *ffi_type_of(uint8_t kind, uint8_t bytes)
 {
-    static ffi_type *const integers[2][4] = {
-        {&ffi_type_uint8, &ffi_type_uint16, &ffi_type_uint32, &ffi_type_uint64},
-        {&ffi_type_sint8, &ffi_type_sint16, &ffi_type_sint32, &ffi_type_sint64},
-    };
+    static ffi_type nothing = {1, 1, FFI_TYPE_VOID};
+    static ffi_type reals[] = {{4, 4, FFI_TYPE_FLOAT}, {8, 8, FFI_TYPE_DOUBLE}};
+    static ffi_type integers[][2] = {{{1, 1, FFI_TYPE_UINT8}, {1, 1, FFI_TYPE_SINT8}},
+                                     {{2, 2, FFI_TYPE_UINT16}, {2, 2, FFI_TYPE_SINT16}},
+                                     {{4, 4, FFI_TYPE_UINT32}, {4, 4, FFI_TYPE_SINT32}},
+                                     {{8, 8, FFI_TYPE_UINT64}, {8, 8, FFI_TYPE_SINT64}}};
     if (kind == RELTAP_TYPE_VOID)
-        return &ffi_type_void;
+        return &nothing;
     if (kind == RELTAP_TYPE_REAL)
-        return bytes == sizeof(float) ? &ffi_type_float : &ffi_type_double;
-    return integers[kind == RELTAP_TYPE_SIGNED][__builtin_ctz(bytes)];
+        return &reals[bytes == sizeof(double)];
+    return &integers[__builtin_ctz(bytes)][kind == RELTAP_TYPE_SIGNED];
 }
 
 /* Reads a whole word. Both CPUs are little-endian, so a narrow value is the start of it. */
@@ -94,7 +97,7 @@ static void pass_on(struct signature_hook *hook, struct frame *frame, void **pla
 {
     reltap_function function = frame_run_hooks(frame, link_next(link));
     if (function)
-        ffi_call(&hook->cif, function, &frame->result, places);
+        hook->libffi.call(&hook->cif, function, &frame->result, places);
 }
 
 static void on_call(struct frame *frame, const reltap_link *link)
@@ -142,7 +145,7 @@ static struct signature_hook **idle_list(const struct signature *signature)
     return &idle_hooks[name_hash(signature->name) % COUNT(idle_hooks)];
 }
 
-static struct signature_hook *take_hook(const struct signature *s)
+static struct signature_hook *take_hook(const struct signature *s, const struct libffi *libffi)
 {
     patcher_lock();
     struct signature_hook **place = idle_list(s);
@@ -155,11 +158,12 @@ static struct signature_hook *take_hook(const struct signature *s)
     if (hook || !(hook = calloc(1, sizeof *hook)))
         return hook;
     hook->signature = *s;
+    hook->libffi = *libffi;
     for (size_t i = 0; i < s->count; i++)
         hook->types[i] = ffi_type_of(s->types[i], s->bytes[i]);
     /* It refuses only an unknown ABI or a malformed struct. */
-    (void)ffi_prep_cif(&hook->cif, FFI_DEFAULT_ABI, s->count,
-                       ffi_type_of(s->result_type, s->result_bytes), hook->types);
+    (void)libffi->prep_cif(&hook->cif, FFI_DEFAULT_ABI, s->count,
+                           ffi_type_of(s->result_type, s->result_bytes), hook->types);
     return hook;
 }
 
@@ -192,7 +196,7 @@ static bool libffi_calls(const char *symbol)
 static int choose_caller(const reltap_object *object, void *data)
 {
     const struct signature_hook *hook = data;
-    if ((uintptr_t)&ffi_call - (uintptr_t)object->address < object->length &&
+    if ((uintptr_t)hook->libffi.call - (uintptr_t)object->address < object->length &&
         libffi_calls(hook->signature.name))
         return 0;
     return !hook->options.accept || hook->options.accept(object, hook->options.data);
@@ -203,15 +207,17 @@ int reltap_add_signature_hook(reltap_session *session, const reltap_signature_op
 {
     reltap_signature_options options;
     struct signature signature;
+    struct libffi libffi;
     int result = check_call(session, __func__);
     if (result ||
         (result = struct_read(&options, sizeof options, given, "reltap_signature_options")))
         return result;
     if (!options.signature || (!options.before && !options.after))
         return fail(EINVAL, "%s: the options need a signature and a callback", __func__);
-    if ((result = signature_parse(options.signature, &signature)))
+    if ((result = signature_parse(options.signature, &signature)) ||
+        (result = libffi_load(&libffi)))
         return result;
-    struct signature_hook *hook = take_hook(&signature);
+    struct signature_hook *hook = take_hook(&signature, &libffi);
     if (!hook)
         return fail(ENOMEM, "no memory to hook %s", signature.name);
     hook->options = options;
