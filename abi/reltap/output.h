@@ -19,13 +19,16 @@ extern "C" {
  */
 typedef struct reltap_output reltap_output;
 
-/* With neither flag an output is a log: each write is added to the end of the file at once. */
+/* With no flag an output is a log: each write is added to the end of the file at once. */
 enum reltap_output_flag {
     /* Writes are gathered, by one thread at a time, until `send` puts them out whole in place of
      * what the file held. The file is not created before that. */
     RELTAP_OUTPUT_REPORT = 1 << 0,
     /* A write takes what a pipe or terminal has room for, or fails with -EAGAIN. */
-    RELTAP_OUTPUT_NO_WAIT = 1 << 1
+    RELTAP_OUTPUT_NO_WAIT = 1 << 1,
+    /* With REPORT: it is text for people. On a standard stream, which the ranks of a job share,
+     * each later line that is indented or empty gets the rank in front. Since ABI 1.2. */
+    RELTAP_OUTPUT_TEXT = 1 << 2
 };
 
 typedef struct reltap_output_info {
@@ -44,7 +47,7 @@ typedef struct reltap_output_service {
     uint32_t size;
     uint32_t reserved;
     /* `name` is NULL for standard error, "-" for standard output, or a file's name, in which %p,
-     * %h, %r and %% stand for the pid, the host, the MPI rank and a percent sign. A forked child
+     * %h, %r, %j and %% stand for the pid, host, MPI rank, job and a percent sign. A forked child
      * gets a file of its own if the name has %p. A name that cannot be written is refused here.
      * `flags` are reltap_output_flag bits. The other functions are callback-safe and keep errno. */
     int (*open)(reltap_session *, const char *name, uint32_t flags, reltap_output **);

@@ -90,7 +90,7 @@ unsafe. All their functions but open are callback-safe.
 	no event. Blocks come zeroed.
 
 *reltap.output/1*, in <reltap/output.h>
-	_open_ takes a file's name with %p, %h and %r, or NULL for standard error.
+	_open_ takes a file's name with %p, %h, %r and %j, or NULL for standard error.
 	_write_ and _print_ add to it, or with *RELTAP_OUTPUT_REPORT* gather text
 	that _send_ puts in place of what the file held. _get_info_ describes it. It
 	outlives fork and what the program does to its descriptors, except that a

@@ -8,7 +8,8 @@
 /* All events but the heap's, which slow a program down. */
 #define USUAL_EVENTS "release,map,load,unload,fork,coverage-lost"
 
-#define FILE_HELP \
-    "write here (- is stdout) and not to stderr; %p, %h and %r give the pid, host and MPI rank"
+#define FILE_HELP                                                                                 \
+    "write here (- is stdout) and not to stderr; %p, %h, %r and %j give the pid, host, rank and " \
+    "job"
 
 #endif

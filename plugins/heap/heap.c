@@ -198,8 +198,8 @@ static int open_heap(const reltap_host *host, void **state)
     if (made.sample > UINT64_C(1) << 40)
         return plugin->set_error(-EINVAL, "sample must be 1TiB at most");
     reltap_storage_options storage = {.size = sizeof storage, .bytes = sizeof(struct thread_state)};
-    int status =
-        made.output->open(session, file ? file->text : NULL, RELTAP_OUTPUT_REPORT, &made.out);
+    uint32_t flags = RELTAP_OUTPUT_REPORT | (file ? 0 : RELTAP_OUTPUT_TEXT);
+    int status = made.output->open(session, file ? file->text : NULL, flags, &made.out);
     if (status < 0 || (status = made.memory->open(session, &made.pool)) < 0 ||
         (status = made.threads->open(session, &storage, &made.storage)) < 0 ||
         (status = made.stacks->open(session, &made.unwinder)) < 0)
@@ -221,7 +221,7 @@ static int open_heap(const reltap_host *host, void **state)
 
 static const reltap_option OPTIONS[] = {
     {sizeof *OPTIONS, RELTAP_OPTION_TEXT, "file", NULL,
-     "write a profile for pprof here; %p, %h and %r give the pid, host and MPI rank", NULL},
+     "write a profile for pprof here; %p, %h, %r and %j give the pid, host, rank and job", NULL},
     {sizeof *OPTIONS, RELTAP_OPTION_SIZE, "sample", "0",
      "record one allocation for about this many bytes, such as 512k; 0 records all", NULL},
     {sizeof *OPTIONS, RELTAP_OPTION_SIZE, "top", "10", "how many stacks to print with no file",

@@ -72,7 +72,12 @@ void write_summary(const struct heap *heap, bool may_allocate)
     }
     PRINT("reltap heap: ");
     print_name(heap, program_invocation_short_name);
-    PRINT(", pid %d%s\n", getpid(), heap->sample ? ", estimated from samples" : "");
+    reltap_output_info origin = {.size = sizeof origin};
+    heap->output->get_info(heap->out, &origin);
+    PRINT(", pid %d", getpid());
+    if (origin.rank >= 0)
+        PRINT(", rank %" PRId64, origin.rank);
+    PRINT("%s\n", heap->sample ? ", estimated from samples" : "");
     PRINT("  allocated:   %" PRId64 " bytes in %" PRId64 " blocks\n", bytes, count);
     PRINT("  peak:        %" PRId64 " bytes\n", (int64_t)profile->peak_bytes);
     PRINT("  never freed: %" PRId64 " bytes in %" PRId64 " blocks\n", live_bytes + bytes,

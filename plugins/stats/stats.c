@@ -81,8 +81,8 @@ static int open_stats(const reltap_host *host, void **state)
     stats->wanted = (uint32_t)plugin->option(host->session, "events", 0)->number;
     stats->to_file = file != NULL;
     stats->json = format ? format->number == 1 : stats->to_file;
-    status = stats->output->open(host->session, file ? file->text : NULL, RELTAP_OUTPUT_REPORT,
-                                 &stats->out);
+    uint32_t flags = RELTAP_OUTPUT_REPORT | (stats->json ? 0 : RELTAP_OUTPUT_TEXT);
+    status = stats->output->open(host->session, file ? file->text : NULL, flags, &stats->out);
     if (status < 0)
         return status;
     reltap_subscribe_options options = {.size = sizeof options,

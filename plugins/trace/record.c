@@ -61,6 +61,13 @@ static uint64_t mapped_bytes_after(const reltap_event *event)
     return pending && event->length < bytes ? bytes - event->length : bytes;
 }
 
+static void end_record(struct line *line, const struct recorder *recorder, uint64_t mapped_bytes)
+{
+    if (recorder->rank >= 0)
+        line_number_field(line, "rank", (uint64_t)recorder->rank);
+    line_end(line, mapped_bytes);
+}
+
 void record_event(struct line *line, const struct recorder *recorder, const reltap_event *event)
 {
     static const char *const SOURCES[] = {"reloc", "site", "kernel", NULL};
@@ -85,7 +92,7 @@ void record_event(struct line *line, const struct recorder *recorder, const relt
     add_bits(line, "source", event->source, SOURCES);
     add_bits(line, "flags", event->flags, FLAGS);
     add_caller(line, recorder, event->caller);
-    line_end(line, recorder->format == FORMAT_PERFETTO ? mapped_bytes_after(event) : 0);
+    end_record(line, recorder, recorder->format == FORMAT_PERFETTO ? mapped_bytes_after(event) : 0);
 }
 
 static void add_pointer(struct line *line, const void *pointer, bool is_string, size_t limit)
@@ -142,7 +149,7 @@ void record_call(struct line *line, const struct recorder *recorder, const relta
     }
     text_add(&line->text, json ? "]" : ")");
     add_caller(line, recorder, call->caller);
-    line_end(line, 0);
+    end_record(line, recorder, 0);
 }
 
 void record_return(struct line *line, const struct recorder *recorder, const reltap_call *call,
@@ -155,7 +162,7 @@ void record_return(struct line *line, const struct recorder *recorder, const rel
     }
     if (error)
         line_number_field(line, "errno", (uint64_t)error);
-    line_end(line, 0);
+    end_record(line, recorder, 0);
 }
 
 void record_process(struct line *line, const struct recorder *recorder)
@@ -163,7 +170,7 @@ void record_process(struct line *line, const struct recorder *recorder)
     line_begin(line, recorder->format, "process", "process_name", "M");
     line_key(line, "name");
     line_string(line, program_invocation_short_name, MAX_STRING);
-    line_end(line, recorder->format == FORMAT_PERFETTO ? process_mapped_bytes() : 0);
+    end_record(line, recorder, recorder->format == FORMAT_PERFETTO ? process_mapped_bytes() : 0);
 }
 
 void record_count(struct line *line, const struct recorder *recorder, const char *event,
@@ -171,5 +178,5 @@ void record_count(struct line *line, const struct recorder *recorder, const char
 {
     line_begin(line, recorder->format, event, event, "i");
     line_number_field(line, "dropped", dropped);
-    line_end(line, 0);
+    end_record(line, recorder, 0);
 }

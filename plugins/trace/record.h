@@ -9,6 +9,7 @@
 struct recorder {
     enum format format;
     const reltap_events_service *events;
+    long rank; /* -1 outside MPI */
 };
 
 void record_event(struct line *line, const struct recorder *recorder, const reltap_event *event);

@@ -1,4 +1,5 @@
 /* The trace plugin: a line for each event, and for each call of the functions that it is given. */
+#include "base/rank.h"
 #include "base/write.h"
 #include "common/options.h"
 #include "process.h"
@@ -290,6 +291,7 @@ static int open_trace(const reltap_host *host, void **state)
     trace->hooks = host->query(RELTAP_SERVICE_HOOKS);
     trace->log = host->query(RELTAP_SERVICE_LOG);
     trace->recorder.events = host->query(RELTAP_SERVICE_EVENTS);
+    trace->recorder.rank = mpi_rank();
     trace->writer.queue.capacity = capacity;
     trace->writer.sink.service = host->query(RELTAP_SERVICE_OUTPUT);
     *state = trace;

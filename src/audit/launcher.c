@@ -9,6 +9,7 @@
 #include "audit/output/memory.h"
 #include "audit/output/report.h"
 #include "audit/preloadable.h"
+#include "base/rank.h"
 
 /* Whether the first `length` letters of `word` are one of `words`, each of which has a space on
  * both sides. */
@@ -18,13 +19,6 @@ static bool is_among(const char *word, size_t length, const char *words)
     bool found = strstr(words, spaced);
     free(spaced);
     return found;
-}
-
-/* Distributions add a suffix, as in mpirun.openmpi and mpiexec.hydra. */
-static bool is_launcher(const char *command)
-{
-    const char *name = basename(command);
-    return is_among(name, strcspn(name, "."), " mpirun mpiexec orterun prterun srun aprun jsrun ");
 }
 
 /* How many of the words after a launcher's option are its values. An option that is not known is
@@ -67,14 +61,22 @@ static void print_our_part(FILE *line, char *const *run, char *const *command)
     fputs(" --", line);
 }
 
+/* Returns the word after the launcher's name, which for Flux includes a verb such as "run". */
+static char *const *print_launcher(FILE *line, char *const *command)
+{
+    print_word(line, *command);
+    if (!strcmp(basename(*command), "flux") && command[1] && *command[1] != '-')
+        print_word(line, *++command);
+    return command + 1;
+}
+
 /* Puts our part before each program; a ':' separates the programs of one job. Returns false if a
  * word that was taken for a program is none, so that the line would be wrong. */
 static bool print_line(FILE *line, char *const *run, char *const *command)
 {
     bool in_program = false;
     int values = 0;
-    print_word(line, *command);
-    for (char *const *word = command + 1; *word; print_word(line, *word++)) {
+    for (char *const *word = print_launcher(line, command); *word; print_word(line, *word++)) {
         if (values) {
             values--;
         } else if (in_program) {
@@ -112,7 +114,7 @@ void warn_if_launcher(char *const *run, char *const *command)
         fprintf(stderr, " %s\n", text);
     } else {
         fputc(' ', stderr);
-        print_word(stderr, *command);
+        print_launcher(stderr, command);
         fputs(" OPTION...", stderr);
         print_our_part(stderr, run, command);
         fputs(" PROGRAM...\n", stderr);

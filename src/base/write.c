@@ -1,8 +1,11 @@
 #include "base/write.h"
 
+#include "base/rank.h"
 #include "base/sys.h"
+#include "base/text.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <locale.h>
 #include <poll.h>
 #include <signal.h>
@@ -54,6 +57,18 @@ int write_all_quietly(int descriptor, const void *bytes, size_t length)
     return 0;
 }
 
+int write_lines_quietly(int descriptor, const void *bytes, size_t length)
+{
+    const char *lines = bytes;
+    int status = 0;
+    for (size_t part; length && status == 0; lines += part, length -= part) {
+        const char *end = length > PIPE_BUF ? memrchr(lines, '\n', PIPE_BUF) : NULL;
+        part = end ? (size_t)(end + 1 - lines) : length;
+        status = write_all_quietly(descriptor, lines, part);
+    }
+    return status;
+}
+
 /* glibc has it from 2.32. */
 const char *describe_error(int code) __asm__("strerrordesc_np") __attribute__((weak));
 
@@ -68,6 +83,14 @@ void write_error_line(const char *prefix, const char *message)
 {
     char line[1024];
     char *end = mempcpy(line, prefix, strnlen(prefix, sizeof line / 2));
+    long rank = mpi_rank();
+    if (rank >= 0) {
+        struct text label = text_in(end, sizeof line / 4);
+        text_add(&label, "rank ");
+        text_number(&label, (uint64_t)rank, 10, 1);
+        text_add(&label, ": ");
+        end += label.length;
+    }
     end = mempcpy(end, message, strnlen(message, sizeof line - 1 - (size_t)(end - line)));
     for (char *letter = line; letter < end; letter++)
         if ((unsigned char)*letter < ' ')

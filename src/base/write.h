@@ -23,11 +23,15 @@ long write_quietly(int descriptor, const void *bytes, size_t length, off_t offse
  * 0 or a negative errno. */
 int write_all_quietly(int descriptor, const void *bytes, size_t length);
 
+/* As write_all_quietly, in pieces that end with a line and that a pipe keeps whole, so that the
+ * lines of other processes come between ours and never within one. */
+int write_lines_quietly(int descriptor, const void *bytes, size_t length);
+
 /* An errno's text, untranslated, since strerror allocates as it looks for a translation. */
 const char *error_text(int code);
 
-/* Writes `prefix` and `message` as one line of standard error, with '?' for each control character.
- * A line is cut at about 1,000 bytes. */
+/* Writes `prefix`, the rank if there is one, and `message` as one line of standard error, with '?'
+ * for each control character. A line is cut at about 1,000 bytes. */
 void write_error_line(const char *prefix, const char *message);
 
 #endif

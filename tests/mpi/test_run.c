@@ -73,6 +73,8 @@ static void a_launcher_gets_a_warning_and_the_right_line(void **state)
                     "  srun -p test --nodes=2 --unknown patch-audit run --mpi -- ./solver -n 3\n");
     assert_contains(launch("mpiexec.hydra", "-n 1 ./a : -n 2 ./b"),
                     "-n 1 patch-audit run --mpi -- ./a : -n 2 patch-audit run --mpi -- ./b\n");
+    assert_contains(launch("flux", "run -n 4 ./solver"),
+                    "  flux run -n 4 patch-audit run --mpi -- ./solver\n");
     assert_contains(launch("mpiexec", "--app file"),
                     "  mpiexec OPTION... patch-audit run --mpi -- PROGRAM...\n");
     assert_string_equal(launch("mpirun", "-n 4 patch-audit run --mpi -- ./solver"), "");

@@ -135,7 +135,7 @@ static void a_bad_name_is_refused_at_the_start(void **state)
 {
     assert_refused(RUN "--plugin stats:file=absent/x echo ran", "absent/: No such file");
     assert_refused(RUN "--plugin stats:file=. echo ran", "Is a directory");
-    assert_refused(RUN "--plugin stats:file=x% echo ran", "only %p, %h, %r and %%");
+    assert_refused(RUN "--plugin stats:file=x% echo ran", "only %p, %h, %r, %j and %%");
     assert_refused(RUN "--plugin stats:file= echo ran", "file is empty");
     assert_contains(succeed(RUN "--plugin stats:file=/dev/full " WORKLOAD).err, "No space left");
 }

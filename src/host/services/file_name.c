@@ -1,7 +1,6 @@
 #include "host/services/file_name.h"
 
 #include "base/error.h"
-#include "base/rank.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -27,7 +26,7 @@ static void find_folder(struct file_name *name, const char *chosen)
 
 int file_name_init(struct file_name *name, const char *pattern, const char *folder)
 {
-    name->rank = mpi_rank();
+    name->place = rank_of_self();
     gethostname(name->host, sizeof name->host - 1);
     if (!pattern)
         return 0;
@@ -53,12 +52,14 @@ int file_name_expand(struct file_name *name)
             name->has_pid = true;
         } else if (*at == 'h') {
             text_add(&text, name->host);
-        } else if (*at == 'r' && name->rank < 0) {
+        } else if (*at == 'j') {
+            text_add(&text, *name->place.job ? name->place.job : "none");
+        } else if (*at == 'r' && name->place.rank < 0) {
             text_add(&text, "none"); /* not 0, or mpirun would overwrite that rank's file */
         } else if (*at == 'r') {
-            text_number(&text, (uint64_t)name->rank, 10, 1);
+            text_number(&text, (uint64_t)name->place.rank, 10, 1);
         } else {
-            return fail_with(EINVAL, "file may hold only %p, %h, %r and %%");
+            return fail_with(EINVAL, "file may hold only %p, %h, %r, %j and %%");
         }
     }
     return text.overflowed ? fail_with(EINVAL, "file is too long a name") : 0;

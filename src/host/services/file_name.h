@@ -1,6 +1,8 @@
-/* Names of output files, in which %p, %h and %r stand for the pid, the host and the MPI rank. */
+/* Names of output files, in which %p, %h, %r and %j stand for the pid, host, MPI rank and job. */
 #ifndef HOST_SERVICES_FILE_NAME_H
 #define HOST_SERVICES_FILE_NAME_H
+
+#include "base/rank.h"
 
 #include <limits.h>
 #include <stdbool.h>
@@ -10,7 +12,7 @@ struct file_name {
     char folder[PATH_MAX]; /* ends with a slash; empty for an absolute name */
     char pattern[PATH_MAX];
     char host[HOST_NAME_MAX + 1];
-    long rank;           /* -1 outside MPI */
+    struct rank_info place;
     char path[PATH_MAX]; /* the name in this process */
     bool has_pid;
     /* It names a descriptor, as /dev/fd/3 does. Others write there too, so it must not be emptied

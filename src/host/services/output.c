@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/sys.h"
+#include "base/text.h"
 #include "base/write.h"
 #include "host/plugin.h"
 #include "host/services/file_name.h"
@@ -123,9 +124,11 @@ static int64_t write_now(reltap_output *output, const void *bytes, size_t length
                       : can_reopen(output) ? open_path(output)
                                            : open_standard(output);
     long count = descriptor;
+    int (*write_all)(int, const void *, size_t) =
+        output->standard ? write_lines_quietly : write_all_quietly;
     if (descriptor >= 0 && output->flags & RELTAP_OUTPUT_NO_WAIT)
         count = write_without_waiting((int)descriptor, bytes, length);
-    else if (descriptor >= 0 && (count = write_all_quietly((int)descriptor, bytes, length)) == 0)
+    else if (descriptor >= 0 && (count = write_all((int)descriptor, bytes, length)) == 0)
         count = (long)length;
     if (kept < 0 && descriptor >= 0)
         sys2(SYS_close, descriptor, 0);
@@ -155,6 +158,22 @@ static int64_t gather(reltap_output *output, const void *bytes, size_t length)
     return (int64_t)length;
 }
 
+static int64_t gather_naming_rank(reltap_output *output, const char *text, size_t length)
+{
+    char buffer[32];
+    struct text label = text_in(buffer, sizeof buffer);
+    text_add(&label, "  rank ");
+    text_number(&label, (uint64_t)output->name.place.rank, 10, 1);
+    text_add(&label, ":");
+    for (const char *letter = text; letter < text + length; letter++) {
+        size_t used = output->report.length;
+        if (used && output->report.bytes[used - 1] == '\n' && (*letter == ' ' || *letter == '\n'))
+            gather(output, label.bytes, label.length);
+        gather(output, letter, 1);
+    }
+    return output->report.lost ? -ENOMEM : (int64_t)length;
+}
+
 static int64_t output_write(reltap_output *output, const void *bytes, uint64_t length)
 {
     if (!output || (!bytes && length))
@@ -162,7 +181,11 @@ static int64_t output_write(reltap_output *output, const void *bytes, uint64_t l
     if (!length)
         return 0;
     bool gathers = output->flags & RELTAP_OUTPUT_REPORT && !LOAD(output->closed, RELAXED);
-    int64_t count = gathers ? gather(output, bytes, length) : write_now(output, bytes, length);
+    bool names_rank =
+        output->flags & RELTAP_OUTPUT_TEXT && output->standard && output->name.place.rank >= 0;
+    int64_t count = !gathers     ? write_now(output, bytes, length)
+                    : names_rank ? gather_naming_rank(output, bytes, length)
+                                 : gather(output, bytes, length);
     return count < 0 ? fail_with((int)-count, "the output cannot be written") : count;
 }
 
@@ -238,7 +261,7 @@ static int output_get_info(reltap_output *output, reltap_output_info *info)
     if (!output)
         return fail_with(EINVAL, "get_info: the output is NULL");
     reltap_output_info now = {.size = sizeof now,
-                              .rank = output->name.rank,
+                              .rank = output->name.place.rank,
                               .host = output->name.host,
                               .path = output->standard ? NULL : output->name.path};
     now.descriptor = output->flags & RELTAP_OUTPUT_REPORT ? -1 : find_descriptor(output);
@@ -329,8 +352,9 @@ static int output_open(reltap_session *session, const char *name, uint32_t flags
     int status = service_open(session, opened, &pool);
     if (status < 0)
         return status;
-    if (flags && flags != RELTAP_OUTPUT_REPORT && flags != RELTAP_OUTPUT_NO_WAIT)
-        return fail(EINVAL, "an output takes one reltap_output_flag or none, not %#x", flags);
+    if (flags && (flags & ~RELTAP_OUTPUT_TEXT) != RELTAP_OUTPUT_REPORT &&
+        flags != RELTAP_OUTPUT_NO_WAIT)
+        return fail(EINVAL, "an output cannot have the reltap_output_flag bits %#x", flags);
     reltap_output *output = memory_allocate(pool, sizeof *output);
     if (!output)
         return fail_with(ENOMEM, "no memory for an output");
