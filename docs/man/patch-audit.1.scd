@@ -8,7 +8,7 @@ patch-audit - show who has hooked what, and whether it works
 
 *patch-audit file* [*--deps*] [*--symbol* _glob_]... _path_...
 
-*patch-audit pid* [*--tree*] [*--all*] [*--code* _whose_] [*--baseline* _file_] _pid_...
+*patch-audit pid* [*--tree*] [*--all*] [*--code* _whose_] [*--baseline* _file_] _pid_...|*--job* _id_
 
 *patch-audit doctor* [*--preload* _library_]...
 
@@ -26,7 +26,8 @@ patch-audit - show who has hooked what, and whether it works
 
 *patch-audit* shows which libraries have hooked the memory functions of a program,
 and whether each of them still hears the calls. To check every rank of a job on
-this node, give *patch-audit pid --tree* the pid of the launcher.
+this node, give *patch-audit pid --tree* the pid of the launcher, or under Slurm
+give *--job* the job's id.
 
 A _slot_ is a word that the loader fills with the address of a function. An _interposer_
 is a library that hooks a function, by changing slots or by writing a jump into the
@@ -93,7 +94,14 @@ and any thread that is inside a callback.
 The process keeps running, but reading it needs the right to trace it.
 
 *--tree*
-	Add each process's descendants, and show those that are alike once.
+	Add each process's descendants, and show those that are alike once. A launcher
+	with no rank below it is an error. So it is with srun, whose ranks are children
+	of slurmstepd.
+
+*--job* _id_,...
+	Check this node's ranks of a job, and show those that are alike once. The _id_
+	is a job such as 17, a step such as 17.0, or an array's task such as 17_3.
+	Finding no rank is an error.
 
 *--code* all|libc|none
 	Whose code is compared and searched for system calls. The default is all; libc

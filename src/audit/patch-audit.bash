@@ -37,7 +37,7 @@ _patch_audit_kinds() {
 _patch_audit_operand() {
     local word=$1 pids=(/proc/[0-9]*)
     case ${COMP_WORDS[1]} in
-    file) _patch_audit_files "$word" ;;
+    file | report) _patch_audit_files "$word" ;;
     help) _patch_audit_commands "$word" ;;
     pid | attach | detach) _patch_audit_offer -W "${pids[*]#/proc/}" -- "$word" ;;
     plugin) _patch_audit_plugins "$word" ;;
@@ -64,7 +64,7 @@ _patch_audit() {
         --fail-on,*) _patch_audit_kinds "$word" ;;
         --baseline,* | --preload,*) _patch_audit_files "$word" ;;
         --plugin,*) _patch_audit_plugins "$word" ;;
-        --symbol,* | --for,*) ;;
+        --symbol,* | --for,* | --job,*) ;;
         "$before",-*)
             _patch_audit_offer -W "--help $(_patch_audit_help | grep -o '^  --[a-z-]*')" -- "$word"
             ;;

@@ -3,6 +3,7 @@ if(NOT TARGET patch-audit OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 
+reltap_test(jobs_pid SOURCES pid.c LIBRARIES audit_harness LABELS sanitize)
 reltap_test(jobs_streams SOURCES streams.c LIBRARIES audit_harness)
 add_dependencies(test_jobs_streams reltap_preload reltap_plugin_stats reltap_plugin_heap
                  reltap_plugin_trace)

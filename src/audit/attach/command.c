@@ -113,7 +113,7 @@ static void take_option(int letter, const char *value, void *data)
 /* Begins the report and the worker. */
 static job_list begin(char **argv, int first)
 {
-    pid_list pids = pids_from_words(argv + first, false);
+    pid_list pids = pids_from_words(argv + first);
     json_t *records = json_array();
     json_object_set_new(report_begin(argv[0]), "processes", records);
     job_list jobs = {0};

@@ -128,7 +128,7 @@ static const struct cli_syntax syntax = {
             "Release memory in each way, here and now, and show which of reltap's sources\n"
             "see it.\n"
             "\n"
-            "  --preload LIBS    try it beside these allocators or interposers; may be repeated\n",
+            "  --preload LIBS    try it beside these allocators or interposers; repeatable\n",
     .examples = "  patch-audit doctor\n"
                 "  srun patch-audit doctor --fail-on any\n"
                 "  patch-audit doctor --preload libjemalloc.so.2\n",

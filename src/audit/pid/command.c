@@ -12,11 +12,13 @@
 #include "audit/pid/compare.h"
 #include "audit/pid/pids.h"
 #include "audit/pid/print.h"
+#include "audit/pid/ranks.h"
 #include "audit/pid/scan.h"
 
 struct request {
     struct scan_options scan;
     bool tree;
+    word_list jobs;
     const char *baseline_path;
     json_t *baseline;
 };
@@ -26,6 +28,10 @@ static void take_option(int letter, const char *value, void *data)
     struct request *request = data;
     if (letter == 't')
         request->tree = true;
+    else if (letter == 'j' && !value[strspn(value, ", \t\r\n")])
+        cli_usage_error("--job needs a value");
+    else if (letter == 'j')
+        cli_split(value, &request->jobs);
     else if (letter == 'a')
         request->scan.list_untouched = true;
     else if (letter == 'b')
@@ -36,18 +42,22 @@ static void take_option(int letter, const char *value, void *data)
 
 static const struct cli_syntax syntax = {
     .help = "Usage: patch-audit pid [OPTION]... PID...\n"
+            "   or: patch-audit pid [OPTION]... --job ID\n"
             "Show who has hooked what in running processes, and who feeds each registration\n"
             "cache, without stopping them.\n"
             "\n"
             "  --tree            add descendants, and fold those that are alike\n"
+            "  --job ID          check this node's ranks of a job or step, such as 17 or 17.0\n"
             "  --code WHOSE      check the code of all (default), libc or none\n"
             "  --all             list untouched slots too, and give each slot its own row\n"
             "  --baseline FILE   show only what changed since this JSON report\n",
     .examples = "  patch-audit pid --tree \"$(pgrep -n mpirun)\"\n"
+                "  patch-audit pid --job \"$SLURM_JOB_ID\"\n"
                 "  patch-audit pid --format json 4711 >before.json\n"
                 "  patch-audit pid --baseline before.json 4711\n"
                 "  patch-audit pid --fail-on any,preload \"$(pgrep -d, solver)\"\n",
     .options = (const struct option[]){{"tree", no_argument, NULL, 't'},
+                                       {"job", required_argument, NULL, 'j'},
                                        {"all", no_argument, NULL, 'a'},
                                        {"baseline", required_argument, NULL, 'b'},
                                        {"code", required_argument, NULL, 'c'},
@@ -126,7 +136,7 @@ static void scan_all(json_t *report, const pid_list *pids, const struct request 
                 report_finding(text_of(entry, "finding"));
         scanned++;
         findings += (json_int_t)count_findings(process);
-        add_process(report, process, request->tree);
+        add_process(report, process, request->tree || request->jobs.count);
     }
     const char *key;
     json_object_foreach (cache_rows, key, row)
@@ -141,8 +151,16 @@ int pid_main(int argc, char **argv)
 {
     struct request request = {.scan.code = CODE_ALL};
     int first = cli_parse(argc, argv, &syntax, &request);
-    pid_list pids = pids_from_words(argv + first, request.tree);
+    pid_list pids = {0};
+    if (first < argc || !request.jobs.count)
+        pids = pids_from_words(argv + first);
     json_t *report = report_begin("pid");
+    EACH (job, request.jobs)
+        ranks_of_job(*job, &pids);
+    if (request.tree) {
+        pids_add_descendants(&pids);
+        check_launchers(&pids);
+    }
     request.scan.preload_is_finding = cli_fails_on(FINDING_PRELOAD);
     request.scan.inline_is_finding = cli_fails_on(FINDING_INLINE);
     request.scan.inline_calls = json_object();
@@ -155,5 +173,6 @@ int pid_main(int argc, char **argv)
     json_decref(request.baseline);
     json_decref(request.scan.inline_calls);
     free(pids.items);
+    cli_free_words(&request.jobs);
     return report_end(print_pid_report);
 }

@@ -15,28 +15,44 @@ static pid_t read_pid(const char *word)
     return (pid_t)pid;
 }
 
-pid_list pids_from_words(char **operands, bool tree)
+bool pids_have(const pid_list *pids, pid_t pid)
 {
-    pid_list pids = {0}, unique = {0};
+    EACH (known, *pids)
+        if (*known == pid)
+            return true;
+    return false;
+}
+
+void pids_add(pid_list *pids, pid_t pid)
+{
+    if (!pids_have(pids, pid))
+        *APPEND(*pids) = pid;
+}
+
+pid_list pids_from_words(char **operands)
+{
+    pid_list pids = {0};
     word_list words = {0};
     for (; *operands; operands++)
         cli_split(*operands, &words);
     if (!words.count)
         cli_usage_error("name a process id");
-    EACH (word, words) {
-        pid_t pid = read_pid(*word);
-        *APPEND(pids) = pid;
-        if (tree)
-            process_descendants(pid, &pids);
-    }
+    EACH (word, words)
+        pids_add(&pids, read_pid(*word));
     cli_free_words(&words);
-    EACH (pid, pids) {
-        bool repeated = false;
-        EACH (earlier, unique)
-            repeated |= *earlier == *pid;
-        if (!repeated)
-            *APPEND(unique) = *pid;
+    return pids;
+}
+
+void pids_add_descendants(pid_list *pids)
+{
+    pid_list all = {0};
+    EACH (pid, *pids) {
+        *APPEND(all) = *pid;
+        process_descendants(*pid, &all);
     }
-    free(pids.items);
-    return unique;
+    free(pids->items);
+    *pids = (pid_list){0};
+    EACH (pid, all)
+        pids_add(pids, *pid);
+    free(all.items);
 }

@@ -34,6 +34,11 @@ static pid_list numbers_in(const char *folder)
     return numbers;
 }
 
+pid_list process_list(void)
+{
+    return numbers_in("/proc");
+}
+
 pid_list process_threads(pid_t pid)
 {
     char folder[64];
@@ -314,7 +319,7 @@ pid_t process_thread(const struct process *process, pid_t inner)
 
 void process_descendants(pid_t ancestor, pid_list *found)
 {
-    pid_list all = numbers_in("/proc");
+    pid_list all = process_list();
     long *parents = allocate(all.count, sizeof *parents);
     for (size_t i = 0; i < all.count; i++) {
         char *status = status_of(all.items[i]);

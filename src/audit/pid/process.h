@@ -58,7 +58,8 @@ pid_t process_thread(const struct process *process, pid_t inner);
 
 typedef ARRAY(pid_t) pid_list;
 
-/* The ids of its threads. The caller frees `items`. */
+/* The ids of all processes, and of one's threads. The caller frees `items`. */
+pid_list process_list(void);
 pid_list process_threads(pid_t pid);
 
 /* Appends the descendants that are alive, other than this program. */
