@@ -29,7 +29,6 @@ endmacro()
 set(libraries libreltap1)
 reltap_package(runtime libreltap1 libs "The library and its plugins.")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS ${RELTAP_FFI_PACKAGE}) # signature hooks load it
-set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS libunwind8) # loaded for call stacks
 if(TARGET reltap::uring)
   reltap_package(uring libreltap-uring1 libs "The cache's registrar for io_uring." libreltap1)
   list(APPEND libraries libreltap-uring1)

@@ -97,7 +97,7 @@ unsafe. All their functions but open are callback-safe.
 	pipe or socket is lost once every descriptor for it is closed.
 
 *reltap.stacks/1*, in <reltap/stacks.h>
-	_open_ loads libunwind. _capture_ stores the calling thread's return
+	_capture_ stores the calling thread's return
 	addresses, and _function_name_ finds the symbol for an address in a file.
 
 # OPTIONS

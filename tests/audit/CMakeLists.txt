@@ -6,7 +6,9 @@ add_library(audit_harness STATIC harness.c)
 target_link_libraries(audit_harness PUBLIC test_support PkgConfig::RELTAP_AUDIT)
 add_dependencies(audit_harness patch-audit)
 
-add_library(audit_fuzz_targets STATIC fuzz/targets.c)
+add_library(audit_fuzz_targets STATIC fuzz/targets.c fuzz/frames.c
+  ../../src/host/services/eh_frame.c ../../src/host/services/frame_rules.c
+  ../../src/patcher/objects/unwind_table.c)
 target_link_libraries(audit_fuzz_targets PUBLIC reltap_audit)
 
 reltap_test(audit_parts SOURCES parts.c LIBRARIES audit_harness reltap_audit LABELS sanitize)
@@ -20,6 +22,7 @@ endif()
 reltap_test(audit_cli SOURCES cli.c LIBRARIES audit_harness LABELS sanitize)
 reltap_test(audit_fuzz SOURCES fuzz/seeded.c LIBRARIES audit_harness audit_fuzz_targets
             LABELS sanitize TIMEOUT 300)
+add_dependencies(test_audit_fuzz fixture_frame_narrow test_plugins_stacks)
 reltap_test(audit_needed SOURCES needed.c LIBRARIES audit_harness LABELS sanitize)
 reltap_test(audit_system SOURCES system.c LIBRARIES audit_harness TIMEOUT 600)
 reltap_test(audit_ordinary SOURCES ordinary.c LIBRARIES audit_harness TIMEOUT 300)
@@ -61,7 +64,7 @@ endif()
 
 # Needs clang, and -fsanitize=fuzzer-no-link,address in CMAKE_C_FLAGS.
 if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
-  foreach(target IN ITEMS elf process maps cache baseline text)
+  foreach(target IN ITEMS elf process maps cache baseline text frames)
     add_executable(fuzz_${target} fuzz/libfuzzer.c)
     target_compile_definitions(fuzz_${target} PRIVATE FUZZ_TARGET=fuzz_${target})
     target_link_libraries(fuzz_${target} PRIVATE audit_fuzz_targets -fsanitize=fuzzer)

@@ -311,12 +311,10 @@ static void load_trace(reltap_session *session)
     use_plugin(session, "trace:call=int munmap(ptr, size_t),");
 }
 
-#if HAVE_HEAP
 static void load_heap(reltap_session *session)
 {
     use_plugin(session, "heap:");
 }
-#endif
 
 const struct use uses[USES] = {
     {"watching", "auto", watch_each_way},
@@ -332,9 +330,7 @@ const struct use uses[USES] = {
     {"the cache with all sources", "all", cache_regions},
     {"stats", "auto", load_stats},
     {"trace", "auto", load_trace},
-#if HAVE_HEAP
     {"heap", "auto", load_heap},
-#endif
 };
 
 void run_use(const struct use *use, void (*given)(bool on))

@@ -10,7 +10,7 @@ struct use {
     void (*body)(reltap_session *session);
 };
 
-enum { USES = 13 + HAVE_HEAP };
+enum { USES = 14 };
 extern const struct use uses[USES];
 
 /* `hardship` is called with true before each stretch in which reltap runs, and with false after it.

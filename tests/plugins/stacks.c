@@ -157,6 +157,114 @@ static void an_events_stack_starts_at_its_caller(void **state)
     assert_ptr_equal(ours.frames[0], &ours);
 }
 
+/* Calls its argument. One keeps a frame pointer, and the other puts its second argument there. */
+#if defined(__x86_64__)
+static const uint8_t WITH_POINTER[] = {0x55, 0x48, 0x89, 0xe5, 0x50, 0x50, 0xff, 0xd7, 0xc9, 0xc3};
+static const uint8_t WITHOUT_POINTER[] = {0x55, 0x48, 0x89, 0xf5, 0xff, 0xd7, 0x5d, 0xc3};
+enum { SP = 7, FP = 6, RETURN = 16 };
+#else
+static const uint32_t WITH_POINTER[] = {0xa9bc7bfd, 0x910003fd, 0xd63f0000, 0xa8c47bfd, 0xd65f03c0};
+static const uint32_t WITHOUT_POINTER[] = {0xa9bf7bfd, 0xaa0103fd, 0xd63f0000, 0xa8c17bfd,
+                                           0xd65f03c0};
+enum { SP = 31, FP = 29, RETURN = 30 };
+#endif
+
+typedef void generated_fn(void *(*callee)(unsigned long), const void *frame_pointer);
+void __register_frame(void *table);   // NOLINT(bugprone-reserved-identifier)
+void __deregister_frame(void *table); // NOLINT(bugprone-reserved-identifier)
+
+static generated_fn *generate(const void *code, size_t length)
+{
+    char *page = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(page, code, length);
+    __builtin___clear_cache(page, page + length);
+    assert_int_equal(mprotect(page, length, PROT_READ | PROT_EXEC), 0);
+    return (generated_fn *)page;
+}
+
+APART static void *capture_ours(unsigned long unused)
+{
+    ours.count = service->capture(stacks, NULL, ours.frames, DEPTH);
+    return NULL;
+}
+
+/* Whether the walk gets through generated code, and then agrees with libgcc's from outside it. */
+APART static bool crosses(generated_fn *generated, const void *frame_pointer)
+{
+    capture_both(0);
+    generated(capture_ours, frame_pointer);
+    assert_in_range((uintptr_t)ours.frames[1] - (uintptr_t)generated, 1, 20);
+    if (ours.count == 2)
+        return false;
+    assert_contains(name_of(ours.frames[2]), "crosses");
+    assert_int_equal(ours.count, theirs.count + 1);
+    assert_memory_equal(ours.frames + 3, theirs.frames + 2, (ours.count - 3) * sizeof(void *));
+    return true;
+}
+
+static void generated_code_is_crossed_by_its_frame_pointer(void **state)
+{
+    open_stacks();
+    assert_true(crosses(generate(WITH_POINTER, sizeof WITH_POINTER), NULL));
+}
+
+static void generated_code_is_crossed_while_its_table_is_registered(void **state)
+{
+    generated_fn *generated = generate(WITHOUT_POINTER, sizeof WITHOUT_POINTER);
+    struct {
+        uint32_t common_length, id;
+        uint8_t common[16];
+        uint32_t length, distance;
+        uint64_t start, bytes, end;
+    } table = {20,
+               0,
+               {1, 0, 1, 0x78, RETURN, 0x0c, SP, 16, 0x80 | RETURN, 1, 0x80 | FP, 2},
+               20,
+               28,
+               (uintptr_t)generated,
+               sizeof WITHOUT_POINTER};
+    open_stacks();
+    assert_false(crosses(generated, NULL));
+    __register_frame(&table);
+    assert_true(crosses(generated, NULL));
+    __deregister_frame(&table);
+    assert_false(crosses(generated, NULL));
+}
+
+static void a_register_that_is_no_frame_pointer_adds_no_frame(void **state)
+{
+    generated_fn *generated = generate(WITHOUT_POINTER, sizeof WITHOUT_POINTER);
+    const void *record[] = {record, &ours, record + 4, &theirs, (void *)8, (void *)-8};
+    open_stacks();
+    for (size_t i = 0; i < 4096; i += 4)
+        assert_false(crosses(generated, (char *)record + (i < 40 ? i : i << 12)));
+}
+
+static sigjmp_buf after_fault;
+
+static void on_fault(int signal)
+{
+    capture_both(0);
+    siglongjmp(after_fault, 1);
+}
+
+APART static int load(const volatile int *address)
+{
+    return *address + 1;
+}
+
+static void a_leaf_function_that_a_signal_interrupted_is_crossed(void **state)
+{
+    static int *volatile nowhere;
+    struct sigaction before;
+    open_stacks();
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, &before);
+    if (!sigsetjmp(after_fault, 1))
+        fail_msg("loaded %d", load(nowhere));
+    sigaction(SIGSEGV, &before, NULL);
+    assert_stacks_agree();
+}
+
 static atomic_bool finished;
 
 /* Each handle has rules of its own to learn. */
@@ -169,7 +277,7 @@ static void *keep_learning(void *handles)
     return NULL;
 }
 
-static void a_child_forked_beside_libunwind_can_use_it(void **state)
+static void a_child_forked_while_rules_are_learned_can_walk(void **state)
 {
     reltap_stacks *handles[41] = {0};
     pthread_t thread;
@@ -196,7 +304,11 @@ int main(void)
         TEST(a_signal_frame_is_crossed),
         TEST(a_library_at_a_used_address_has_its_own_rules),
         TEST(an_events_stack_starts_at_its_caller),
-        TEST(a_child_forked_beside_libunwind_can_use_it),
+        TEST(generated_code_is_crossed_by_its_frame_pointer),
+        TEST(generated_code_is_crossed_while_its_table_is_registered),
+        TEST(a_register_that_is_no_frame_pointer_adds_no_frame),
+        TEST(a_leaf_function_that_a_signal_interrupted_is_crossed),
+        TEST(a_child_forked_while_rules_are_learned_can_walk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,16 +1,14 @@
-/* How to get from a frame to its caller's, for one place in the code. libunwind works that out from
- * the unwind tables, and stacks.c remembers and applies it.
+/* How to get from a frame to its caller's, at one place in the code. Safe inside a release.
  *
- * libunwind's own unw_backtrace cannot serve inside a hook. It keeps its cache in dynamic TLS,
- * which allocates; it never forgets an unloaded object; it takes the loader's lock; and it tests
- * addresses by writing to a pipe whose descriptors the program may have reused. */
+ * No library's unwinder can serve inside a hook. libgcc's and libunwind take locks that the hooked
+ * call may hold, and allocate. */
 #ifndef HOST_SERVICES_FRAME_RULES_H
 #define HOST_SERVICES_FRAME_RULES_H
 
-#include <reltap/base.h>
+#include <stdint.h>
 
 /* A register of the caller's is one of these plus an offset, or with RULE_LOAD the word there. */
-enum rule_base { RULE_NONE = 0, RULE_SP = 1, RULE_FP = 2, RULE_CALLER_SP = 3, RULE_LOAD = 4 };
+enum rule_base { RULE_NONE, RULE_SP, RULE_FP, RULE_CALLER_SP, RULE_LINK, RULE_LOAD = 8 };
 
 enum frame_shape {
     SHAPE_OTHER,
@@ -18,7 +16,8 @@ enum frame_shape {
      * above it, and its pc, and its fp unless that is unchanged, are words between the two. */
     SHAPE_BY_SP,
     SHAPE_BY_FP,
-    SHAPE_SIGNAL /* the caller was interrupted, so its pc is no return address */
+    SHAPE_SIGNAL, /* the caller was interrupted, so its pc is no return address */
+    SHAPE_GUESSED /* no table describes the code, so it is taken to keep a frame pointer */
 };
 
 /* `pc_from` is RULE_NONE where the stack ends. */
@@ -28,14 +27,8 @@ struct frame_rule {
     uint8_t shape;
 };
 
-/* Loads libunwind, for good. */
-int frame_rules_load(reltap_session *session);
-
-/* The rule for the code that a signal handler returns to, where that has no unwind tables and may
- * lie in no object. For any other `address` the rule is zeroed. Any thread may call it. */
-struct frame_rule frame_rule_of_signal(uintptr_t address);
-
-/* The rule at the instruction that holds `address`. One thread at a time may call it. */
-struct frame_rule frame_rule_at(uintptr_t address);
+/* The rule at the instruction that holds `address`. `entry` is the place in .eh_frame that may
+ * describe it, or 0. */
+struct frame_rule frame_rule_at(uintptr_t address, uintptr_t entry);
 
 #endif

@@ -1,161 +1,68 @@
-/* Walks a stack by remembered frame rules. Only a place in the code that is new needs libunwind. */
+/* Walks a stack by remembered frame rules. Only a place in the code that is new needs the tables.
+ */
 #include "host/services/stacks.h"
 
 #include "base/error.h"
-#include "base/thread.h"
-#include "host/services/frame_rules.h"
+#include "host/services/frame_cpu.h"
+#include "host/services/generated_code.h"
 #include "host/services/memory.h"
+#include "host/services/rule_cache.h"
 #include "host/services/storage.h"
 #include "host/services/symbols.h"
+#include "patcher/objects/objects.h"
+#include "patcher/objects/unwind_table.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <reltap/events.h>
 
-enum { FIRST_BITS = 10, MAX_BITS = 20, PROBES = 8, MAX_OWN_FRAMES = 64 };
-
-/* Only the `learner` writes a rule: it sets `address` to 0, and after a release fence copies the
- * rule and stores `address` with release order. A reader that finds the same address before its
- * copy and, after an acquire fence, again, has that address's rule. An unloaded object's are set to
- * 0. */
-struct entry {
-    uintptr_t address;
-    struct frame_rule rule;
-    uint64_t unused; /* so that an index needs only a shift */
-};
-
-/* It starts small, to lie on few pages. When it fills, the learner publishes an empty and larger
- * one with release order, and the old one stays in the pool for those who are still reading it. */
-struct cache {
-    unsigned bits;
-    size_t used;
-    _Alignas(16) struct entry entries[]; /* 1 << bits, and PROBES more */
-};
+enum { MAX_OWN_FRAMES = 64 };
 
 struct reltap_stacks {
     reltap_pool *pool;
     reltap_storage *readable; /* a struct readable for each thread */
-    struct cache *cache;
+    struct rule_cache *cache;
+    struct owned generated_code;
     struct symbol_file *files;
 };
 
 /* Pages of a thread's stack that have been found readable. Unwind tables can be wrong. */
 struct readable {
     uintptr_t start, length;
+    bool afresh; /* all of them during this walk */
 };
 
-/* The one thread that may call libunwind, or FORKING, so that no child finds libunwind locked. */
-static uintptr_t learner;
-enum { FORKING = 1 };
-
-/* A fork may be waiting for a lock that this thread holds, so it is not waited for long. */
-static bool become_learner(uintptr_t self)
-{
-    enum { PATIENCE = 500 };
-    for (unsigned steps = 0;; sys_pause(&steps)) {
-        uintptr_t other = 0;
-        if (CAS(learner, &other, self))
-            return true;
-        if (self != FORKING && (other == self || (other == FORKING && steps > PATIENCE)))
-            return false;
-    }
-}
-
-static void stop_learning(void)
-{
-    STORE(learner, 0, RELEASE);
-}
-
-static void before_fork(void)
-{
-    become_learner(FORKING);
-}
-
-static size_t count_entries(unsigned bits)
-{
-    return ((size_t)1 << bits) + PROBES;
-}
-
-static struct cache *make_cache(reltap_pool *pool, unsigned bits)
-{
-    struct cache *cache =
-        memory_allocate(pool, sizeof *cache + count_entries(bits) * sizeof *cache->entries);
-    if (cache)
-        cache->bits = bits;
-    return cache;
-}
-
-/* The index of the first of the PROBES entries that may have an address. Each frame of a walk waits
- * for this, so it has no multiplication. */
-static size_t home_of(uintptr_t address, unsigned bits)
-{
-    return (address ^ address >> FIRST_BITS) & (((size_t)1 << bits) - 1);
-}
-
-static void remember(reltap_stacks *stacks, uintptr_t address, struct frame_rule rule)
-{
-    struct cache *cache = stacks->cache, *larger;
-    if (LOAD(cache->used, RELAXED) > count_entries(cache->bits) / 4 && cache->bits < MAX_BITS &&
-        (larger = make_cache(stacks->pool, cache->bits + 2)))
-        STORE(stacks->cache, cache = larger, RELEASE);
-    struct entry *entry = &cache->entries[home_of(address, cache->bits)],
-                 *last = entry + PROBES - 1;
-    for (uintptr_t held; entry < last && (held = LOAD(entry->address, RELAXED)) && held != address;)
-        entry++;
-    ADD(cache->used, !LOAD(entry->address, RELAXED), RELAXED);
-    STORE(entry->address, 0, RELAXED);
-    __atomic_thread_fence(__ATOMIC_RELEASE);
-    entry->rule = rule;
-    STORE(entry->address, address, RELEASE);
-}
-
-/* Code outside every object is not remembered: an object may come to be there. */
+/* The rules of generated code are not remembered, since other code may soon be in its place. */
 __attribute__((noinline)) static struct frame_rule learn(reltap_stacks *stacks, uintptr_t address)
 {
-    struct frame_rule rule = frame_rule_of_signal(address);
-    if (rule.shape == SHAPE_SIGNAL ||
-        reltap_find_object((void *)address, &(reltap_object){.size = sizeof(reltap_object)}) < 0)
-        return rule;
-    int saved_errno = errno;
-    uint64_t mask = sys_mask_signals(ALL_SIGNALS);
-    if (become_learner((uintptr_t)this_thread)) {
-        uint8_t was = own_calls_begin(this_thread);
-        rule = frame_rule_at(address);
-        own_calls_end(this_thread, was);
-        remember(stacks, address, rule);
-        stop_learning();
-    }
-    sys_mask_signals(mask);
-    errno = saved_errno;
+    reltap_object object;
+    struct span table;
+    struct unwind_row row = {0};
+    uintptr_t generated = generated_code_entry(address);
+    if (generated || !objects_describe_code((void *)address, &object, &table))
+        return frame_rule_at(address, generated);
+    /* The object may have been unloaded unheard. */
+    if (sys_readable((void *)table.start) && sys_readable((void *)(table.end - 1)))
+        unwind_table_find(table, address, &row);
+    struct frame_rule rule = frame_rule_at(address, row.entry);
+    rule_cache_add(stacks->pool, &stacks->cache, (uintptr_t)object.address, address, rule);
     return rule;
 }
 
-/* A stack is read across other functions' frames, and a rule while it may be changing. Sanitizers
- * would take either for a fault. */
-#define UNCHECKED __attribute__((no_sanitize("address", "thread")))
-
-UNCHECKED static inline bool find_rule(const struct cache *cache, unsigned bits, uintptr_t address,
-                                       struct frame_rule *rule)
+static struct frame_rule rule_at(reltap_stacks *stacks, uintptr_t address)
 {
-    const struct entry *entry = &cache->entries[home_of(address, bits)];
-    for (size_t probes = PROBES; unlikely(LOAD(entry->address, ACQUIRE) != address); entry++)
-        if (!--probes)
-            return false;
-    *rule = entry->rule;
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    return LOAD(entry->address, RELAXED) == address;
+    const struct rule_cache *cache = LOAD(stacks->cache, ACQUIRE);
+    const struct frame_rule *known = rule_cache_find(cache, cache->bits, address);
+    return known ? *known : learn(stacks, address);
 }
 
 static void on_unload(const reltap_event *event, void *data)
 {
-    struct cache *cache = LOAD(((reltap_stacks *)data)->cache, ACQUIRE);
-    for (size_t i = 0; i < count_entries(cache->bits); i++) {
-        uintptr_t address = LOAD(cache->entries[i].address, RELAXED);
-        if (address - (uintptr_t)event->address < event->length &&
-            CAS(cache->entries[i].address, &address, 0))
-            ADD(cache->used, -1, RELAXED);
-    }
+    reltap_stacks *stacks = data;
+    rule_cache_forget(LOAD(stacks->cache, ACQUIRE), (uintptr_t)event->address, event->length);
 }
+
+/* A stack is read across other functions' frames, which sanitizers would take for a fault. */
+#define UNCHECKED __attribute__((no_sanitize("address", "thread")))
 
 /* Grows the range to take in a word that is near it, or else starts again from that word's page. */
 __attribute__((noinline)) static bool find_readable(struct readable *range, uintptr_t address)
@@ -169,7 +76,8 @@ __attribute__((noinline)) static bool find_readable(struct readable *range, uint
     while (page >= end && page - end <= NEAR && sys_readable((void *)end))
         end += page_size();
     bool joined = page >= start && page < end;
-    *range = (struct readable){joined ? start : page, joined ? end - start : page_size()};
+    *range =
+        (struct readable){joined ? start : page, joined ? end - start : page_size(), range->afresh};
     return true;
 }
 
@@ -177,6 +85,7 @@ struct registers {
     uintptr_t pc, sp, fp;
     /* Where the rule is looked up: the byte before a return address, which may end a function. */
     uintptr_t place;
+    uintptr_t link; /* a leaf function's return address, where a signal has saved it, or 0 */
 };
 
 /* One of the caller's registers, or 0 if it cannot be had. */
@@ -184,7 +93,10 @@ UNCHECKED static uintptr_t apply(unsigned from, int32_t offset, const struct reg
                                  uintptr_t caller_sp, struct readable *range)
 {
     unsigned base = from & ~RULE_LOAD;
-    uintptr_t value = base == RULE_SP ? frame->sp : base == RULE_FP ? frame->fp : caller_sp;
+    uintptr_t value = base == RULE_SP     ? frame->sp
+                      : base == RULE_FP   ? frame->fp
+                      : base == RULE_LINK ? frame->link
+                                          : caller_sp;
     value += (uintptr_t)(intptr_t)offset;
     if (!(from & RULE_LOAD))
         return from ? value : 0;
@@ -192,44 +104,48 @@ UNCHECKED static uintptr_t apply(unsigned from, int32_t offset, const struct reg
     return known || find_readable(range, value) ? *(const uintptr_t *)value : 0;
 }
 
-#if defined(__x86_64__)
-#define READ_REGISTERS "lea 0(%%rip), %0; mov %%rsp, %1; mov %%rbp, %2"
-
-static inline uintptr_t without_signature(uintptr_t pc)
+/* Whether a frame pointer is worth following. It may hold anything, so pages that were readable in
+ * an earlier walk no longer count. */
+static bool may_guess(const struct registers *frame, struct readable *range)
 {
-    return pc;
+    enum { LARGEST_FRAME = 1 << 20 };
+    if (frame->fp - frame->sp > LARGEST_FRAME)
+        return false;
+    if (!range->afresh)
+        *range = (struct readable){.afresh = true};
+    return true;
 }
-#elif defined(__aarch64__)
-#define READ_REGISTERS "adr %0, .; mov %1, sp; mov %2, x29"
 
-/* A saved return address may be signed. The instruction is xpaclri, which older CPUs pass over. */
-static inline uintptr_t without_signature(uintptr_t pc)
+/* Where a frame pointer does not say where the caller's stack begins, the caller's own does. */
+static void correct_guess(reltap_stacks *stacks, struct registers *caller)
 {
-    register uintptr_t x30 __asm__("x30") = pc;
-    __asm__("hint #7" : "+r"(x30));
-    return x30;
+    struct frame_rule rule = rule_at(stacks, caller->place);
+    if (rule.shape == SHAPE_BY_SP && rule.fp_from & RULE_LOAD)
+        caller->sp = caller->fp - (uintptr_t)rule.fp_offset;
 }
-#else
-#error "add how this CPU's registers are read"
-#endif
 
-/* Turns a frame's registers into its caller's. `pc` becomes 0 or 1 where the stack ends. */
-__attribute__((noinline)) static void step(reltap_stacks *stacks, struct registers *frame,
+/* Turns a frame's registers into its caller's. `pc` becomes 0 or 1 where the stack ends. Returns
+ * whether a table or a signal frame said how. */
+__attribute__((noinline)) static bool step(reltap_stacks *stacks, struct registers *frame,
                                            struct readable *range)
 {
-    struct frame_rule rule;
-    const struct cache *cache = LOAD(stacks->cache, ACQUIRE);
-    if (!find_rule(cache, cache->bits, frame->place, &rule))
-        rule = learn(stacks, frame->place);
-    bool interrupted = rule.shape == SHAPE_SIGNAL;
-    uintptr_t sp = rule.pc_from ? apply(rule.sp_from, rule.sp_offset, frame, 0, range) : 0;
-    if (sp <= frame->sp && !interrupted) {
-        frame->pc = 0;
-        return;
+    struct frame_rule rule = rule_at(stacks, frame->place);
+    bool interrupted = rule.shape == SHAPE_SIGNAL, guessed = rule.shape == SHAPE_GUESSED;
+    struct registers caller = {0};
+    if (rule.pc_from && (!guessed || may_guess(frame, range)))
+        caller.sp = apply(rule.sp_from, rule.sp_offset, frame, 0, range);
+    if (caller.sp > frame->sp || interrupted ||
+        (caller.sp == frame->sp && rule.pc_from == RULE_LINK)) {
+        caller.pc = without_signature(apply(rule.pc_from, rule.pc_offset, frame, caller.sp, range));
+        caller.fp = apply(rule.fp_from, rule.fp_offset, frame, caller.sp, range);
+        caller.place = caller.pc - !interrupted;
     }
-    uintptr_t pc = without_signature(apply(rule.pc_from, rule.pc_offset, frame, sp, range));
-    *frame = (struct registers){pc, sp, apply(rule.fp_from, rule.fp_offset, frame, sp, range),
-                                pc - !interrupted};
+    if (interrupted && SAVED_LINK != 0)
+        caller.link = apply(RULE_SP | RULE_LOAD, SAVED_LINK, frame, 0, range);
+    if (guessed && !RECORD_ENDS_FRAME && caller.pc > 1)
+        correct_guess(stacks, &caller);
+    *frame = caller;
+    return !guessed;
 }
 
 /* Where the readable range ends, if `sp` is an aligned address in it, or else 0. */
@@ -240,26 +156,27 @@ static uintptr_t top_above(uintptr_t sp, const struct readable *range)
 }
 
 /* Does what `step` would, if the rule is known and plain and the frame lies below `top`. */
-UNCHECKED static inline bool step_quickly(const struct cache *cache, unsigned bits,
+UNCHECKED static inline bool step_quickly(const struct rule_cache *cache, unsigned bits,
                                           struct registers *frame, uintptr_t top)
 {
-    struct frame_rule rule;
-    if (unlikely(!find_rule(cache, bits, frame->place, &rule)))
+    const struct frame_rule *rule = rule_cache_find(cache, bits, frame->place);
+    if (unlikely(!rule))
         return false;
     uintptr_t base = frame->sp;
-    if (unlikely(rule.shape != SHAPE_BY_SP)) {
+    if (unlikely(rule->shape != SHAPE_BY_SP)) {
         base = frame->fp;
-        if (unlikely(rule.shape != SHAPE_BY_FP || base < frame->sp || base > top ||
+        if (unlikely(rule->shape != SHAPE_BY_FP || base < frame->sp || base > top ||
                      base % sizeof base))
             return false;
     }
-    uintptr_t sp = base + (uintptr_t)rule.sp_offset;
+    uintptr_t sp = base + (uintptr_t)rule->sp_offset;
     if (unlikely(sp >= top))
         return false;
-    frame->pc = without_signature(*(const uintptr_t *)(base + (uintptr_t)rule.pc_offset));
-    if (rule.fp_from & RULE_LOAD)
-        frame->fp = *(const uintptr_t *)(base + (uintptr_t)rule.fp_offset);
+    frame->pc = without_signature(*(const uintptr_t *)(base + (uintptr_t)rule->pc_offset));
+    if (rule->fp_from & RULE_LOAD)
+        frame->fp = *(const uintptr_t *)(base + (uintptr_t)rule->fp_offset);
     frame->sp = sp;
+    frame->link = 0;
     frame->place = frame->pc - 1;
     return true;
 }
@@ -267,7 +184,7 @@ UNCHECKED static inline bool step_quickly(const struct cache *cache, unsigned bi
 /* Stores return addresses from `next` on, up to `end` or to the address `last`, and returns where
  * the following one would go. Its loop makes no call, so that all it needs stays in registers. */
 __attribute__((noinline)) UNCHECKED static const void **
-walk_quickly(const struct cache *cache, struct registers *start, uintptr_t top, uintptr_t last,
+walk_quickly(const struct rule_cache *cache, struct registers *start, uintptr_t top, uintptr_t last,
              const void **next, const void **end)
 {
     struct registers frame = *start;
@@ -281,19 +198,22 @@ walk_quickly(const struct cache *cache, struct registers *start, uintptr_t top, 
     return next;
 }
 
-/* Stores up to `capacity` return addresses, of which none follows `last`, and returns how many. */
+/* Stores up to `capacity` return addresses, of which none follows `last`, and returns how many.
+ * Those found by a frame pointer are taken back unless they lead on to code that has tables. */
 static inline uint32_t walk(reltap_stacks *stacks, struct registers *frame, struct readable *range,
                             uintptr_t last, const void **frames, uint32_t capacity)
 {
-    const void **next = frames, **end = frames + capacity;
+    const void **next = frames, **end = frames + capacity, **doubtful = NULL;
     while (next < end && frame->pc != last) {
+        const void **from = next;
         next = walk_quickly(LOAD(stacks->cache, ACQUIRE), frame, top_above(frame->sp, range), last,
                             next, end);
         if (next == end || frame->pc <= 1 || frame->pc == last)
             break;
-        step(stacks, frame, range);
+        bool certain = step(stacks, frame, range);
+        doubtful = certain ? NULL : doubtful && next == from ? doubtful : next;
         if (frame->pc <= 1)
-            break;
+            return (uint32_t)((doubtful ? doubtful : next) - frames);
         *next++ = (const void *)frame->pc;
     }
     return (uint32_t)(next - frames);
@@ -302,7 +222,7 @@ static inline uint32_t walk(reltap_stacks *stacks, struct registers *frame, stru
 static uint32_t capture(reltap_stacks *stacks, const void *from, const void **frames,
                         uint32_t capacity)
 {
-    struct registers frame;
+    struct registers frame = {0};
     __asm__ volatile(READ_REGISTERS : "=&r"(frame.place), "=&r"(frame.sp), "=&r"(frame.fp));
     frame.pc = frame.place;
     if (!stacks || !frames || !capacity)
@@ -320,7 +240,8 @@ static uint32_t capture(reltap_stacks *stacks, const void *from, const void **fr
         walk(stacks, &frame, &range, (uintptr_t)from, own, MAX_OWN_FRAMES);
     if (!from || frame.pc == (uintptr_t)from)
         count += walk(stacks, &frame, &range, 0, frames + count, capacity - count);
-    *kept = range;
+    if (!range.afresh)
+        *kept = range;
     return count;
 }
 
@@ -329,27 +250,19 @@ static const char *function_name(reltap_stacks *stacks, const char *path, uint64
     return stacks && path ? symbols_find(stacks->pool, &stacks->files, path, address) : NULL;
 }
 
-static int registration;
-
-static void register_fork_handlers(void)
-{
-    registration = pthread_atfork(before_fork, stop_learning, stop_learning);
-}
-
 static int stacks_open(reltap_session *session, reltap_stacks **opened)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     reltap_stacks made = {0}, *stacks;
     reltap_storage_options storage = {.size = sizeof storage, .bytes = sizeof(struct readable)};
     int status = service_open(session, opened, &made.pool);
-    if (status < 0 || (status = storage_open(session, &storage, &made.readable)) < 0 ||
-        (status = frame_rules_load(session)) < 0)
+    if (status < 0 || (status = storage_open(session, &storage, &made.readable)) < 0)
         return status;
-    pthread_once(&once, register_fork_handlers);
-    made.cache = make_cache(made.pool, FIRST_BITS);
-    if (registration || !made.cache || !(stacks = memory_allocate(made.pool, sizeof made)))
+    made.cache = rule_cache_make(made.pool, CACHE_FIRST_BITS);
+    if (!made.cache || !(stacks = memory_allocate(made.pool, sizeof made)))
         return fail_with(ENOMEM, "no memory for call stacks");
     *stacks = made;
+    if ((status = generated_code_follow(session, &stacks->generated_code)) < 0)
+        return status;
     /* Last, for the plugin's own UNLOAD callback may capture a stack through the object. */
     reltap_subscribe_options options = {.size = sizeof options,
                                         .events = RELTAP_EVENT_UNLOAD,

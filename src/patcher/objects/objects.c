@@ -148,6 +148,16 @@ static struct span extent_of(const struct segments *segments)
     return whole;
 }
 
+/* Empty if it does not lie in readable segments. */
+static struct span unwind_table_of(const struct segments *segments)
+{
+    const Elf64_Phdr *header = segments_find(segments, PT_GNU_EH_FRAME);
+    struct span table = header ? segment_extent(segments, header) : (struct span){0};
+    bool readable = segments_flags_at(segments, (void *)table.start) &
+                    segments_flags_at(segments, (void *)(table.end - 1)) & PF_R;
+    return readable ? table : (struct span){0};
+}
+
 struct search {
     const struct object *object;
     struct range *node;
@@ -216,6 +226,9 @@ static int add(struct link_map *map, const struct segments *segments)
     STORE(object->abi.address, (void *)extent.start, RELEASE);
     STORE(object->abi.length, extent.end - extent.start, RELEASE);
     STORE(object->abi.bias, segments->bias, RELEASE);
+    struct span table = unwind_table_of(segments);
+    STORE(object->unwind_table.start, table.start, RELEASE);
+    STORE(object->unwind_table.end, table.end, RELEASE);
     object->abi.size = sizeof object->abi;
     STORE(object->version, object->version + 1, RELEASE);
 
@@ -316,9 +329,12 @@ int objects_add_new(uintptr_t relro, bool thorough)
     return result;
 }
 
-static bool describe(const struct object *object, const void *address, reltap_object *description)
+static bool describe(const struct object *object, const void *address, reltap_object *description,
+                     struct span *table)
 {
     uint64_t version = LOAD(object->version, ACQUIRE);
+    *table = (struct span){LOAD(object->unwind_table.start, ACQUIRE),
+                           LOAD(object->unwind_table.end, ACQUIRE)};
     *description = (reltap_object){
         .size = sizeof *description,
         .link_namespace = LOAD(object->abi.link_namespace, ACQUIRE),
@@ -331,13 +347,18 @@ static bool describe(const struct object *object, const void *address, reltap_ob
            (uintptr_t)address - (uintptr_t)description->address < description->length;
 }
 
-bool objects_describe(const void *address, reltap_object *description)
+bool objects_describe_code(const void *address, reltap_object *description, struct span *table)
 {
     struct object *object;
     if (look_up(address, &object))
-        return object && describe(object, address, description);
+        return object && describe(object, address, description, table);
     for (object = LOAD(records, ACQUIRE); object; object = object->next_record)
-        if (describe(object, address, description))
+        if (describe(object, address, description, table))
             return true;
     return false;
+}
+
+bool objects_describe(const void *address, reltap_object *description)
+{
+    return objects_describe_code(address, description, &(struct span){0});
 }

@@ -1,4 +1,4 @@
-/* The loaded objects, in every namespace. All but objects_describe need patcher_locked. */
+/* The loaded objects, in every namespace. All but the last two calls need patcher_locked. */
 #ifndef PATCHER_OBJECTS_H
 #define PATCHER_OBJECTS_H
 
@@ -17,6 +17,7 @@ struct object {
      * that is even exactly while the record describes a loaded object. */
     uint64_t version;
     reltap_object abi;
+    struct span unwind_table;
     struct object *next_record;
 
     bool is_libc;
@@ -64,5 +65,8 @@ void objects_abandon(void);
 
 /* Safe inside a release. */
 bool objects_describe(const void *address, reltap_object *description);
+
+/* The same, with where the object's .eh_frame_hdr is, which may be empty. */
+bool objects_describe_code(const void *address, reltap_object *description, struct span *table);
 
 #endif

@@ -1,10 +1,12 @@
 #include "patcher/sites/original.h"
 
 #include "base/sys.h"
+#include "patcher/objects/unwind_table.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 /* The headers and the build id lie in a file's first kilobyte. */
@@ -56,44 +58,18 @@ void original_close(const struct original *code)
         sys_unmap((void *)first, (uintptr_t)code->end - first);
 }
 
-/* .eh_frame_hdr in version 1, with the encodings that every linker uses. */
-struct unwind_table {
-    uint8_t format[4];
-    int32_t frames;
-    uint32_t count;
-    struct {
-        int32_t function, entry; /* offsets from the table */
-    } rows[];
-};
-
-static const uint8_t *row_start(const struct original *code, const struct unwind_table *table,
-                                size_t row)
-{
-    return row < table->count
-               ? (const uint8_t *)((intptr_t)table + table->rows[row].function - code->to_live)
-               : code->end;
-}
-
 bool original_function(const struct original *code, const uint8_t *address,
                        struct function *function)
 {
-    static const uint8_t known[] = {1, 0x1b, 0x03, 0x3b};
-    const Elf64_Phdr *header = segments_find(&code->object->segments, PT_GNU_EH_FRAME);
-    if (!header || header->p_memsz < sizeof(struct unwind_table))
+    struct unwind_row row;
+    if (!unwind_table_find(code->object->unwind_table, (uintptr_t)live_address(code, address),
+                           &row))
         return false;
-    const struct unwind_table *table =
-        (const void *)segment_extent(&code->object->segments, header).start;
-    if (memcmp(table->format, known, sizeof known) != 0 || !table->count)
-        return false;
-    size_t row = 0;
-    for (size_t high = table->count; row + 1 < high;) {
-        size_t middle = row + (high - row) / 2;
-        *(row_start(code, table, middle) <= address ? &row : &high) = middle;
-    }
     /* An entry has its length, its parent, the function's relative address and its length. */
-    const int32_t *entry = (const int32_t *)((intptr_t)table + table->rows[row].entry);
-    const uint8_t *start = row_start(code, table, row), *next = row_start(code, table, row + 1);
-    *function = (struct function){start, start + entry[3], next < code->end ? next : code->end};
+    const int32_t *entry = (const int32_t *)row.entry;
+    const uint8_t *start = (const uint8_t *)(row.function - (uintptr_t)code->to_live);
+    uintptr_t next = MIN(row.next_function, (uintptr_t)live_address(code, code->end));
+    *function = (struct function){start, start + entry[3], start + (next - row.function)};
     return start >= code->start && function->end <= code->end &&
-           (intptr_t)&entry[2] + entry[2] == (intptr_t)live_address(code, start);
+           (uintptr_t)&entry[2] + (uintptr_t)entry[2] == row.function;
 }

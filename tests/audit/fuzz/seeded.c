@@ -58,6 +58,16 @@ static void elf_files_are_survived(void **state)
     fuzz(fuzz_elf, "elf", "aarch64.so", 5000);
 }
 
+static void unwind_tables_are_survived(void **state)
+{
+    must("objcopy -O binary -j .eh_frame_hdr -j .eh_frame " FIXTURE(
+        "frame_narrow") " small;"
+                        "objcopy -O binary -j .eh_frame_hdr -j .eh_frame " PROGRAM(
+                            "test_plugins_stacks") " odd");
+    fuzz(fuzz_frames, "frames", "small", 20000);
+    fuzz(fuzz_frames, "frames", "odd", 5000);
+}
+
 /* Pointers in the made-up memory are offsets into it. */
 struct reltap_seed {
     reltap_debug_block block;
@@ -138,6 +148,7 @@ int main(int argc, char **argv)
     corpus = argc > 1 ? realpath(argv[1], NULL) : NULL;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(elf_files_are_survived),
+        cmocka_unit_test(unwind_tables_are_survived),
         cmocka_unit_test(process_memory_is_survived),
         cmocka_unit_test(texts_and_tables_are_survived),
     };

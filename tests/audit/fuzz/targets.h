@@ -1,4 +1,4 @@
-/* Each feeds arbitrary bytes to one of patch-audit's parsers, and says whether it accepted them. */
+/* Each feeds arbitrary bytes to one of our parsers, and says whether it accepted them. */
 #ifndef TESTS_AUDIT_FUZZ_TARGETS_H
 #define TESTS_AUDIT_FUZZ_TARGETS_H
 
@@ -11,6 +11,9 @@ bool fuzz_maps(const uint8_t *data, size_t size);
 bool fuzz_cache(const uint8_t *data, size_t size);
 bool fuzz_baseline(const uint8_t *data, size_t size);
 bool fuzz_text(const uint8_t *data, size_t size);
+
+/* The bytes are an object's .eh_frame_hdr and the .eh_frame that follows it. */
+bool fuzz_frames(const uint8_t *data, size_t size);
 
 /* The bytes are a process's whole memory, from address 0, with these things at fixed places. */
 enum { FUZZ_R_DEBUG = 0x40, FUZZ_RELTAP_DEBUG = 0x100, FUZZ_OBJECT = 0x1000 };
