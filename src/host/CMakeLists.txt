@@ -1,5 +1,5 @@
 target_sources(reltap PRIVATE
-  elf_file.c inspect.c last_call.c loader.c manifest.c options.c search.c services.c signals.c
+  elf_file.c elf_reader.c inspect.c last_call.c loader.c manifest.c options.c search.c services.c signals.c
   services/file_name.c services/frame_rules.c services/kept_file.c services/output.c
   services/memory.c services/redirection.c services/stacks.c
   services/storage.c services/symbols.c

@@ -1,21 +1,11 @@
 #include "host/elf_file.h"
 
 #include "base/error.h"
+#include "host/elf_reader.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#if defined(__x86_64__)
-enum { MACHINE = EM_X86_64, RELATIVE = R_X86_64_RELATIVE, ABSOLUTE = R_X86_64_64 };
-#elif defined(__aarch64__)
-enum { MACHINE = EM_AARCH64, RELATIVE = R_AARCH64_RELATIVE, ABSOLUTE = R_AARCH64_ABS64 };
-#else
-#error "add this CPU's ELF numbers"
-#endif
 
 /* The bytes at an address, and how many follow. They run on into the next segment if it adjoins in
  * memory and in the file, as after patchelf. */
@@ -130,76 +120,41 @@ static int relocate(struct elf_file *elf)
             return fail(ENOEXEC, "it is damaged: its relocations lie outside it");
         uint64_t type = ELF64_R_TYPE(entry.r_info);
         Elf64_Sym symbol = {0};
-        if (type == ABSOLUTE)
+        if (type == ELF_ABSOLUTE)
             elf_file_read(elf, symbols + ELF64_R_SYM(entry.r_info) * sizeof symbol, &symbol,
                           sizeof symbol);
         uint64_t value = symbol.st_value + (uint64_t)entry.r_addend;
         char *place = span(elf, entry.r_offset, sizeof value);
-        if (place && (type == RELATIVE || type == ABSOLUTE))
+        if (place && (type == ELF_RELATIVE || type == ELF_ABSOLUTE))
             memcpy(place, &value, sizeof value);
     }
     return 0;
 }
 
-struct source {
-    int descriptor;
-    uint64_t size;
-};
-
-static int check_extent(const struct source *source, uint64_t offset, uint64_t length)
+/* Puts a failure of the reader's into words. */
+static int explain(const struct elf_reader *reader, int status)
 {
-    if (offset <= source->size && length <= source->size - offset)
-        return 0;
-    return fail(ENOEXEC, "it is cut short at %llu bytes", (unsigned long long)source->size);
+    if (status == -ENODATA)
+        return fail(ENOEXEC, "it is cut short at %lld bytes", (long long)reader->about.st_size);
+    if (reader->problem)
+        return fail(ENOEXEC, "it is not a plugin: %s", reader->problem);
+    return fail(-status, "%s", strerror(-status));
 }
 
-/* Not mmap: a file that shrank meanwhile would kill the process. */
-static int read_part(const struct source *source, uint64_t offset, void *copy, size_t length)
-{
-    for (size_t done = 0; done < length;) {
-        ssize_t got =
-            pread(source->descriptor, (char *)copy + done, length - done, (off_t)(offset + done));
-        if (got == 0)
-            return check_extent(source, UINT64_MAX, 0);
-        if (got < 0 && errno != EINTR)
-            return fail(errno, "%s", strerror(errno));
-        done += got > 0 ? (size_t)got : 0;
-    }
-    return 0;
-}
-
-static int read_header(const struct source *source, Elf64_Ehdr *header)
-{
-    int status =
-        read_part(source, 0, header, source->size < sizeof *header ? source->size : sizeof *header);
-    if (status < 0)
-        return status;
-    if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
-        return fail(ENOEXEC, "it is not a plugin: not an ELF file");
-    if (source->size < sizeof *header)
-        return check_extent(source, 0, sizeof *header);
-    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
-        header->e_machine != MACHINE)
-        return fail(ENOEXEC, "it was built for another kind of processor");
-    if (header->e_type != ET_DYN || !header->e_phnum || header->e_phentsize != sizeof(Elf64_Phdr))
-        return fail(ENOEXEC, "it is not a plugin: not a shared object");
-    /* Section headers are not needed, but they come last, so they show any cut. */
-    status = check_extent(source, header->e_shoff, (uint64_t)header->e_shnum * header->e_shentsize);
-    return status < 0 ? status
-                      : check_extent(source, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
-}
-
-static int read_contents(struct elf_file *elf, const struct source *source)
+static int read_contents(struct elf_file *elf, const struct elf_reader *reader)
 {
     uint64_t end = 0;
     for (size_t i = 0; i < elf->segment_count; i++) {
-        const Elf64_Phdr *segment = &elf->segments[i];
+        Elf64_Phdr *segment = &elf->segments[i];
+        int status = elf_reader_segment(reader, i, segment);
+        if (status < 0)
+            return explain(reader, status);
         if (segment->p_type == PT_DYNAMIC)
             elf->dynamic = segment->p_vaddr;
         if (segment->p_type != PT_LOAD)
             continue;
-        if (check_extent(source, segment->p_offset, segment->p_filesz) < 0)
-            return -ENOEXEC;
+        if (!elf_reader_holds(reader, segment->p_offset, segment->p_filesz))
+            return explain(reader, -ENODATA);
         if (segment->p_offset + segment->p_filesz > end)
             end = segment->p_offset + segment->p_filesz;
     }
@@ -208,37 +163,29 @@ static int read_contents(struct elf_file *elf, const struct source *source)
     elf->bytes = malloc(end);
     if (!elf->bytes)
         return fail_with(ENOMEM, "out of memory");
-    int status = read_part(source, 0, elf->bytes, end);
-    return status < 0 ? status : relocate(elf);
+    int status = elf_reader_read(reader, 0, elf->bytes, end);
+    return status < 0 ? explain(reader, status) : relocate(elf);
 }
 
-static int read_file(struct elf_file *elf, int descriptor)
+static int read_file(struct elf_file *elf, const struct elf_reader *reader)
 {
-    struct stat about;
-    if (fstat(descriptor, &about) != 0 || !S_ISREG(about.st_mode))
-        return fail(ENOEXEC, "it is not a plugin: not a regular file");
-    struct source source = {descriptor, (uint64_t)about.st_size};
-    Elf64_Ehdr header = {0};
-    int status = read_header(&source, &header);
-    if (status < 0)
-        return status;
-    elf->segments = calloc(header.e_phnum, sizeof(Elf64_Phdr));
+    const Elf64_Ehdr *header = &reader->header;
+    if (header->e_type != ET_DYN || !header->e_phnum || header->e_phentsize != sizeof(Elf64_Phdr))
+        return fail(ENOEXEC, "it is not a plugin: not a shared object");
+    elf->segments = calloc(header->e_phnum, sizeof(Elf64_Phdr));
     if (!elf->segments)
         return fail_with(ENOMEM, "out of memory");
-    elf->segment_count = header.e_phnum;
-    status = read_part(&source, header.e_phoff, elf->segments, header.e_phnum * sizeof(Elf64_Phdr));
-    return status < 0 ? status : read_contents(elf, &source);
+    elf->segment_count = header->e_phnum;
+    return read_contents(elf, reader);
 }
 
 int elf_file_open(struct elf_file *elf, const char *path)
 {
+    struct elf_reader reader;
     *elf = (struct elf_file){0};
-    /* O_NONBLOCK: opening a FIFO would wait for a writer. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (descriptor < 0)
-        return fail(errno, "%s", strerror(errno));
-    int status = read_file(elf, descriptor);
-    close(descriptor);
+    int status = elf_reader_open(&reader, path);
+    status = status < 0 ? explain(&reader, status) : read_file(elf, &reader);
+    elf_reader_close(&reader);
     return status;
 }
 

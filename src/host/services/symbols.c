@@ -1,13 +1,10 @@
-/* A file is read, not mapped, so that replacing it cannot raise SIGBUS. It is not trusted. */
 #include "host/services/symbols.h"
 
 #include "base/sys.h"
+#include "host/elf_reader.h"
 #include "host/services/memory.h"
 
-#include <elf.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* Functions are hashed by the granule in which they start. */
 enum { GRANULE_BITS = 10, MAX_FUNCTION_BYTES = 1 << 26 };
@@ -24,35 +21,26 @@ struct symbol_file {
     char path[];
 };
 
-struct source {
-    reltap_pool *pool;
-    long descriptor;
-    uint64_t size;
-};
-
 /* A NUL follows the copy. */
-static void *read_part(const struct source *source, uint64_t offset, uint64_t length)
+static void *read_section(reltap_pool *pool, const struct elf_reader *reader,
+                          const Elf64_Shdr *section)
 {
-    char *copy = length <= source->size ? memory_allocate(source->pool, length + 1) : NULL;
-    for (uint64_t done = 0; copy && done < length;) {
-        long got = sys6(SYS_pread64, source->descriptor, (long)(copy + done), (long)(length - done),
-                        (long)(offset + done), 0, 0);
-        if (got <= 0) {
-            memory_free(source->pool, copy);
-            return NULL;
-        }
-        done += (uint64_t)got;
-    }
-    return copy;
+    if (!elf_reader_holds(reader, section->sh_offset, section->sh_size))
+        return NULL;
+    char *copy = memory_allocate(pool, section->sh_size + 1);
+    if (copy && elf_reader_read(reader, section->sh_offset, copy, section->sh_size) == 0)
+        return copy;
+    memory_free(pool, copy);
+    return NULL;
 }
 
-static void read_table(struct symbol_file *file, const struct source *source,
+static void read_table(struct symbol_file *file, reltap_pool *pool, const struct elf_reader *reader,
                        const Elf64_Shdr *table, const Elf64_Shdr *names)
 {
     uint32_t count = (uint32_t)(table->sh_size / sizeof(Elf64_Sym));
-    if (!(file->symbols = read_part(source, table->sh_offset, table->sh_size)) ||
-        !(file->names = read_part(source, names->sh_offset, names->sh_size)) ||
-        !(file->buckets = memory_allocate(source->pool, sizeof(uint32_t[2]) * count)))
+    if (!(file->symbols = read_section(pool, reader, table)) ||
+        !(file->names = read_section(pool, reader, names)) ||
+        !(file->buckets = memory_allocate(pool, sizeof(uint32_t[2]) * count)))
         return;
     file->following = file->buckets + count;
     file->count = count;
@@ -69,19 +57,15 @@ static void read_table(struct symbol_file *file, const struct source *source,
 }
 
 /* The full table, or in a stripped file the dynamic one. */
-static void read_symbols(struct symbol_file *file, const struct source *source)
+static void read_symbols(struct symbol_file *file, reltap_pool *pool,
+                         const struct elf_reader *reader)
 {
-    Elf64_Ehdr *header = read_part(source, 0, sizeof *header);
-    Elf64_Shdr *sections = NULL, *table = NULL;
-    if (header && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0)
-        sections = read_part(source, header->e_shoff, header->e_shnum * sizeof *sections);
-    for (size_t i = 0; sections && i < header->e_shnum; i++)
-        if (sections[i].sh_type == SHT_SYMTAB || (sections[i].sh_type == SHT_DYNSYM && !table))
-            table = &sections[i];
-    if (table && table->sh_link < header->e_shnum)
-        read_table(file, source, table, &sections[table->sh_link]);
-    memory_free(source->pool, sections);
-    memory_free(source->pool, header);
+    Elf64_Shdr section, table = {0}, names;
+    for (size_t i = 0; elf_reader_section(reader, i, &section) == 0; i++)
+        if (section.sh_type == SHT_SYMTAB || (section.sh_type == SHT_DYNSYM && !table.sh_type))
+            table = section;
+    if (table.sh_type && elf_reader_section(reader, table.sh_link, &names) == 0)
+        read_table(file, pool, reader, &table, &names);
 }
 
 static struct symbol_file *add_file(reltap_pool *pool, struct symbol_file **files, const char *path)
@@ -90,14 +74,10 @@ static struct symbol_file *add_file(reltap_pool *pool, struct symbol_file **file
     if (!file)
         return NULL;
     memcpy(file->path, path, strlen(path));
-    struct stat about = {0};
-    long descriptor = sys_keep_descriptor(
-        sys3(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-    if (descriptor >= 0) {
-        sys2(SYS_fstat, descriptor, (long)&about);
-        read_symbols(file, &(struct source){pool, descriptor, (uint64_t)about.st_size});
-        sys2(SYS_close, descriptor, 0);
-    }
+    struct elf_reader reader;
+    if (elf_reader_open(&reader, path) == 0)
+        read_symbols(file, pool, &reader);
+    elf_reader_close(&reader);
     while (!CAS(*files, &file->next, file))
         ;
     return file;
