@@ -46,6 +46,9 @@ typedef struct reltap_statistics {
     uint64_t watch_bytes;  /* memory that holds them */
     uint64_t deliveries;   /* callbacks ever made, but for ALLOCATE and FREE */
     uint64_t gaps;         /* releases of everything */
+    /* Slots that another interposer has ever overwritten, so that hooks may have missed calls until
+     * they were taken back. Since ABI 1.2. */
+    uint64_t displaced;
 } reltap_statistics;
 
 /* Callback-safe. */

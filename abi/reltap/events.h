@@ -2,7 +2,7 @@
 #ifndef RELTAP_EVENTS_H
 #define RELTAP_EVENTS_H
 
-#include "base.h"
+#include "backlog.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -153,6 +153,10 @@ typedef struct reltap_subscribe_options {
      * may free `data`. None of reltap's locks is held. Not called after a failed reltap_subscribe.
      * May be NULL. Since ABI 1.1. */
     void (*on_end)(void *data);
+    /* In place of a callback: adds each release to this backlog, which must outlive the
+     * subscription. `events` is then 0 or RELEASE. A loss of coverage adds everything, so ask
+     * reltap_get_coverage when a drain gives a range that starts at 0. Since ABI 1.2. */
+    reltap_backlog *backlog;
 } reltap_subscribe_options;
 
 /* Puts in the hooks that these events need. The callback can run before this returns. A source

@@ -7,6 +7,7 @@
 #define BASE_THREAD_H
 
 #include "base/sys.h"
+#include "base/trail.h"
 
 #include <reltap/debug.h>
 
@@ -44,6 +45,7 @@ struct thread {
 
     uint32_t inside[MAX_SUBSCRIPTIONS];
     char error[512];
+    struct trail exact_calls, handovers; /* for patcher/chains/{exact,foreign}.c */
 };
 
 INTERNAL __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));

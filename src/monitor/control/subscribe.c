@@ -66,7 +66,9 @@ static int start(void *argument)
     s->abi.callback = options->callback;
     s->abi.flags = options->flags;
     s->abi.priority = options->priority;
-    s->data = options->data;
+    s->data = options->backlog ? options->backlog : options->data;
+    s->end_data = options->data;
+    s->displaced = LOAD(statistics.displaced, RELAXED);
     s->on_end = NULL; /* until reltap_subscribe has succeeded */
     s->sources = request->session->sources;
     STORE(s->may_run_in_mmap, options->size > offsetof(reltap_subscribe_options, on_end), RELAXED);
@@ -97,7 +99,7 @@ static void end_subscription(struct owned *owned)
     reltap_subscription *subscription = CONTAINER(owned, reltap_subscription, owned);
     bool unfenced = subscription->abi.events & ALLOCATION_EVENTS;
     void (*on_end)(void *) = subscription->on_end;
-    void *data = subscription->data;
+    void *data = subscription->end_data;
     patcher_run(stop, subscription);
     if (unfenced && !thread_is_alone())
         sys_barrier();
@@ -110,10 +112,24 @@ static void end_subscription(struct owned *owned)
         on_end(data);
 }
 
-static int check_options(const reltap_subscribe_options *options)
+static void add_to_backlog(const reltap_event *event, void *backlog)
 {
+    bool lost = event->type == RELTAP_EVENT_COVERAGE_LOST;
+    reltap_backlog_add(backlog, event->address, lost ? UINT64_MAX : event->length);
+}
+
+static int check_options(reltap_subscribe_options *options)
+{
+    if (options->backlog) {
+        const uint32_t events = RELTAP_EVENT_RELEASE | RELTAP_EVENT_COVERAGE_LOST;
+        if (options->callback || options->events & ~events)
+            return fail_with(EINVAL, "reltap_subscribe: a backlog takes releases only, and stands "
+                                     "in place of the callback");
+        options->callback = add_to_backlog;
+        options->events = events;
+    }
     if (!options->callback)
-        return fail_with(EINVAL, "reltap_subscribe: the options have no callback");
+        return fail_with(EINVAL, "reltap_subscribe: the options have no callback or backlog");
     if (!options->events || options->events & ~ALL_EVENTS)
         return fail(EINVAL, "reltap_subscribe: events is %#x: give one or more of the bits %#x",
                     options->events, ALL_EVENTS);

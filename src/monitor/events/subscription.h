@@ -26,6 +26,8 @@ struct reltap_subscription {
     uint32_t forks;       /* FORK_PREPARE events whose other half it has yet to hear */
     struct owned owned;
     void (*on_end)(void *data);
+    void *end_data;
+    uint64_t displaced; /* statistics.displaced, when its coverage was last asked for */
 
     /* Under the watch lock. */
     _Alignas(64) struct ranges watches;
