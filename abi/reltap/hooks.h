@@ -8,8 +8,8 @@
  * through a hook.
  *
  * A hook that stands from the start of a call to its end sees that call exactly once, whatever
- * other hooks come and go. If no object has imported a hook's name by the time that the hook is
- * removed, or that its plugin exits, the session's log gets a warning with the nearest name.
+ * other hooks come and go. If no loaded object defines a hook's name by the time that the hook is
+ * removed, or that its plugin exits, the session's log gets a warning.
  */
 #ifndef RELTAP_HOOKS_H
 #define RELTAP_HOOKS_H
@@ -44,7 +44,7 @@ enum reltap_hook_flag {
      * passes those on. A fortified call that overflows its buffer still aborts. The fortified forms
      * of printf and its kin are not taken. Since ABI 1.1. */
     RELTAP_HOOK_ALIASES = 1 << 0,
-    /* It is no mistake if nothing imports the name, so do not warn. Since ABI 1.1. */
+    /* It is no mistake if nothing defines the name, so do not warn. Since ABI 1.1. */
     RELTAP_HOOK_OPTIONAL = 1 << 1
 };
 

@@ -43,9 +43,10 @@ Both kinds take these _flags_, since ABI 1.1:
 	The fortified forms of printf and its kin are not taken.
 
 *RELTAP_HOOK_OPTIONAL*
-	Do not warn if no object has imported the name by the time that the hook is
+	Do not warn if no loaded object defines the name by the time that the hook is
 	removed, or that its plugin exits. Without it the session's log gets one
-	warning, with the nearest name.
+	warning. Under *patch-audit run* only the command itself warns, and not the
+	processes that it starts.
 
 *reltap_remove_hook*() never waits for a hooked call. A thread may be inside a
 typed hook long afterwards, so its object is kept loaded and its _data_ must stay

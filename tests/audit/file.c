@@ -165,6 +165,13 @@ static void names_are_escaped_in_both_formats(void **state)
     assert_null(strpbrk(text, "\033\377"));
 }
 
+static void a_mistyped_name_gets_a_spelling(void **state)
+{
+    must("cc -shared -fPIC src/calls.c -o calls.so");
+    assert_contains(run_shell(AUDIT " file --symbol munamp calls.so").err, "did you mean munmap?");
+    assert_string_equal(run_shell(AUDIT " file --symbol munmap,zzzz calls.so").err, "");
+}
+
 static const char *x86_64[] = {"x86_64-linux-gnu-gcc", "x86-64"};
 static const char *aarch64[] = {"aarch64-linux-gnu-gcc", "aarch64"};
 
@@ -184,6 +191,7 @@ int main(void)
         ON_BOTH(an_inline_system_call_is_found),
         ON_BOTH(section_headers_are_not_needed),
         cmocka_unit_test(every_linker_and_hash_style_is_read),
+        cmocka_unit_test(a_mistyped_name_gets_a_spelling),
         cmocka_unit_test(bad_input_gets_a_line_and_the_scan_goes_on),
         cmocka_unit_test(an_unreadable_file_is_named),
         cmocka_unit_test(a_folder_is_scanned_once_through),

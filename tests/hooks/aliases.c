@@ -199,7 +199,7 @@ static void keep_warning(uint32_t level, const char *message, void *data)
     snprintf(warnings + used, sizeof warnings - used, "%s\n", message);
 }
 
-static void a_name_that_nothing_imported_draws_one_warning(void)
+static void a_name_that_nothing_defines_draws_one_warning(void)
 {
     static const struct {
         const char *name;
@@ -209,6 +209,7 @@ static void a_name_that_nothing_imported_draws_one_warning(void)
                  {"identity", 0},
                  {"zzzzzzzzzzzz", 0},
                  {"unlink", 0},
+                 {"ftok", 0},
                  {"fsetpos", RELTAP_HOOK_ALIASES},
                  {"yyyy", RELTAP_HOOK_OPTIONAL}};
     const reltap_session_options logging = {.size = sizeof logging, .log = keep_warning};
@@ -226,10 +227,8 @@ static void a_name_that_nothing_imported_draws_one_warning(void)
     assert_true(find(RTLD_DEFAULT, "fsetpos64") && find(RTLD_DEFAULT, "unlink"));
     assert_string_equal(warnings, "");
     assert_ok(reltap_close(opened));
-    assert_string_equal(
-        warnings,
-        "no loaded object imported zzzzzzzzzzzz, so its hook saw no call\n"
-        "no loaded object imported idnetity, so its hook saw no call; did you mean identity?\n");
+    assert_string_equal(warnings, "no loaded object defines zzzzzzzzzzzz, so its hook saw no call\n"
+                                  "no loaded object defines idnetity, so its hook saw no call\n");
 }
 
 int main(void)
@@ -242,7 +241,7 @@ int main(void)
         isolated(a_call_that_libc_would_stop_is_still_stopped),
         isolated(a_hook_on_the_alias_itself_keeps_its_own_arguments),
     };
-    const struct CMUnitTest names[] = {isolated(a_name_that_nothing_imported_draws_one_warning)};
+    const struct CMUnitTest names[] = {isolated(a_name_that_nothing_defines_draws_one_warning)};
     scratch_dir();
     int failed = cmocka_run_group_tests_name("typed", tests, NULL, NULL);
     by_signature = true;

@@ -16,19 +16,12 @@ static void print(uint32_t level, const char *message, void *data)
     fprintf(stderr, "%s\n", message);
 }
 
-static void close_stderr(void)
-{
-    fclose(stderr);
-}
-
-static int run_with_plugin(const char *way)
+static int run_with_plugin(void)
 {
     const reltap_session_options options = {.size = sizeof options, .log = print};
     reltap_session *opened;
     if (reltap_open(&options, &opened) || reltap_load_plugin(opened, FIXTURE("guarded"), NULL))
         return 1;
-    if (!strcmp(way, "closing"))
-        atexit(close_stderr);
     allocate(NULL);
     join(spawn(allocate, NULL));
     return fork() && wait(NULL) < 0;
@@ -43,12 +36,8 @@ static void a_malloc_hook_may_use_thread_local_variables(void **state)
 
 static void a_plugins_mistyped_name_is_told_once_at_exit(void **state)
 {
-    static const char *const ways[] = {"plugin", "closing"};
-    for (size_t i = 0; i < COUNT(ways); i++)
-        assert_string_equal(
-            run_shell(EMULATOR " " PROGRAM("test_hooks_fixed_address") " %s", ways[i]).err,
-            "no loaded object imported pthread_craete, so its hook saw no call; did you mean "
-            "pthread_create?\n");
+    assert_string_equal(run_shell(EMULATOR " " PROGRAM("test_hooks_fixed_address") " plugin").err,
+                        "no loaded object defines pthread_craete, so its hook saw no call\n");
 }
 
 int main(int argc, char **argv)
@@ -57,5 +46,5 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_malloc_hook_may_use_thread_local_variables),
         cmocka_unit_test(a_plugins_mistyped_name_is_told_once_at_exit),
     };
-    return argc > 1 ? run_with_plugin(argv[1]) : cmocka_run_group_tests(tests, NULL, NULL);
+    return argc > 1 ? run_with_plugin() : cmocka_run_group_tests(tests, NULL, NULL);
 }

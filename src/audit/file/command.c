@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "audit/commands.h"
+#include "audit/elf/symbols.h"
 #include "audit/file/inspect.h"
 #include "audit/file/needed.h"
 #include "audit/file/print.h"
@@ -14,6 +15,7 @@
 #include "audit/output/files.h"
 #include "audit/output/report.h"
 #include "audit/output/text.h"
+#include "base/parse.h"
 
 struct candidate {
     char *path;
@@ -23,6 +25,7 @@ typedef ARRAY(struct candidate) candidate_list;
 
 struct scan {
     word_list globs;
+    nearest_name *spellings; /* for each glob, among the names that the files import */
     bool follow_needed;
     candidate_list candidates;
     json_t *seen; /* by device and inode: whether it could be read */
@@ -77,6 +80,32 @@ static void explain(struct scan *scan, const struct image *image, const char *pa
         report_warning(path, "skipped: %s", image->cause);
 }
 
+static void note_spellings(struct scan *scan, const struct image *image)
+{
+    for (size_t i = 0; i < scan->globs.count; i++)
+        if (!strpbrk(scan->globs.items[i], "*?["))
+            EACH (slot, image->slots)
+                parse_nearest(&scan->spellings[i], scan->globs.items[i],
+                              symbol_name(image, slot->symbol));
+}
+
+static bool lists_function(const json_t *report, const char *name)
+{
+    EACH_IN (file, report, "files")
+        EACH_IN (function, file, "functions")
+            if (!strcmp(text_of(function, "name"), name))
+                return true;
+    return false;
+}
+
+static void suggest_spellings(const struct scan *scan, const json_t *report)
+{
+    for (size_t i = 0; i < scan->globs.count; i++)
+        if (*scan->spellings[i].name && !lists_function(report, scan->globs.items[i]))
+            report_warning(scan->globs.items[i], "no file has this function; did you mean %s?",
+                           scan->spellings[i].name);
+}
+
 static void add_record(struct scan *scan, const struct image *image, const char *path)
 {
     const Elf64_Ehdr *header = image->header;
@@ -85,6 +114,7 @@ static void add_record(struct scan *scan, const struct image *image, const char 
         report_error(path, "cut short, or the section headers' offset is out of range");
     json_t *record = inspect_image(image, path, &scan->globs);
     json_array_append_new(scan->files, record);
+    note_spellings(scan, image);
     EACH_IN (function, record, "functions") {
         scan->slots += (json_int_t)count_of(function, "slots");
         if (*text_of(function, "finding")) {
@@ -158,6 +188,7 @@ int file_main(int argc, char **argv)
     json_t *report = report_begin("file");
     scan.seen = json_object();
     scan.files = json_array();
+    scan.spellings = allocate(scan.globs.count + 1, sizeof *scan.spellings);
     for (int i = first; i < argc; i++) {
         struct stat status;
         if (stat(argv[i], &status) == 0 && S_ISDIR(status.st_mode))
@@ -176,6 +207,8 @@ int file_main(int argc, char **argv)
                         json_pack("{sI sI sI}", "slots", scan.slots, "findings", scan.findings,
                                   "skipped", scan.skipped));
     json_object_set_new(report, "files", scan.files);
+    suggest_spellings(&scan, report);
+    free(scan.spellings);
     json_decref(scan.seen);
     free(scan.candidates.items);
     cli_free_words(&scan.globs);

@@ -66,7 +66,6 @@ static int uninstall(void *argument)
 {
     struct change *change = argument;
     unused_find(change->hook, &change->warning);
-    unused_unwatch(change->hook);
     take_out(change->hook);
     return 0;
 }

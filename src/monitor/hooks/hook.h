@@ -11,7 +11,6 @@ struct reltap_hook {
     struct hook hook;    /* on the name that was asked for */
     struct hook *others; /* on its aliases, or to keep the loader out of it */
     size_t other_count;
-    bool watched; /* by unused.c */
 };
 
 /* Puts in a hook whose `hook` is filled in, copying its strings. `flags` are reltap_hook_flag bits.

@@ -1,17 +1,11 @@
 #include "monitor/hooks/unused.h"
 
 #include "base/thread.h"
-#include "monitor/control/update.h"
 #include "patcher/lock.h"
-#include "patcher/objects/imports.h"
 #include "patcher/patcher.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-/* Each search reads every import, and a tool may hook thousands of names that a program lacks. */
-enum { MOST_SEARCHES = 32 };
 
 static pid_t watched_process;
 
@@ -24,53 +18,37 @@ static bool is_unused(const reltap_hook *hook)
            !hook->hook.entry->warned;
 }
 
-static void search_imports(const struct image *image, const struct relocations *table,
-                           struct unused_name *warning)
+static bool is_defined(const char *name)
 {
-    for (const Elf64_Rela *r = table->first; image->symbols && r < table->end; r++) {
-        const char *name = import_name(image, r);
-        if (name)
-            parse_nearest(&warning->nearest, warning->name, name);
-    }
+    const struct object *object = objects_first();
+    while (object && !image_find(&object->image, &(struct query){.name = name}))
+        object = object->next;
+    return object;
 }
 
-/* Whether `patch-audit run` started an ancestor of this process, and not this one. */
-static bool is_descendant(void)
+/* A job's helpers get its plugins too, and their standard error may be read as a result. */
+static bool is_helper_of_run(void)
 {
-    const char *first = secure_getenv("RELTAP_RUN");
-    return first && strtol(first, NULL, 10) != getpid();
+    const char *command = secure_getenv("RELTAP_RUN");
+    return command && strtol(command, NULL, 10) != getpid();
 }
 
 void unused_find(const reltap_hook *hook, struct unused_name *warning)
 {
-    static unsigned searches;
-    if (!is_unused(hook))
+    if (!is_unused(hook) || (hook->session->plugin && is_helper_of_run()) ||
+        is_defined(hook->hook.symbol))
         return;
     hook->hook.entry->warned = true;
     *warning = (struct unused_name){
         .name = hook->hook.symbol,
         .session = {.name = hook->session->name, .options = hook->session->options}};
-    bool defined = false, search = searches++ < MOST_SEARCHES;
-    for (const struct object *object = objects_first(); search && object; object = object->next) {
-        if (object_is_self(object))
-            continue;
-        defined |= image_find(&object->image, &(struct query){.name = warning->name}) != NULL;
-        search_imports(&object->image, &object->image.plt, warning);
-        search_imports(&object->image, &object->image.data, warning);
-    }
-    /* A job's helpers get its plugins too, and their standard error may be read as a result. They
-     * speak only of what looks like a typing mistake. */
-    if (hook->session->plugin && is_descendant() && (defined || !warning->nearest.name[0]))
-        warning->name = NULL;
 }
 
 void unused_log(const struct unused_name *warning)
 {
-    const char *nearest = warning->nearest.name;
     if (warning->name)
         session_log(&warning->session, RELTAP_LOG_WARNING,
-                    "no loaded object imported %s, so its hook saw no call%s%s%s", warning->name,
-                    *nearest ? "; did you mean " : "", nearest, *nearest ? "?" : "");
+                    "no loaded object defines %s, so its hook saw no call", warning->name);
 }
 
 struct walk {
@@ -104,33 +82,8 @@ __attribute__((destructor)) static void warn_at_exit(void)
         unused_log(&walk.warning);
 }
 
-/* Many programs close standard error in an exit handler, which runs before any destructor. */
-static bool before_fclose(long arguments[7], const reltap_link *link, void *caller)
+void unused_watch(const reltap_hook *hook)
 {
-    if ((FILE *)arguments[0] == stderr)
-        warn_at_exit();
-    return false;
-}
-
-static void count_watched(int change)
-{
-    static struct hook closing = {.symbol = "fclose", BUILT_IN_HOOK(before_fclose, HOOK_GATE)};
-    static int watched;
-    watched += change;
-    hook_set(&closing, watched > 0); /* without it the warning may be lost, and no more */
-}
-
-void unused_watch(reltap_hook *hook)
-{
-    if (!(hook->watched = hook->session->plugin && is_unused(hook)))
-        return;
-    STORE(watched_process, getpid(), RELAXED);
-    count_watched(1);
-    monitor_update();
-}
-
-void unused_unwatch(const reltap_hook *hook)
-{
-    if (hook->watched)
-        count_watched(-1);
+    if (hook->session->plugin && is_unused(hook))
+        STORE(watched_process, getpid(), RELAXED);
 }

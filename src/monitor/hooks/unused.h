@@ -1,22 +1,17 @@
-/* Warning of a hook on a name that nothing imported, which is most likely a mistake. */
+/* Warning of a hook on a name that no loaded object defines, which is most likely a mistake. */
 #ifndef MONITOR_HOOKS_UNUSED_H
 #define MONITOR_HOOKS_UNUSED_H
 
-#include "base/parse.h"
 #include "monitor/hooks/hook.h"
 
 /* A warning that is found under the locks, to be logged without them. */
 struct unused_name {
     const char *name; /* NULL if there is nothing to say */
-    nearest_name nearest;
     reltap_session session;
 };
 
 /* Has a plugin's hook, just added, looked at when this process exits. Needs patcher_run. */
-void unused_watch(reltap_hook *hook);
-
-/* Ends that, from the next monitor_update. */
-void unused_unwatch(const reltap_hook *hook);
+void unused_watch(const reltap_hook *hook);
 
 /* Fills in the warning that is due for a hook, once for each name. Needs patcher_run. */
 void unused_find(const reltap_hook *hook, struct unused_name *warning);
