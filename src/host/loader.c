@@ -34,16 +34,6 @@ static bool claim(reltap_plugin *plugin, enum phase phase)
     return CAS(plugin->phase, &(enum phase){PHASE_RUNNING}, phase);
 }
 
-/* What a plugin allocates and calls in its descriptor's functions is not the program's doing. But
- * in ABI 1.0 it raised events, and a plugin of that age may test its hooks so. */
-static uint8_t enter_plugin(const reltap_plugin *plugin)
-{
-    uint8_t was = own_calls_begin(thread_self());
-    if (!plugin->descriptor.abi_minor)
-        own_calls_end(thread_self(), was & ~IN_OWN_CALLS);
-    return was;
-}
-
 static bool hears_exit(const reltap_plugin *plugin)
 {
     return plugin->descriptor.at_exit || plugin->descriptor.last_call;
@@ -67,7 +57,7 @@ static void exit_plugin(void *serial)
     if (!claimed)
         return;
     last_call_wait();
-    uint8_t was = enter_plugin(plugin);
+    uint8_t was = own_calls_begin(thread_self());
     if (plugin->descriptor.at_exit)
         plugin->descriptor.at_exit(plugin->state);
     else if (plugin->descriptor.last_call)
@@ -125,10 +115,9 @@ static void end_plugin(struct owned *owned)
     if (!claim(plugin, PHASE_CLOSING))
         return;
     last_call_wait();
-    uint8_t was = enter_plugin(plugin);
+    uint8_t was = own_calls_begin(thread_self());
     if (plugin->descriptor.close)
         plugin->descriptor.close(plugin->state);
-    own_calls_begin(thread_self());
     discard(plugin);
     own_calls_end(thread_self(), was);
 }
@@ -182,9 +171,7 @@ static int open_plugin(reltap_plugin *plugin)
         return status;
     /* Cleared, so that a plugin which gives no reason is not blamed for an old one. */
     fail_with(EINVAL, "");
-    uint8_t was = enter_plugin(plugin);
     status = plugin->descriptor.open(&plugin->host, &plugin->state);
-    own_calls_end(thread_self(), was);
     if (status < 0)
         return *reltap_error() ? status : fail(-status, "it did not open: %s", strerror(-status));
     /* After `open`, so that it runs before any exit handler of the plugin's own. */
@@ -225,6 +212,7 @@ static int load(reltap_session *session, const char *spec, reltap_plugin **plugi
     return 0;
 }
 
+/* What a plugin allocates and calls in its descriptor's functions is not the program's doing. */
 int reltap_load_plugin(reltap_session *session, const char *spec, reltap_plugin **plugin)
 {
     int status = check_call(spec ? session : NULL, __func__);
