@@ -84,7 +84,7 @@ reltap_install_library(verbs verbs "reltap libibverbs" "RDMA verbs registrar for
 reltap_install_library(ofi ofi "reltap libfabric" "libfabric registrar for reltap's cache")
 reltap_install_library(transport transport reltap "Messaging over shared memory and libfabric")
 reltap_install(reltap_shim "" LIBRARY COMPONENT runtime NAMELINK_SKIP)
-reltap_install("reltap_preload;reltap_attach" $ORIGIN LIBRARY COMPONENT runtime)
+reltap_install("reltap_preload;reltap_startup;reltap_attach" $ORIGIN LIBRARY COMPONENT runtime)
 reltap_install("${product_plugins}" ""
                LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/reltap COMPONENT runtime)
 # A site may link to the component from another folder, where $ORIGIN leads nowhere.

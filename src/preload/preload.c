@@ -1,126 +1,59 @@
-/* For LD_PRELOAD: loads the plugins that RELTAP_PLUGINS names into an unmodified program.
+/* For LD_PRELOAD: brings libreltap-startup.so into an unmodified program, to load its plugins.
+ *
+ * The variable follows a job into containers, whose glibc may be older than the one that reltap was
+ * built for. The loader ends a program if a preloaded library needs what is not there, whereas
+ * dlopen only fails. So this library is linked with no libc, and names no version of a symbol.
  *
  * A preloaded library's constructor runs after those of the libraries that the program links. But
  * before its constructors, nearly every object calls the shim, which calls here. So plugins open
  * inside the first object to start after libc. The loader then takes that object for constructed,
  * so a plugin that might use it waits for a better moment, at the latest our own constructor. */
-#include "base/parse.h"
 #include "base/sys.h"
-#include "base/write.h"
+#include "preload/requests.h"
 #include "preload/startup.h"
 
+#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <reltap/reltap.h>
-#include <stdlib.h>
+#include <limits.h>
+#include <reltap/loader.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { EXIT_BAD_SETTING = 2 };
+/* Before glibc 2.34 these are in libdl, which the program may not have. */
+#pragma weak dlopen
+#pragma weak dlsym
+#pragma weak dlerror
 
-/* Never freed, and made before any plugin listens, since it would hear that as the program's. */
-struct request {
-    struct request *next;
-    uint32_t needs; /* reltap_plugin_need bits */
-    bool waits;
-    char spec[];
-};
+static __typeof__(reltap_load_requested) *load_requested;
 
-static reltap_session *session;
-static struct request *requests;
-static bool may_exit;
-
-static void print_line(uint32_t level, const char *message, void *data)
+/* Returns NULL, or why it cannot be loaded. */
+static const char *load_startup_library(void)
 {
-    write_error_line("reltap: ", message);
+    if (!dlopen || !dlsym || !dlerror)
+        return "its glibc is older than the one that reltap was built for";
+    const char *own = startup_find(&load_requested).path, *slash = own ? strrchr(own, '/') : NULL;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s" STARTUP_LIBRARY, slash ? (int)(slash + 1 - own) : 0, own);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    load_requested = library ? dlsym(library, "reltap_load_requested") : NULL;
+    return load_requested ? NULL : dlerror();
 }
 
-/* Whether the process is so near a limit that a sound plugin may fail to load. The loader's errors
- * do not tell that apart from a bad file. */
-static bool is_near_a_limit(void)
-{
-    enum { ROOM = 32 << 20 };
-    int ends[2] = {0};
-    void *room = sys_map(ROOM);
-    if (!room)
-        return true;
-    sys_unmap(room, ROOM);
-    long status = sys2(SYS_pipe2, (long)ends, O_CLOEXEC);
-    for (size_t i = 0; status == 0 && i < COUNT(ends); i++)
-        sys2(SYS_close, ends[i], 0);
-    return status < 0;
-}
-
-/* A job must not start without the plugins that were asked for, unless it has no room for them. And
- * once patch-audit has started one, a descendant that cannot have them, say after dropping
- * privileges, should not fail it. */
-static void refuse(const char *message)
-{
-    print_line(RELTAP_LOG_ERROR, message, NULL);
-    if (may_exit && !is_near_a_limit()) /* with no last call for the plugins that are open */
-        sys2(SYS_exit_group, EXIT_BAD_SETTING, 0);
-}
-
-/* Semicolons separate plugins, and so does a comma after a name with no options. */
-static char *next_spec(char **list)
-{
-    *list += strspn(*list, ",; \t\n");
-    bool bare = (*list)[strcspn(*list, ",;:")] == ',';
-    return parse_item(list, bare ? ',' : ';');
-}
-
-static void note_needs(const reltap_plugin_info *info, void *request)
-{
-    ((struct request *)request)->needs = info->needs;
-}
-
-static void read_requests(void)
-{
-    const char *setting = secure_getenv("RELTAP_PLUGINS"), *run = secure_getenv("RELTAP_RUN");
-    may_exit = !run || strtol(run, NULL, 10) == getpid();
-    reltap_session_options options = {
-        .size = sizeof options,
-        .name = "preload",
-        /* With RELTAP_LOG the library prints them itself. */
-        .log = secure_getenv("RELTAP_LOG") ? NULL : print_line,
-    };
-    if (reltap_open(&options, &session) < 0) {
-        refuse(reltap_error());
-        return;
-    }
-    char *copy = strdup(setting ? setting : "stats"), *list = copy;
-    struct request **end = &requests;
-    const char *spec = "";
-    while (copy && (spec = next_spec(&list)) &&
-           (*end = calloc(1, sizeof **end + strlen(spec) + 1))) {
-        memcpy((*end)->spec, spec, strlen(spec));
-        if (!((*end)->waits = reltap_inspect_plugin(spec, note_needs, *end) == 0))
-            refuse(reltap_error());
-        end = &(*end)->next;
-    }
-    if (spec)
-        refuse("out of memory");
-    free(copy);
-}
-
-/* Loads the plugins that have no needs but those in `met`. Loading one starts other objects, which
- * leads back here. */
+/* Loading anything starts other objects, which leads back here. */
 static void load_plugins(uint32_t met)
 {
     static bool busy, begun;
     if (!CAS(busy, &(bool){false}, true))
         return;
     int saved_errno = errno;
-    if (!begun)
-        read_requests();
+    const char *obstacle = begun ? NULL : load_startup_library();
     begun = true;
-    for (struct request *request = requests; request; request = request->next) {
-        if (!request->waits || request->needs & ~met)
-            continue;
-        if (reltap_load_plugin(session, request->spec, NULL) < 0)
-            refuse(reltap_error());
-        request->waits = false;
-    }
+    if (obstacle)
+        dprintf(STDERR_FILENO, "reltap: %s runs without reltap: %s\n",
+                program_invocation_short_name, obstacle);
+    if (load_requested)
+        load_requested(met);
     errno = saved_errno;
     STORE(busy, false, RELEASE);
 }
@@ -132,22 +65,20 @@ int reltap_preload_starting(const void *inside)
 {
     struct startup_object object = startup_find(inside);
     /* An object that does not link libc can start before libc has set its variables. */
-    if (object.found && environ)
+    if (object.path && environ)
         load_plugins(object.has_constructors ? 0 : RELTAP_NEEDS_LIBRARIES);
-    return object.found;
+    return object.path != NULL;
 }
 
 __attribute__((constructor)) static void start(void)
 {
-    startup_find(NULL);
     load_plugins(UINT32_MAX);
 }
 
 /* AddressSanitizer stops a program unless it is the first library, lest an earlier one replace
  * malloc. This one replaces nothing. */
 RELTAP_API const char *__asan_default_options(void);
-__attribute__((no_sanitize("address", "thread", "undefined"))) const char *
-__asan_default_options(void)
+const char *__asan_default_options(void)
 {
     return "verify_asan_link_order=0";
 }

@@ -28,11 +28,11 @@ static int look_at(struct dl_phdr_info *info, size_t size, void *argument)
         if (segment->p_type == PT_DYNAMIC)
             dynamic = (const ElfW(Dyn) *)start;
         if (segment->p_type == PT_LOAD && search->address - start < segment->p_memsz)
-            search->object.found = true;
+            search->object.path = info->dlpi_name;
     }
-    if (search->object.found)
+    if (search->object.path)
         search->object.has_constructors = has_constructors(dynamic);
-    return search->object.found || !--search->left;
+    return search->object.path || !--search->left;
 }
 
 /* The loader lists the start-up objects first, and never unloads one. */

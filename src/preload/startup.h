@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 struct startup_object {
-    bool found; /* false for one that was loaded later */
+    const char *path; /* empty for the program, and NULL for an object that was loaded later */
     bool has_constructors;
 };
 
