@@ -1,7 +1,5 @@
 #include "patcher/objects/image.h"
 
-#include "patcher/arch/plt.h"
-
 #include <string.h>
 
 enum { VERSION_HIDDEN = 0x8000 };
@@ -199,19 +197,4 @@ const Elf64_Sym *image_find(const struct image *image, const struct query *query
     if (image->gnu_hash)
         return find_by_gnu_hash(image, query);
     return image->hash ? find_by_elf_hash(image, query) : NULL;
-}
-
-void *image_function(const struct image *image, const Elf64_Sym *symbol)
-{
-    if (!symbol)
-        return NULL;
-    void *address = (void *)(image->bias + symbol->st_value);
-    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
-        return arch_resolve_ifunc(address);
-    return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? address : NULL;
-}
-
-void *image_function_named(const struct image *image, const char *name)
-{
-    return image_function(image, image_find(image, &(struct query){.name = name, .newest = true}));
 }
