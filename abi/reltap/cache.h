@@ -1,7 +1,7 @@
 /* The registration cache: pins memory once, and forgets it when it is released.
  *
- * After fork, neither process hits anything that was cached before. The child never deregisters
- * what the parent registered, since that could end the parent's registration too.
+ * The child of a fork hits nothing that was cached before, and never deregisters what the parent
+ * registered. The parent keeps only the regions that are RELTAP_REGION_SURVIVES_FORK.
  */
 #ifndef RELTAP_CACHE_H
 #define RELTAP_CACHE_H
@@ -14,14 +14,20 @@ extern "C" {
 
 typedef struct reltap_cache reltap_cache;
 
+enum reltap_region_flag {
+    /* After a fork the parent's addresses still lead to the registered pages. */
+    RELTAP_REGION_SURVIVES_FORK = 1 << 0
+};
+
 /* One registration, of whole pages. The library allocates it. */
 typedef struct reltap_region {
     uint32_t size;
     uint32_t access; /* bits of the user's choosing, each a right that the registration grants */
     void *address;
     uint64_t length;
-    void *handle; /* these two are the register function's to set, and 0 until then */
+    void *handle; /* this and the rest are the register function's to set, and 0 until then */
     uint64_t key;
+    uint64_t flags; /* reltap_region_flag. Since ABI 1.2 */
 } reltap_region;
 
 /* Registers `address`, `length` and `access`, and returns 0 or a negative errno. After -ENOMEM,
@@ -33,7 +39,8 @@ typedef struct reltap_region {
  * may lock, allocate, free and unmap. They must not call this cache, fork, longjmp out or throw. */
 typedef int (*reltap_register_fn)(reltap_region *region, void *data);
 
-/* Ends a registration that nobody holds. Its memory may be gone: do not touch it. */
+/* Ends a registration that nobody holds. Its memory may be gone: do not touch it. If it fails, it
+ * says why with reltap_set_error, and the cache logs and counts that. */
 typedef void (*reltap_deregister_fn)(const reltap_region *region, void *data);
 
 enum reltap_cache_flag {
@@ -42,7 +49,10 @@ enum reltap_cache_flag {
     /* Start a thread that calls reltap_cache_drain whenever there is need, and so also runs the
      * deregister function. It takes a second subscription. The child of a fork has no such thread.
      * Since ABI 1.1. */
-    RELTAP_CACHE_DRAIN_THREAD = 1 << 1
+    RELTAP_CACHE_DRAIN_THREAD = 1 << 1,
+    /* Cache file, shared and device mappings with no check. The caller vouches that no other
+     * process or driver cuts their pages, or invalidates them when one does. Since ABI 1.2. */
+    RELTAP_CACHE_TRUST_ALL = 1 << 2
 };
 
 /* The limits are met by evicting the least recently used. Held regions are never evicted, and may
@@ -62,7 +72,8 @@ typedef struct reltap_cache_options {
 } reltap_cache_options;
 
 /* Too little coverage is no failure: the cache then keeps nothing, and says why in the session's
- * log and in its statistics. It takes the loader's lock and one of the process's subscriptions. */
+ * log and in its statistics. It takes the loader's lock, and one of the process's 64
+ * subscriptions: past those it gives -ENOSPC. */
 RELTAP_API int reltap_cache_open(reltap_session *session, const reltap_cache_options *options,
                                  reltap_cache **cache);
 
@@ -120,6 +131,9 @@ typedef struct reltap_cache_statistics {
     uint64_t invalidations; /* regions forgotten for a release, fork, flush or invalidate */
     uint64_t overflows;     /* times that too many releases were pending, so all was forgotten */
     char reason[256];
+    /* The rest are since ABI 1.2. */
+    uint64_t refused; /* misses on memory that others can cut and that cannot be checked */
+    uint64_t failed_deregistrations;
 } reltap_cache_statistics;
 
 /* Does the work that is pending, as a get would, and then counts. */

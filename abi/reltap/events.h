@@ -195,6 +195,27 @@ RELTAP_API int reltap_watch(reltap_subscription *subscription, const void *addre
 RELTAP_API int reltap_unwatch(reltap_subscription *subscription, const void *address,
                               uint64_t length);
 
+typedef struct reltap_check reltap_check;
+
+/* reltap_watch for a cache. Another process can cut pages out of a file or of shared memory, and
+ * nothing hears that, so this also asks what the range is. Call it before pinning. Since ABI 1.2.
+ *
+ * For private anonymous memory, a loaded object's data and a private heap on huge pages, *check
+ * becomes NULL. For shared memory it becomes a check, which each hit must pass; with `check` NULL,
+ * shared memory is refused. A range that is refused is not watched, and must not be cached: a
+ * device's mapping gives -ENODEV, and any other -ENOTSUP. */
+RELTAP_API int reltap_watch_checked(reltap_subscription *subscription, const void *address,
+                                    uint64_t length, reltap_check **check);
+
+/* 0 if no shared page of the range has been cut since the check was made, or `check` is NULL.
+ * -ESTALE if one may have been, and in the child of a fork. It takes no lock, and some nanoseconds
+ * for each page. Callback-safe. Since ABI 1.2. */
+RELTAP_API int reltap_check_pages(const reltap_check *check, const void *address, uint64_t length);
+
+/* Ends a check, but not its watch. Checks also end with their subscription. Like reltap_watch, it
+ * may be called under any lock of yours. Since ABI 1.2. */
+RELTAP_API int reltap_check_close(reltap_check *check);
+
 /* Returns once every release made before the call has been delivered. It has work to do only
  * where coverage has `late` ways. It then waits for callbacks on another thread, so hold no lock
  * that they need. It uses neither malloc nor the loader's lock, except as reltap_watch says. */

@@ -81,6 +81,17 @@ typedef struct reltap_events_service {
     const char *(*cause_name)(uint32_t cause);
 } reltap_events_service;
 
+/* Since ABI 1.2. */
+#define RELTAP_SERVICE_CHECK "reltap.check/1"
+typedef struct reltap_check_service {
+    uint32_t size;
+    uint32_t reserved;
+    int (*watch_checked)(reltap_subscription *, const void *address, uint64_t length,
+                         reltap_check **);
+    int (*check_pages)(const reltap_check *, const void *address, uint64_t length);
+    int (*check_close)(reltap_check *);
+} reltap_check_service;
+
 #define RELTAP_SERVICE_HOOKS "reltap.hooks/1"
 typedef struct reltap_hooks_service {
     uint32_t size;

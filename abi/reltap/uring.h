@@ -29,12 +29,18 @@ typedef struct reltap_uring_options {
 RELTAP_API int reltap_uring_open(struct io_uring *ring, const reltap_uring_options *options,
                                  reltap_uring **uring);
 
+/* The same for a ring's descriptor, which must stay open while the registrar lives. Since ABI 1.2.
+ */
+RELTAP_API int reltap_uring_open_descriptor(int ring, const reltap_uring_options *options,
+                                            reltap_uring **uring);
+
 /* Removes the table, unless this is the child of a fork. NULL is accepted. */
 RELTAP_API int reltap_uring_close(reltap_uring *uring);
 
 /* A reltap_register_fn. `key` becomes the buffer index. A fixed buffer is always writable, so
  * `access` is ignored and read-only memory gives -EFAULT. A full table gives -ENOSPC. The child of
- * a fork shares the table with its parent and gets -EPERM: it needs a ring of its own. */
+ * a fork shares the table with its parent and gets -EPERM: it needs a ring of its own. The
+ * parent's regions survive the fork. */
 RELTAP_API int reltap_uring_register(reltap_region *region, void *uring);
 
 /* A reltap_deregister_fn. Requests that were already submitted keep their pages. */

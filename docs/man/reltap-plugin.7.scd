@@ -70,6 +70,9 @@ there is an embedding function of the same name, less the prefix, it is that one
 *reltap.alloc/1*
 	request_alignment, withdraw_alignment
 
+*reltap.check/1*
+	watch_checked, check_pages, check_close: see *reltap_watch_checked*(3)
+
 *reltap.backlog/1*
 	open, close, add, overlaps, drain, descriptor: see *reltap_backlog_open*(3)
 

@@ -2,8 +2,9 @@ reltap_uring_open(3)
 
 # NAME
 
-reltap_uring_open, reltap_uring_close, reltap_uring_register,
-reltap_uring_deregister - make a cache's regions the fixed buffers of an io_uring
+reltap_uring_open, reltap_uring_open_descriptor, reltap_uring_close,
+reltap_uring_register, reltap_uring_deregister - make a cache's regions the fixed
+buffers of an io_uring
 
 # SYNOPSIS
 
@@ -13,6 +14,9 @@ reltap_uring_deregister - make a cache's regions the fixed buffers of an io_urin
 int reltap_uring_open(struct io_uring *ring,
                       const reltap_uring_options *options,
                       reltap_uring **uring);
+int reltap_uring_open_descriptor(int ring,
+                                 const reltap_uring_options *options,
+                                 reltap_uring **uring);
 int reltap_uring_close(reltap_uring *uring);
 int reltap_uring_register(reltap_region *region, void *uring);
 void reltap_uring_deregister(const reltap_region *region, void *uring);
@@ -24,7 +28,8 @@ Link with *-lreltap-uring -lreltap -luring*.
 
 *reltap_uring_open*() gives _ring_ an empty table of _options->entries_ fixed
 buffers: 1024 if that is 0 or _options_ is NULL, and at most 16384. It needs
-Linux 5.19.
+Linux 5.19. *reltap_uring_open_descriptor*(), since ABI 1.2, does the same for a
+ring that was made without liburing. Its descriptor must stay open.
 
 Give *reltap_uring_register*() and *reltap_uring_deregister*() to
 *reltap_cache_open*(3), with _uring_ as its _data_. A region's _key_ is then the
@@ -35,7 +40,11 @@ always readable and writable, so _access_ is ignored.
 close the cache, then the registrar, then the ring.
 
 The child of a *fork*(2) shares the table with its parent, and none of these
-calls changes it there.
+calls changes it there. The parent's regions survive the fork.
+
+On a ring with *IORING_SETUP_SINGLE_ISSUER* only the issuer can unpin, so call the
+cache from that thread alone, and ask for no drain thread. A region that ends on
+another thread is logged, and stays pinned until its slot is used again.
 
 # RETURN VALUE
 
@@ -45,6 +54,9 @@ calls changes it there.
 
 *EBUSY*
 	The ring has a buffer table already.
+
+*EBADF*, *EOPNOTSUPP*
+	The descriptor is not a ring's.
 
 *EINVAL*, *E2BIG*
 	A pointer is NULL, _options_ is wrong, or the kernel is too old.

@@ -127,4 +127,4 @@ int main(void)
 
 # SEE ALSO
 
-*reltap_subscribe*(3), *reltap_cache_open*(3)
+*reltap_watch_checked*(3), *reltap_subscribe*(3), *reltap_cache_open*(3)

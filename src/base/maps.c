@@ -57,7 +57,7 @@ struct query {
     uint64_t name, build_id;
 };
 #define QUERY_MAPPING _IOWR('f', 17, struct query)
-enum { QUERY_OR_NEXT = 0x10, QUERY_FILES = 0x20 };
+enum { QUERY_SHARED = 0x08, QUERY_OR_NEXT = 0x10, QUERY_FILES = 0x20 };
 
 struct walk {
     uintptr_t from;
@@ -102,7 +102,9 @@ static bool walk_by_query(long file, struct walk *walk)
                                   makedev(query.major, query.minor),
                                   path,
                                   query.page_size,
-                                  ""};
+                                  "???p"};
+        if (query.permissions & QUERY_SHARED)
+            mapping.permissions[3] = 's';
         anonymous += !mapping.device;
         if (!step(&mapping, walk))
             return true;

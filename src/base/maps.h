@@ -12,7 +12,7 @@ struct mapping {
     dev_t device;        /* 0 if no file is behind it; a System V segment's inode may be 0 too */
     const char *path;    /* perhaps cut short, or empty */
     uintptr_t page_size; /* 0 if not known */
-    char permissions[5]; /* such as "r-xp"; maps_walk may leave it empty */
+    char permissions[5]; /* such as "r-xp"; maps_walk may give only the last letter */
 };
 
 /* Reads a line of any process's maps or smaps. False if it is not one that starts a mapping. */

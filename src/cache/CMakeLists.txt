@@ -12,7 +12,8 @@ function(registrar name part module)
   set(map ${CMAKE_CURRENT_SOURCE_DIR}/${name}/libreltap-${name}.map)
   add_library(reltap_${name} SHARED ${name}/${name}.c)
   add_library(reltap::${name} ALIAS reltap_${name})
-  target_link_libraries(reltap_${name} PUBLIC reltap PRIVATE PkgConfig::${package} reltap_base)
+  target_link_libraries(reltap_${name} PUBLIC reltap PRIVATE PkgConfig::${package} reltap_base
+                        ${CMAKE_DL_LIBS})
   target_link_options(reltap_${name} PRIVATE LINKER:-z,now,-z,relro LINKER:--version-script=${map})
   set_target_properties(reltap_${name} PROPERTIES
     OUTPUT_NAME reltap-${name} VERSION ${PROJECT_VERSION} SOVERSION 1 LINK_DEPENDS ${map})

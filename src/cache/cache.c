@@ -16,7 +16,7 @@ static int read_options(reltap_cache_options *options, const reltap_cache_option
         return result;
     if (!options->register_region || !options->deregister_region)
         return fail(EINVAL, "reltap_cache_open: register_region and deregister_region are needed");
-    if (options->flags & ~(RELTAP_CACHE_OFF | RELTAP_CACHE_DRAIN_THREAD))
+    if (options->flags & ~(RELTAP_CACHE_OFF | RELTAP_CACHE_DRAIN_THREAD | RELTAP_CACHE_TRUST_ALL))
         return fail(EINVAL, "reltap_cache_open: unknown flags %#x", options->flags);
     if (options->alignment & (options->alignment - 1))
         return fail(EINVAL, "reltap_cache_open: the alignment %" PRIu64 " is not a power of two",
@@ -37,7 +37,6 @@ static void destroy(void *data)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     regions_free(cache);
     reltap_backlog_close(cache->backlog);
-    pthread_mutex_destroy(&cache->lock);
     free(cache);
     pthread_setcancelstate(cancel_state, NULL);
 }
@@ -57,7 +56,7 @@ int reltap_cache_open(reltap_session *session, const reltap_cache_options *given
     memset(cache, 0, sizeof *cache);
     cache->session = session;
     cache->options = options;
-    pthread_mutex_init(&cache->lock, NULL);
+    cache->generation = fork_generation();
     result = reltap_backlog_open(&cache->backlog);
     if (result < 0 || (result = events_subscribe(cache, destroy)) < 0) {
         destroy(cache);

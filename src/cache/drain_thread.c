@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { END_CHECK_MS = 1000 };
 
@@ -31,7 +30,7 @@ static void *run(void *data)
 static void stop(void *data)
 {
     reltap_cache *cache = data;
-    if (cache->drain_thread.process != getpid())
+    if (cache->drain_thread.generation != fork_generation())
         return;
     cache->drain_thread.stopping = true;
     reltap_backlog_add(cache->backlog, NULL, 1); /* wakes the thread */
@@ -41,17 +40,16 @@ static void stop(void *data)
     pthread_setcancelstate(cancel_state, NULL);
 }
 
-static void on_fork(const reltap_event *event, void *data)
+/* The subscription is there to stop the thread before the session ends the cache's own. */
+static void ignore(const reltap_event *event, void *data)
 {
-    if (event->cause == RELTAP_CAUSE_FORK_CHILD)
-        ((reltap_cache *)data)->drain_thread.process = 0;
 }
 
 int drain_thread_start(reltap_cache *cache)
 {
     const reltap_subscribe_options options = {.size = sizeof options,
                                               .events = RELTAP_EVENT_FORK,
-                                              .callback = on_fork,
+                                              .callback = ignore,
                                               .data = cache,
                                               .on_end = stop};
     int result = reltap_backlog_descriptor(cache->backlog);
@@ -62,6 +60,6 @@ int drain_thread_start(reltap_cache *cache)
     result = helper_thread_start(&cache->drain_thread.thread, "reltap/cache", run, cache);
     if (result < 0)
         return fail(-result, "reltap_cache_open: cannot start a thread: %s", strerror(-result));
-    cache->drain_thread.process = getpid();
+    cache->drain_thread.generation = fork_generation();
     return 0;
 }

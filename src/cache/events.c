@@ -3,7 +3,6 @@
 #include "cache/regions.h"
 
 #include <string.h>
-#include <unistd.h>
 
 /* With this many releases pending, the backlog's 512 places may be running out. */
 enum { CROWDED = 256 };
@@ -34,22 +33,26 @@ void events_doubt_coverage(reltap_cache *cache)
         trust_doubt(&cache->trust);
 }
 
+/* A subscription that ends during a fork hears the parent's side, even in the child. */
+static void count_fork(reltap_cache *cache, int change)
+{
+    uint64_t forks = cache->forks, generation = (uint64_t)fork_generation() << 32;
+    while (!atomic_compare_exchange_weak(&cache->forks, &forks,
+                                         generation + MAX((int)forks_in(forks) + change, 0)))
+        continue;
+}
+
+/* A child needs no event: it finds that the cache is inherited. */
 static void on_fork(reltap_cache *cache, unsigned side)
 {
-    if (side == RELTAP_CAUSE_FORK_PREPARE) {
-        cache->forker = getpid();
-        cache->forks++;
-        post_everything(cache);
-    } else if (side == RELTAP_CAUSE_FORK_PARENT) {
-        /* A subscription that ends during a fork hears this side, even in the child. */
-        regions_notice_child(cache);
-        post_everything(cache);
-        cache->forks--;
-    } else {
-        regions_enter_child(cache);
-        events_doubt_coverage(cache);
-        cache->forks = 0;
-    }
+    if (side == RELTAP_CAUSE_FORK_CHILD)
+        return;
+    if (side == RELTAP_CAUSE_FORK_PREPARE)
+        count_fork(cache, 1);
+    cache->forked = true;
+    post(cache, (struct span){0, 1}); /* asks for a drain */
+    if (side == RELTAP_CAUSE_FORK_PARENT)
+        count_fork(cache, -1);
 }
 
 static void on_event(const reltap_event *event, void *data)
@@ -101,9 +104,9 @@ static void publish_reason(reltap_cache *cache, const char *reason)
 
 void events_ask_coverage(reltap_cache *cache)
 {
-    /* No region is kept during a fork, and the monitor may have yet to learn that it is in a child.
-     */
-    if (!trust_in_doubt(&cache->trust) || cache->forks)
+    if (is_inherited(cache))
+        regions_settle(cache);
+    if (!trust_in_doubt(&cache->trust) || forks_in(cache->forks))
         return;
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);

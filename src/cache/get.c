@@ -18,23 +18,30 @@ static __attribute__((noinline)) int review(struct region *region)
     return 0;
 }
 
-/* Takes `amount`, which includes one hold, off the state. It looks only afterwards, since a load
- * so soon after the get's atomic operation stalls. */
-static inline int drop(struct region *region, uint64_t amount)
+/* Ends a hold. It looks only afterwards, since a load so soon after the get's atomic operation
+ * stalls. */
+static inline int drop(struct region *region)
 {
-    uint64_t before = atomic_fetch_sub_explicit(&region->state, amount, memory_order_release);
+    uint64_t before = atomic_fetch_sub_explicit(&region->state, STATE_HOLD, memory_order_release);
     if (unlikely(holds_in(before) == 0)) {
-        region->state += amount;
+        region->state += STATE_HOLD;
         return fail_with(EINVAL, "reltap_cache_put: the region is not held");
     }
     return unlikely(before & STATE_NOTIFY) && holds_in(before) == 1 ? review(region) : 0;
+}
+
+static void drop_unfit(struct region *region)
+{
+    region->cache->vain_hits++;
+    drop(region);
 }
 
 /* Whether a call may go ahead with no check and no drain. It calls nothing, so needs no frame. */
 static inline bool is_routine(const reltap_cache *cache)
 {
     const struct thread *self = this_thread;
-    return likely(self && cache && !thread_in_callback(self) && !cache->pending);
+    return likely(self && cache && !thread_in_callback(self) && !cache->pending &&
+                  cache->generation == LOAD(*fork_word(), RELAXED));
 }
 
 /* Adds a hold to a region that serves the get. The region may be reused at any moment until it is
@@ -42,11 +49,12 @@ static inline bool is_routine(const reltap_cache *cache)
 static bool hold_if_fit(struct region *region, const void *address, uint64_t length,
                         uint32_t access)
 {
-    if (!region || !region_covers(region, address, length, access) || !region_hold(region))
+    if (!region || !region_covers(region, address, length, access) || !region_hold(region, 0))
         return false;
-    if (region_covers(region, address, length, access))
+    if (region_covers(region, address, length, access) &&
+        region_passes_check(region, address, length))
         return true;
-    drop(region, STATE_HOLD + STATE_HIT);
+    drop_unfit(region);
     return false;
 }
 
@@ -54,7 +62,7 @@ static bool hold_if_fit(struct region *region, const void *address, uint64_t len
 static bool search(reltap_cache *cache, const void *address, uint64_t length, uint32_t access,
                    const reltap_region **found)
 {
-    if (cache->pending || !trust_holds(&cache->trust))
+    if (cache->pending || is_inherited(cache) || !trust_holds(&cache->trust))
         return false;
     for (const struct layer *layer = LOAD(cache->index.layers, ACQUIRE); layer;
          layer = layer->next) {
@@ -74,7 +82,7 @@ static __attribute__((noinline)) int search_or_register(reltap_cache *cache, con
                                                         struct region *unfit)
 {
     if (unfit)
-        drop(unfit, STATE_HOLD + STATE_HIT);
+        drop_unfit(unfit);
     return search(cache, address, length, access, found)
                ? 0
                : miss_get(cache, address, length, access, found);
@@ -107,7 +115,7 @@ int reltap_cache_get(reltap_cache *cache, const void *address, uint64_t length, 
     struct region *region = likely(layer) ? index_find(layer, untagged((uintptr_t)address)) : NULL;
     if (unlikely(!region) && !(layer && layer->next))
         return miss_get(cache, address, length, access, found);
-    if (unlikely(!region || !region_hold(region)))
+    if (unlikely(!region || !region_hold(region, STATE_CHECKED)))
         return search_or_register(cache, address, length, access, found, NULL);
     if (unlikely(!region_covers(region, address, length, access)))
         return search_or_register(cache, address, length, access, found, region);
@@ -134,7 +142,7 @@ static inline int stamp_and_drop(reltap_cache *cache, struct region *region)
         return fail_with(EINVAL, "reltap_cache_put: the region is not one of this cache's");
     uint32_t epoch = atomic_load_explicit(&cache->epoch, memory_order_relaxed);
     STORE(region->used, stamp_of(epoch, ++ticks), RELAXED);
-    return drop(region, STATE_HOLD);
+    return drop(region);
 }
 
 static __attribute__((noinline)) int put_with_care(reltap_cache *cache, struct region *region)
@@ -142,7 +150,8 @@ static __attribute__((noinline)) int put_with_care(reltap_cache *cache, struct r
     int result = check_call(cache, "reltap_cache_put");
     if (result < 0)
         return result;
-    regions_settle(cache);
+    if (cache->pending || is_inherited(cache))
+        regions_settle(cache);
     return stamp_and_drop(cache, region);
 }
 

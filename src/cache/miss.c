@@ -71,7 +71,11 @@ static struct survey survey(reltap_cache *cache, const struct request *request)
                 found.inherited |= region->visible.access;
         } else if (region->state & STATE_REGISTERING) {
             found.awaited = true;
-        } else if (region_hold(region)) {
+        } else if (!region_passes_check(region, (void *)request->span.start,
+                                        length_of(request->span))) {
+            cache->statistics.invalidations++;
+            regions_forget(cache, region);
+        } else if (region_hold(region, 0)) {
             found.hit = region;
             break;
         } else {
@@ -117,22 +121,33 @@ static struct region *new_region(reltap_cache *cache, const struct request *requ
     return regions_new(cache, request->span, request->tag, request->access);
 }
 
+static bool watch(reltap_cache *cache, struct span span, reltap_check **check)
+{
+    void *start = (void *)span.start;
+    int result = cache->options.flags & RELTAP_CACHE_TRUST_ALL
+                     ? reltap_watch(cache->subscription, start, length_of(span))
+                     : reltap_watch_checked(cache->subscription, start, length_of(span), check);
+    cache->statistics.refused += result == -ENOTSUP || result == -ENODEV;
+    return result >= 0;
+}
+
 /* An unregistered region for the request that is watched and in the index, or NULL. */
 static struct region *new_kept_region(reltap_cache *cache, const struct request *request,
                                       bool overlaps)
 {
-    void *start = (void *)request->span.start;
-    if (!trust_holds(&cache->trust) || cache->forks || request->span.end > INDEX_LIMIT ||
-        reltap_watch(cache->subscription, start, length_of(request->span)) < 0)
+    reltap_check *check = NULL;
+    if (!trust_holds(&cache->trust) || forks_in(cache->forks) || request->span.end > INDEX_LIMIT ||
+        !watch(cache, request->span, &check))
         return NULL;
     if (overlaps)
         supersede(cache, request);
     struct region *region = new_region(cache, request);
-    if (region && regions_keep(cache, region))
+    if (region && regions_keep(cache, region, check))
         return region;
     if (region)
         regions_abandon(cache, region);
-    reltap_unwatch(cache->subscription, start, length_of(request->span));
+    reltap_check_close(check);
+    reltap_unwatch(cache->subscription, (void *)request->span.start, length_of(request->span));
     return NULL;
 }
 
@@ -209,7 +224,7 @@ static int call_registrar(const reltap_cache *cache, reltap_region *region)
 {
     char *message = this_thread->error;
     region->handle = NULL;
-    region->key = 0;
+    region->key = region->flags = 0;
     *message = '\0';
     int result = cache->options.register_region(region, cache->options.data);
     if (result >= 0)
@@ -266,16 +281,13 @@ int miss_get(reltap_cache *cache, const void *address, uint64_t length, uint32_t
     /* A thread cancelled in the register function would leave its region unfinished for good. */
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    /* A get that succeeds in the end leaves the thread's last error message as it was. */
-    char *message = this_thread->error, before[sizeof this_thread->error];
-    bool had_message = *message;
-    if (had_message)
-        memcpy(before, message, sizeof before);
+    struct last_error before;
+    last_error_save(&before);
     result = try_request(cache, &request, true, found);
     if (result == TOO_WIDE)
         result = try_request(cache, &request, false, found);
-    if (result == 0 && (had_message || *message))
-        fail_with(0, had_message ? before : "");
+    if (result == 0)
+        last_error_restore(&before);
     pthread_setcancelstate(cancel_state, NULL);
     return result;
 }

@@ -1,21 +1,25 @@
 #include "cache/regions.h"
 
-#include <unistd.h>
+#include "cache/last_error.h"
+
+#include <inttypes.h>
 
 static void each_region(const reltap_cache *cache, void (*act)(void *region, void *), void *data)
 {
     pool_each(&cache->region_pool, sizeof(struct region), act, data);
 }
 
-static void add_hits(void *region, void *hits)
+static struct overlaps every_kept_region(const reltap_cache *cache)
 {
-    *(uint64_t *)hits += hits_in(((struct region *)region)->state);
+    return index_overlaps(&cache->index, (struct span){0, INDEX_LIMIT});
 }
 
 uint64_t regions_count_hits(const reltap_cache *cache)
 {
-    uint64_t hits = cache->statistics.hits;
-    each_region(cache, add_hits, &hits);
+    uint64_t hits = cache->statistics.hits - cache->vain_hits;
+    struct overlaps walk = every_kept_region(cache);
+    for (const struct region *region; (region = index_next(&walk));)
+        hits += hits_in(region->state);
     return hits;
 }
 
@@ -50,11 +54,12 @@ struct region *regions_new(reltap_cache *cache, struct span span, uintptr_t tag,
     return region;
 }
 
-bool regions_keep(reltap_cache *cache, struct region *region)
+bool regions_keep(reltap_cache *cache, struct region *region, reltap_check *check)
 {
     if (!index_add(&cache->index, region))
         return false;
-    set_state(region, STATE_HOLD | STATE_REGISTERING);
+    region->check = check;
+    set_state(region, STATE_HOLD | STATE_REGISTERING | (check ? STATE_CHECKED : 0));
     STORE(region->used, stamp_of(cache->epoch, 0), RELAXED);
     lru_add(&cache->lru, region);
     return true;
@@ -65,7 +70,8 @@ static void retire(reltap_cache *cache, struct region *region, uint64_t state, b
 {
     bool ours = !(state & STATE_INHERITED);
     set_state(region, 0);
-    cache->statistics.hits += hits_in(state);
+    if (state & STATE_CHECKED)
+        reltap_check_close(region->check);
     cache->statistics.regions -= ours;
     cache->statistics.bytes -= ours ? region->visible.length : 0;
     cache->dying += ours && registered;
@@ -87,6 +93,7 @@ void regions_forget(reltap_cache *cache, struct region *region)
     while (!atomic_compare_exchange_weak(&region->state, &state,
                                          (state & ~STATE_INDEXED) | STATE_NOTIFY))
         continue;
+    cache->statistics.hits += hits_in(state);
     if (!holds_in(state))
         retire(cache, region, state, true);
     unwatch(cache, region);
@@ -96,7 +103,7 @@ void regions_abandon(reltap_cache *cache, struct region *region)
 {
     if (region->state & STATE_INDEXED)
         regions_forget(cache, region);
-    retire(cache, region, 0, false);
+    retire(cache, region, region->state, false);
 }
 
 void regions_invalidate(void *address, uint64_t length, void *data)
@@ -160,6 +167,7 @@ static void disown(void *record, void *data)
     uint64_t state = region->state;
     if (state & STATE_INDEXED) {
         cache->statistics.invalidations++;
+        cache->statistics.hits += hits_in(state);
         unwatch(cache, region);
     }
     region->cache = cache;
@@ -168,7 +176,7 @@ static void disown(void *record, void *data)
 }
 
 /* A fork may have caught another thread in the middle of anything, so the child believes only the
- * pool of regions and builds the rest anew. `pending` keeps its threads out until then. */
+ * pool of regions and builds the rest anew. */
 static void rebuild_in_child(reltap_cache *cache)
 {
     index_abandon(&cache->index);
@@ -177,37 +185,39 @@ static void rebuild_in_child(reltap_cache *cache)
     cache->dying = 0;
     cache->statistics.regions = cache->statistics.bytes = 0;
     each_region(cache, disown, cache);
-    cache->inherited = false;
+    if (!(cache->options.flags & RELTAP_CACHE_OFF))
+        trust_doubt(&cache->trust);
+    cache->generation = fork_generation();
 }
 
-void regions_enter_child(reltap_cache *cache)
+/* Copy-on-write can give the parent new pages, and leave the registered ones to the child. */
+static void forget_those_a_fork_ends(reltap_cache *cache)
 {
-    cache->forker = getpid();
-    cache->inherited = true;
-    pthread_mutex_init(&cache->lock, NULL);
-    cache->pending++;
-}
-
-void regions_notice_child(reltap_cache *cache)
-{
-    if (unlikely(cache->forks) && cache->forker != getpid())
-        regions_enter_child(cache);
+    struct overlaps walk = every_kept_region(cache);
+    for (struct region *region; (region = index_next(&walk));) {
+        if (!(region->state & STATE_LISTED &&
+              region->visible.flags & RELTAP_REGION_SURVIVES_FORK)) {
+            cache->statistics.invalidations++;
+            regions_forget(cache, region);
+        }
+    }
 }
 
 static void drain(reltap_cache *cache)
 {
     uint64_t pending = cache->pending;
-    if (cache->inherited)
-        rebuild_in_child(cache);
     int result = reltap_backlog_drain(cache->backlog, regions_invalidate, cache);
     cache->statistics.overflows += result == RELTAP_BACKLOG_OVERFLOWED;
+    if (cache->forked && atomic_exchange(&cache->forked, false))
+        forget_those_a_fork_ends(cache);
     cache->pending -= pending;
 }
 
 static void take_lock(reltap_cache *cache)
 {
-    regions_notice_child(cache);
-    pthread_mutex_lock(&cache->lock);
+    fork_lock_take(&cache->lock);
+    if (unlikely(is_inherited(cache)))
+        rebuild_in_child(cache);
     atomic_store_explicit(&cache->epoch, cache->epoch + 1, memory_order_relaxed);
 }
 
@@ -218,25 +228,39 @@ void regions_lock(reltap_cache *cache)
         drain(cache);
 }
 
-static void deregister(const reltap_cache *cache, const struct region *region)
+/* Logs a failure, and leaves the thread's last error message as it was. */
+static bool deregister(const reltap_cache *cache, const struct region *region)
 {
+    struct last_error before;
+    last_error_save(&before);
     cache->options.deregister_region(&region->visible, cache->options.data);
+    bool failed = *reltap_error();
+    if (failed) {
+        char warning[sizeof before.message + 80];
+        snprintf(warning, sizeof warning, "%" PRIu64 " bytes at %p may stay pinned: %s",
+                 region->visible.length, region->visible.address, reltap_error());
+        reltap_log(cache->session, RELTAP_LOG_ERROR, warning);
+    }
+    last_error_restore(&before);
+    return !failed;
 }
 
 static void deregister_doomed(reltap_cache *cache, struct region *doomed)
 {
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    uint64_t failures = 0;
     for (const struct region *region = doomed; region; region = region->next)
-        deregister(cache, region);
-    pthread_mutex_lock(&cache->lock);
+        failures += !deregister(cache, region);
+    fork_lock_take(&cache->lock);
+    cache->statistics.failed_deregistrations += failures;
     for (struct region *next; doomed; doomed = next) {
         next = doomed->next;
         push(&cache->spare, doomed);
         cache->dying--;
         cache->statistics.deregistrations++;
     }
-    pthread_mutex_unlock(&cache->lock);
+    fork_lock_give(&cache->lock);
     pthread_setcancelstate(cancel_state, NULL);
 }
 
@@ -244,7 +268,7 @@ void regions_unlock(reltap_cache *cache)
 {
     struct region *doomed = cache->doomed;
     cache->doomed = NULL;
-    pthread_mutex_unlock(&cache->lock);
+    fork_lock_give(&cache->lock);
     if (doomed)
         deregister_doomed(cache, doomed);
 }
@@ -262,7 +286,7 @@ static void deregister_if_ours(void *record, void *data)
 {
     const reltap_cache *cache = data;
     const struct region *region = record;
-    if (region->state && !(region->state & STATE_INHERITED) && !cache->inherited)
+    if (region->state && !(region->state & STATE_INHERITED) && !is_inherited(cache))
         deregister(cache, region);
 }
 

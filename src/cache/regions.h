@@ -7,7 +7,8 @@
 
 #include "cache/state.h"
 
-/* Takes the lock, and forgets the regions whose release is pending. */
+/* Takes the lock, and forgets the regions whose release is pending. In a child it first disowns all
+ * that is the parent's. */
 void regions_lock(reltap_cache *cache);
 
 /* Drops the lock, and then deregisters the regions that were doomed under it. */
@@ -15,13 +16,6 @@ void regions_unlock(reltap_cache *cache);
 
 /* Both of those, for the pending releases alone. */
 void regions_settle(reltap_cache *cache);
-
-/* Disowns all that is the parent's. Call it in the child of a fork, while that has one thread. */
-void regions_enter_child(reltap_cache *cache);
-
-/* Calls regions_enter_child if this is a child that the cache has yet to hear of, as it is in a
- * fork handler that was registered before reltap's. */
-void regions_notice_child(reltap_cache *cache);
 
 /* Deregisters every region of this process, held or not, and frees them all. It needs no lock. */
 void regions_free(reltap_cache *cache);
@@ -31,8 +25,9 @@ void regions_free(reltap_cache *cache);
 /* A region that is held once, counted against the limits and not yet registered, or NULL. */
 struct region *regions_new(reltap_cache *cache, struct span span, uintptr_t tag, uint32_t access);
 
-/* Puts a new region in the index, which takes over its watch. Fails if memory has run out. */
-bool regions_keep(reltap_cache *cache, struct region *region);
+/* Puts a new region in the index, which takes over its watch and its check. Fails if memory has
+ * run out. */
+bool regions_keep(reltap_cache *cache, struct region *region, reltap_check *check);
 
 /* Takes a region out of the index. It is doomed as soon as nobody holds it. */
 void regions_forget(reltap_cache *cache, struct region *region);

@@ -2,13 +2,13 @@
 #ifndef CACHE_STATE_H
 #define CACHE_STATE_H
 
+#include "base/fork.h"
 #include "base/trust.h"
 #include "cache/index.h"
 #include "cache/lru.h"
 
 #include <pthread.h>
 #include <reltap/backlog.h>
-#include <sys/types.h>
 
 struct reltap_cache {
     /* Fixed once open. In `options`, every default has been filled in. */
@@ -23,17 +23,20 @@ struct reltap_cache {
      * believed. Sequentially consistent. */
     _Alignas(CACHE_LINE) _Atomic uint64_t pending;
     struct trust trust;
+    /* The fork_generation of the process whose regions these are. A child believes nothing here
+     * until it has rebuilt the cache under the lock, and stored its own. */
+    _Atomic uint32_t generation;
     _Atomic uint32_t epoch; /* counts the times that the lock was taken */
     struct index index;
 
-    /* While any fork is under way no region is kept. The lock is not held across one, since a
-     * program's fork handler may want a lock under which the cache is being called. */
-    _Atomic unsigned forks;
-    _Atomic pid_t forker; /* stored before `forks` rises */
+    /* A fork_generation, above the count of the forks that are under way in that process. While
+     * there are any, no new region is kept. */
+    _Atomic uint64_t forks;
+    atomic_bool forked; /* the next drain is to forget the regions that do not survive a fork */
+    _Atomic uint64_t vain_hits; /* that regions have counted, but that served no get */
 
     /* No release takes the lock, and none of the user's code runs under it. */
-    pthread_mutex_t lock;
-    bool inherited; /* the rest is still as a fork left it in this child */
+    struct fork_lock lock;
     struct pool region_pool;
     struct region *spare;
     struct region *doomed; /* to be deregistered by whoever has the lock, after dropping it */
@@ -44,9 +47,19 @@ struct reltap_cache {
     struct drain_thread {
         reltap_subscription *subscription; /* NULL unless a thread was asked for */
         pthread_t thread;
-        pid_t process; /* that the thread runs in, or 0 */
+        uint32_t generation; /* of the process that the thread runs in, or 0 */
         atomic_bool stopping;
     } drain_thread;
 };
+
+static inline bool is_inherited(const reltap_cache *cache)
+{
+    return cache->generation != fork_generation();
+}
+
+static inline uint32_t forks_in(uint64_t forks)
+{
+    return forks >> 32 == fork_generation() ? (uint32_t)forks : 0;
+}
 
 #endif

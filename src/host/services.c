@@ -113,6 +113,13 @@ static const reltap_backlog_service BACKLOG = {
     .descriptor = reltap_backlog_descriptor,
 };
 
+static const reltap_check_service CHECK = {
+    .size = sizeof CHECK,
+    .watch_checked = reltap_watch_checked,
+    .check_pages = reltap_check_pages,
+    .check_close = reltap_check_close,
+};
+
 const void *find_service(const char *name)
 {
     static const struct {
@@ -124,6 +131,7 @@ const void *find_service(const char *name)
         {RELTAP_SERVICE_ALLOC, &ALLOC},           {RELTAP_SERVICE_THREADS, &THREADS_SERVICE},
         {RELTAP_SERVICE_MEMORY, &MEMORY_SERVICE}, {RELTAP_SERVICE_OUTPUT, &OUTPUT_SERVICE},
         {RELTAP_SERVICE_STACKS, &STACKS_SERVICE}, {RELTAP_SERVICE_BACKLOG, &BACKLOG},
+        {RELTAP_SERVICE_CHECK, &CHECK},
     };
     for (size_t i = 0; name && i < sizeof SERVICES / sizeof *SERVICES; i++)
         if (strcmp(name, SERVICES[i].name) == 0)

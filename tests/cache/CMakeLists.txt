@@ -1,7 +1,7 @@
 add_library(cache_rig STATIC rig.c)
 target_link_libraries(cache_rig PUBLIC test_process reltap)
 
-foreach(name IN ITEMS regions merging limits calls releases draining)
+foreach(name IN ITEMS regions merging limits calls releases draining mappings)
   reltap_test(cache_${name} SOURCES ${name}.c LIBRARIES cache_rig LABELS cache sanitize)
 endforeach()
 set_property(TEST cache_regions APPEND PROPERTY LABELS tags) # which CI also runs on aarch64

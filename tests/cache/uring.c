@@ -282,6 +282,7 @@ static void only_the_registrar_links_liburing_and_it_exports_only_its_abi(void *
     assert_string_equal(exports.out, "reltap_uring_close@@RELTAP_URING_1.0\n"
                                      "reltap_uring_deregister@@RELTAP_URING_1.0\n"
                                      "reltap_uring_open@@RELTAP_URING_1.0\n"
+                                     "reltap_uring_open_descriptor@@RELTAP_URING_1.2\n"
                                      "reltap_uring_register@@RELTAP_URING_1.0\n");
 }
 

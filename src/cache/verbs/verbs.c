@@ -1,9 +1,26 @@
 /* The verbs registrar. */
 #include <reltap/verbs.h>
 
+#include "cache/registrar.h"
+
 #include <errno.h>
 #include <infiniband/verbs.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
+
+/* From libibverbs 35 on. Unless it gives 0, either the kernel copies pinned pages for a child, or
+ * the library keeps them from it. */
+extern int fork_status(void) __asm__("ibv_is_fork_initialized") __attribute__((weak));
+
+/* The first registration settles the answer, and asking is slow. */
+static bool regions_survive_fork(void)
+{
+    static _Atomic enum { UNASKED, SURVIVE, PERISH } answer;
+    if (answer == UNASKED)
+        answer = fork_status && fork_status() ? SURVIVE : PERISH;
+    return answer == SURVIVE;
+}
 
 static const char *why_refused(int code)
 {
@@ -35,11 +52,15 @@ int reltap_verbs_register(reltap_region *region, void *pd)
         return reltap_set_error(errno, why_refused(errno));
     region->handle = mr;
     region->key = mr->lkey;
+    if (regions_survive_fork())
+        mark_survives_fork(region);
     return 0;
 }
 
 void reltap_verbs_deregister(const reltap_region *region, void *pd)
 {
-    if (region && region->handle)
-        ibv_dereg_mr(region->handle);
+    int code = region && region->handle ? ibv_dereg_mr(region->handle) : 0;
+    if (code)
+        reltap_set_error(code, code == EBUSY ? "a memory window is still bound to the region"
+                                             : strerror(code));
 }

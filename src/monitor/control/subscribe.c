@@ -2,6 +2,7 @@
 #include "base/debug.h"
 #include "base/error.h"
 #include "monitor/alloc/events.h"
+#include "monitor/control/checks.h"
 #include "monitor/control/update.h"
 #include "monitor/control/watch_calls.h"
 #include "monitor/events/dispatch.h"
@@ -104,6 +105,7 @@ static void end_subscription(struct owned *owned)
     if (unfenced && !thread_is_alone())
         sys_barrier();
     dispatch_finish(subscription);
+    checks_end(subscription);
     patcher_lock();
     subscription->taken = false;
     ADD(statistics.subscriptions, -1, RELAXED);

@@ -47,7 +47,7 @@ int ofi_map_frames(struct ofi_endpoint *endpoint, struct frames *frames, size_t 
     /* Copy-on-write must not take them from under their registration. */
     madvise(pages, length, MADV_DONTFORK);
     if (endpoint->registrar) {
-        reltap_region region = {sizeof region, FI_SEND | FI_RECV, pages, length, NULL, 0};
+        reltap_region region = {sizeof region, FI_SEND | FI_RECV, pages, length, NULL, 0, 0};
         int error = reltap_ofi_register(&region, endpoint->registrar);
         if (error) {
             munmap(pages, length);

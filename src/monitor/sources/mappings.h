@@ -1,0 +1,54 @@
+/* The process's file and shared mappings, by address and by file. Safe inside a release.
+ *
+ * While every mmap is heard, a table answers, at a cost that does not grow with the mappings. It is
+ * read from /proc once, and again after a gap. At other times the kernel is asked.
+ *
+ * A call is entered after it has been made and before it returns. So a mapping whose address the
+ * program knows is never missing, though one that has just gone may still be there.
+ *
+ * The table has a lock, which a call on ordinary private memory does not take. Its holder has all
+ * signals blocked, waits for nothing and runs no callback, so any context may take it. */
+#ifndef MONITOR_SOURCES_MAPPINGS_H
+#define MONITOR_SOURCES_MAPPINGS_H
+
+#include "base/span.h"
+#include "monitor/sources/backing.h"
+
+struct backed_range {
+    struct span span;
+    struct backing backing;
+};
+
+/* Returns the next address that matters, or MAPS_END. */
+typedef uintptr_t backed_range_fn(const struct backed_range *range, void *argument);
+
+/* Calls `visit`, in order, for the mappings that overlap a span. False if they cannot be learned.
+ */
+bool mappings_walk(struct span span, backed_range_fn *visit, void *argument);
+
+/* The same for the mappings of the files with this inode number that end above `from`. */
+bool mappings_walk_file(uint64_t inode, uintptr_t from, backed_range_fn *visit, void *argument);
+
+/* Says whether every mmap is heard from now on, and if so brings the table up to date. */
+void mappings_set_heard(bool heard);
+
+/* Has the table read again, since a call may have gone unheard. */
+void mappings_doubt(void);
+
+/* What mappings_before keeps for mappings_after. */
+struct mappings_note {
+    uint64_t serial; /* of the newest entry */
+    enum { SOURCE_UNKNOWN, SOURCE_ORDINARY, SOURCE_BACKED } source;
+    struct backing backing; /* of the address that the call remaps */
+};
+
+/* Every system call that is heard passes these. `result` is as the kernel gives it, and `length` is
+ * what an mmap, mremap or shmat maps, or 0 if that is not known. */
+void mappings_before(struct mappings_note *note, long number, const long *arguments);
+void mappings_after(const struct mappings_note *note, long number, const long *arguments,
+                    long result, uint64_t length);
+
+/* Unmaps, with no hook's knowing, a mapping of ours that the table may have read from /proc. */
+void mappings_unmap_own(uintptr_t start, uint64_t length);
+
+#endif
