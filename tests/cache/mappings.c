@@ -223,6 +223,17 @@ static void checks_end_with_their_subscription_and_serve_no_child(void **state)
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
 }
 
+static int pagemap_descriptor(void)
+{
+    for (int file = 3;; file++) {
+        char link[32], target[64] = "";
+        snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+        if (readlink(link, target, sizeof target - 1) > 0 && strstr(target, "/pagemap"))
+            return file;
+        assert_true(file < 100);
+    }
+}
+
 /* mlockall fills every mapping that may be read, and the program may take any descriptor. */
 static void a_cut_is_not_hidden_by_what_the_program_does_next(void **state)
 {
@@ -233,13 +244,10 @@ static void a_cut_is_not_hidden_by_what_the_program_does_next(void **state)
     if (mapped_kib() < 1 << 20 && !mlockall(MCL_CURRENT))
         munlockall();
     assert_int_equal(use(memory, page), key + 1);
-    struct outcome found = run_shell("find /proc/%d/fd -lname '*/pagemap' -printf %%f", getpid());
-    int file = new_file(1), taken = (int)strtol(found.out, NULL, 10);
-    assert_true(taken > 2);
-    key = use(memory, page);
+    int file = new_file(1), taken = pagemap_descriptor();
     assert_int_equal(dup2(file, taken), taken);
-    assert_int_equal(use(memory, page), key + 1);
-    assert_int_equal(use(memory, page), key + 1);
+    assert_int_equal(use(memory, page), key + 2);
+    assert_int_equal(use(memory, page), key + 2);
     assert_int_equal(reltap_cache_flush(rig.cache), 0);
     assert_int_equal(close(taken), 0);
     close(file);
