@@ -7,6 +7,10 @@
  * depend on, the library stays loaded for good. Exceptions, thread cancellation and backtraces pass
  * through a hook.
  *
+ * When another interposer overwrites a hooked slot, reltap takes it back and passes calls on to
+ * that interposer, so that both hear them. `displaced` in reltap_statistics counts the slots whose
+ * calls may have been missed meanwhile.
+ *
  * A hook that stands from the start of a call to its end sees that call exactly once, whatever
  * other hooks come and go. If no loaded object defines a hook's name by the time that the hook is
  * removed, or that its plugin exits, the session's log gets a warning.
@@ -35,7 +39,8 @@ typedef struct reltap_link {
     void *data;
 } reltap_link;
 
-/* For `words`: pass the arguments on untouched and add none, as a hook with `...` needs. */
+/* For `words`: pass the arguments on untouched and add none, as a hook with `...` needs. To
+ * pass such a call on, set `next`. */
 #define RELTAP_HOOK_VARIADIC 0xffffffffU
 
 enum reltap_hook_flag {
@@ -63,12 +68,24 @@ typedef struct reltap_hook_options {
     const char *symbol;
     reltap_function function;
     /* How many of the function's parameters are integers or pointers: 3 for write, at most 16. Up
-     * to 8 float or double parameters may stand among them and are not counted. */
+     * to 8 float or double parameters may stand among them and are not counted. On x86-64,
+     * count one more if the result is a struct that is returned in memory, as one of more than 16
+     * bytes is: its address is a hidden first parameter. A hook with `next` needs no count. */
     uint32_t words;
     uint32_t flags;      /* reltap_hook_flag */
     void *data;          /* for link->data and for `accept` */
     const char *callers; /* hook only objects whose path or file name matches this glob */
     reltap_caller_fn accept;
+    /* Gives the hook the function's exact signature, whatever that is, and no link. `words` is
+     * ignored. The hook passes its call on, from the same thread, through this variable:
+     *
+     *     static int (*next_fcntl)(int, int, ...);
+     *     options.next = (reltap_function *)&next_fcntl;
+     *
+     * It is set before the hook can run, and from then on leads to the rest of the chain, even once
+     * the hook is removed. It may also be called outside the hook, if some object defines the
+     * function. Each hook needs a variable of its own, or fails with -EEXIST. Since ABI 1.2. */
+    reltap_function *next;
 } reltap_hook_options;
 
 /* No object need import the symbol yet. `hook` may be NULL. It takes the loader's lock. */

@@ -64,6 +64,12 @@ bool fork_lock_take(struct fork_lock *lock)
     }
 }
 
+bool fork_lock_try(struct fork_lock *lock)
+{
+    uint32_t word = LOAD(lock->word, RELAXED);
+    return !(word & HELD) && CAS(lock->word, &word, fork_generation() << 2 | HELD);
+}
+
 void fork_lock_give(struct fork_lock *lock)
 {
     uint32_t vacant = LOAD(lock->word, RELAXED) & ~STATE;

@@ -47,6 +47,8 @@ struct fork_lock {
 /* Takes the lock. Returns false if it was held at a fork, so that what it guards may be in the
  * middle of a change. */
 bool fork_lock_take(struct fork_lock *lock);
+/* Takes it only if it is free, and was at any fork. */
+bool fork_lock_try(struct fork_lock *lock);
 void fork_lock_give(struct fork_lock *lock);
 
 #endif

@@ -12,6 +12,9 @@ target_sources(reltap PRIVATE
   sites/original.c sites/rewrite.c sites/stubs.c sites/discover.c sites/sites.c
 
   chains/stub_pool.c
+  chains/trail.c
+  chains/exact.c
+  chains/foreign.c
   chains/links.c
   chains/symbols.c
   chains/routes.c
@@ -19,6 +22,7 @@ target_sources(reltap PRIVATE
 
   slots.c
   dlsym.c
+  gotcha.c
   patcher.c)
 
 # It depends on nothing, since its dependencies would follow it into global scope.

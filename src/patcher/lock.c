@@ -49,6 +49,19 @@ void patcher_unlock(void)
     fork_lock_give(&lock);
 }
 
+bool patcher_try_lock(void)
+{
+    if (!fork_lock_try(&lock))
+        return false;
+    if (torn) {
+        fork_lock_give(&lock);
+        return false;
+    }
+    depth = 1;
+    STORE(holder, pthread_self(), RELAXED);
+    return true;
+}
+
 bool patcher_after_fork(void)
 {
     if (is_holder()) {

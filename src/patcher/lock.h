@@ -18,6 +18,10 @@
 void patcher_lock(void);
 void patcher_unlock(void);
 
+/* Takes ours if no thread has it, this one included, and no change is torn. Safe inside a release.
+ */
+bool patcher_try_lock(void);
+
 /* For the child's fork handler. False if the fork came in the middle of another thread's change. */
 bool patcher_after_fork(void);
 

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "patcher/chains/routes.h"
 #include "patcher/dlsym.h"
+#include "patcher/gotcha.h"
 #include "patcher/lock.h"
 #include "patcher/objects/loader.h"
 #include "patcher/sites.h"
@@ -79,8 +80,10 @@ static void take_in(enum moment moment, uintptr_t relro)
     left_out = objects_add_new(relro, blind) || (left_out && moment == AT_RELRO);
     unsettled |= retrying || left_out;
     struct object *first_new = before ? before->next : objects_first();
-    for (struct object *o = first_new; o; o = o->next)
+    for (struct object *o = first_new; o; o = o->next) {
         o->started = moment == AT_START || moment == AFTERWARDS;
+        gotcha_notice(o);
+    }
     if (any_unbound && moment != AT_START)
         bind_again(first_new);
     if (!first_new || moment == AT_START)
@@ -102,8 +105,17 @@ static void take_in(enum moment moment, uintptr_t relro)
     unsettled = true;
 }
 
+static bool count_losses(void)
+{
+    size_t count = slots_take_losses();
+    ADD(statistics.displaced, count, RELAXED);
+    return count;
+}
+
 static void settle(void)
 {
+    if (count_losses())
+        observer->displaced();
     if (mended) {
         mended = false;
         observer->disturbed(true, false);
@@ -124,6 +136,19 @@ static int update_slots(enum slots_scope scope)
     }
     return outcome;
 }
+
+/* Takes back every overwritten slot, if the first `count` objects have one. */
+static void take_back(size_t count)
+{
+    const struct object *object = objects_first();
+    for (; object && count && !slots_count_overwritten(object); count--)
+        object = object->next;
+    if (object && count)
+        update_slots(SLOTS_ALL);
+}
+
+/* Interposers tend to write to every object, so a look at a few mostly shows them. */
+enum { FEW_OBJECTS = 16 };
 
 /* Whether the patcher is started. Every change begins here, so this is also where a child mends
  * what a fork has torn: it lists the objects anew, and takes up the patches that it finds. */
@@ -148,6 +173,7 @@ void patcher_catch_up(void)
     if (!is_following())
         return;
     take_in(AFTERWARDS, 0);
+    take_back(FEW_OBJECTS);
     unsettled |= dlsym_escaped() != NULL;
     settle();
 }
@@ -166,6 +192,7 @@ static int before_constructors(void *inside)
     take_in(AT_INIT, 0);
     if ((object = objects_at(inside)))
         object->started = true;
+    take_back(FEW_OBJECTS);
     settle();
     return 0;
 }
@@ -234,6 +261,31 @@ static int on_mprotect(void *address, size_t length, int protection, const relta
     return result;
 }
 
+static void around_gotcha(bool after);
+
+/* A lone thread has made no call since GOTCHA wrote. */
+static int take_back_from_gotcha(void *after)
+{
+    if (!is_following())
+        return 0;
+    take_in(AFTERWARDS, 0);
+    take_back(SIZE_MAX);
+    gotcha_set_hooks(true, around_gotcha);
+    if (symbols_changed())
+        update_slots(SLOTS_CHANGED);
+    symbols_clear_changed();
+    if (after && thread_is_alone())
+        slots_take_losses();
+    settle();
+    return 0;
+}
+
+static void around_gotcha(bool after)
+{
+    if (!patcher_is_busy())
+        patcher_locked(take_back_from_gotcha, (void *)after);
+}
+
 static int set_own_hooks(bool wanted, bool sites)
 {
     static struct hook dlclose_hook = {.symbol = "dlclose", BUILT_IN_HOOK(on_dlclose, 1)};
@@ -242,6 +294,8 @@ static int set_own_hooks(bool wanted, bool sites)
     int result = dlsym_set_hooks(wanted, patcher_catch_up);
     if (!result)
         result = hook_set(&dlclose_hook, wanted);
+    if (!result)
+        result = gotcha_set_hooks(wanted, around_gotcha);
     return result ? result : hook_set(&mprotect_hook, sites);
 }
 
@@ -263,6 +317,8 @@ int patcher_commit(void)
 {
     int result = symbols_changed() ? update_slots(SLOTS_CHANGED) : 0;
     symbols_clear_changed();
+    if (count_losses())
+        observer->displaced();
     if (sites_are_stale())
         sites_update();
     return result;
@@ -271,8 +327,21 @@ int patcher_commit(void)
 bool patcher_repair(void)
 {
     uint64_t before = slots_count_writes();
-    update_slots(SLOTS_INSIST);
-    return sites_update() || slots_count_writes() != before;
+    update_slots(SLOTS_ALL);
+    bool lost = count_losses();
+    return sites_update() || lost || slots_count_writes() != before;
+}
+
+size_t patcher_count_overwritten(void)
+{
+    if (!patcher_try_lock())
+        return 0;
+    size_t count = 0;
+    for (const struct object *object = objects_first(); object; object = object->next)
+        if (sites_hear_unloading() || sys_readable((const void *)object->extent.start))
+            count += slots_count_overwritten(object);
+    patcher_unlock();
+    return count;
 }
 
 const char *patcher_problem(void)

@@ -2,7 +2,7 @@
  *
  * A new object is caught at the first of three points: the loader's mprotect of its RELRO, if
  * sites may be written; its call of __gmon_start__; or, late, the next dlsym, dlclose or change
- * of hooks. All but patcher_run need its locks. */
+ * of hooks. All but patcher_run need its locks, unless they say otherwise. */
 #ifndef PATCHER_PATCHER_H
 #define PATCHER_PATCHER_H
 
@@ -21,6 +21,8 @@ struct observer {
      * change. `uncovered` if that left a site bare until now, and `diverted` if it has taken a
      * function. */
     void (*disturbed)(bool uncovered, bool diverted);
+    /* Slots had been overwritten, so calls may have been missed. They are ours again. */
+    void (*displaced)(void);
 };
 
 /* Returns function(argument), run with both locks of lock.h and with the objects up to date. */
@@ -35,9 +37,12 @@ void patcher_stop(void);
 /* Brings slots and sites into line with the hooks and the site handler. */
 int patcher_commit(void);
 
-/* Patches again whatever has been undone behind our back, and returns whether anything had. The
- * hooks that allow it also go back on top of other interposers. */
+/* Patches again whatever has been undone or overwritten, and returns whether anything had. */
 bool patcher_repair(void);
+
+/* How many slots are overwritten now. It needs no lock and is safe inside a release, but gives 0 if
+ * some thread is changing the patches. */
+size_t patcher_count_overwritten(void);
 
 /* Why some object's calls may pass no hook, as a sentence, or NULL. It lasts until the next call.
  */

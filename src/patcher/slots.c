@@ -17,8 +17,10 @@
 struct patch {
     void **address;
     void *found;         /* what to put back */
+    void *earlier;       /* or this, if `found` is an interposer's wrapper that has been unloaded */
     struct route *route; /* NULL once the patch is dropped */
     bool provisional;    /* see scope_bind */
+    bool is_data;        /* the program may point it elsewhere */
 };
 
 /* The slot being looked at. */
@@ -30,9 +32,11 @@ struct slot {
     void **address;
     void *value;
     bool provisional;
+    void *earlier; /* what it held before us, if an interposer has displaced us since */
 };
 
 static uint64_t slots_written;
+static size_t slots_lost;
 static struct window window; /* closed between calls */
 
 /* Where an address is in a table of patches, or would go. */
@@ -207,21 +211,25 @@ static bool leads_to_us(const void *function)
     return copy && !route_at(function)->retired;
 }
 
-/* Someone else has written to a slot of ours. They may call our stub or may not, so it is theirs
- * while our hooks last, and after that the stub must never run hooks again. */
-static bool stays_displaced(struct slot *slot, struct patch *patch, bool wanted, bool insist)
+RACY size_t slots_count_overwritten(const struct object *object)
 {
-    if (slot->type == RELOC_ABSOLUTE || leads_to_us(slot->value)) {
-        if (!wanted)
-            drop_patch(slot->object, patch);
-        return true;
+    size_t count = 0;
+    for (size_t i = 0; object->patch_count && i < object->patch_capacity; i++) {
+        const struct patch *patch = &object->patches[i];
+        if (!patch->route || patch->is_data)
+            continue;
+        const void *value = LOAD(*patch->address, RELAXED);
+        count += value != (const void *)patch->route->abi.stub && !route_at(value) &&
+                 !leads_to_us(value);
     }
-    if (wanted)
-        return !insist || !(symbol_flags(slot->symbol) & HOOK_INSIST);
-    if (!patch->route->abi.hooks)
-        route_retire(patch->route);
-    drop_patch(slot->object, patch);
-    return true;
+    return count;
+}
+
+size_t slots_take_losses(void)
+{
+    size_t count = slots_lost;
+    slots_lost = 0;
+    return count;
 }
 
 /* Makes the slot's PLT entry read the slot again, if the loader has made it a direct jump. */
@@ -242,14 +250,20 @@ static int patch_slot(struct slot *slot, void *original, void *found, uint64_t c
 {
     struct object *object = slot->object;
     struct route *route = route_for(slot->symbol, original, chosen);
-    int result = route && make_room(object) ? undo_plt_rewrite(slot) : -ENOMEM;
+    bool ready = route && (!slot->earlier || route_mark_foreign(route));
+    int result = ready && make_room(object) ? undo_plt_rewrite(slot) : -ENOMEM;
     if (result || (result = store(slot, route->abi.stub)))
         return result;
     struct patch *patch = place_of(object->patches, object->patch_capacity, slot->address);
     drop_patch(object, patch);
     object->patch_places += !patch->address;
     object->patch_count++;
-    *patch = (struct patch){slot->address, found, route, slot->provisional};
+    *patch = (struct patch){.address = slot->address,
+                            .found = found,
+                            .earlier = slot->earlier,
+                            .route = route,
+                            .provisional = slot->provisional,
+                            .is_data = slot->type == RELOC_ABSOLUTE};
     ADD(statistics.relocations, 1, RELAXED);
     return 0;
 }
@@ -261,6 +275,7 @@ static int update_patched(struct slot *slot, const struct route *route, bool wan
     struct patch *patch = patch_at(slot->object, slot->address);
     bool recorded = patch && patch->route == route;
     void *original = route->abi.original, *found = recorded ? patch->found : original;
+    slot->earlier = recorded ? patch->earlier : NULL;
     if (wanted && recorded && patch->provisional)
         original = bind_early(slot, found);
     if (wanted && original)
@@ -271,29 +286,43 @@ static int update_patched(struct slot *slot, const struct route *route, bool wan
     return 0;
 }
 
-static int update_slot(struct slot *slot, bool insist)
+/* Someone else has written to a slot of ours. If it is still wanted, our hooks go in front of their
+ * wrapper. If not, they may go on calling our stub, which must never run hooks again. */
+static void note_loss(struct slot *slot, const struct patch *patch, bool wanted)
+{
+    bool wrapper = slot->value != patch->found && slot->value != patch->route->abi.original;
+    slots_lost++;
+    if ((wrapper || patch->earlier) && slot->value != definition(slot))
+        slot->earlier = patch->earlier ? patch->earlier : patch->found;
+    if (wrapper && !wanted && !patch->route->abi.hooks)
+        route_retire(patch->route);
+}
+
+static int update_slot(struct slot *slot)
 {
     uint64_t chosen;
     bool wanted = symbol_wants(slot->symbol, &slot->object->abi, &chosen);
     const struct route *route = route_at(slot->value);
     slot->provisional = false;
+    slot->earlier = NULL;
     if (route)
         return update_patched(slot, route, wanted, chosen);
     struct patch *patch = patch_at(slot->object, slot->address);
-    bool displaced =
-        patch && slot->value != patch->found && slot->value != patch->route->abi.original;
-    if (displaced ? stays_displaced(slot, patch, wanted, insist) : leads_to_us(slot->value))
+    bool ours = leads_to_us(slot->value);
+    if (ours && wanted)
         return 0;
+    if (patch && !patch->is_data && !ours)
+        note_loss(slot, patch, wanted);
     void *original = wanted ? original_of(slot) : NULL;
-    if (original)
-        return patch_slot(slot, original, slot->value, chosen);
-    drop_patch(slot->object, patch);
-    return 0;
+    int result = original ? patch_slot(slot, original, slot->value, chosen) : 0;
+    if (!original || (result && result != -EAGAIN))
+        drop_patch(slot->object, patch_at(slot->object, slot->address));
+    return result;
 }
 
 /* Returns whether memory sufficed. */
 RACY static bool update_import(struct object *object, const Elf64_Rela *relocation,
-                               struct symbol *symbol, enum slots_scope scope)
+                               struct symbol *symbol)
 {
     struct slot slot = {.object = object,
                         .symbol = symbol,
@@ -306,7 +335,7 @@ RACY static bool update_import(struct object *object, const Elf64_Rela *relocati
         return true;
     slot.value = LOAD(*slot.address, RELAXED);
     int result;
-    while ((result = update_slot(&slot, scope == SLOTS_INSIST)) == -EAGAIN)
+    while ((result = update_slot(&slot)) == -EAGAIN)
         ;
     if (result)
         object->refused = -result;
@@ -321,7 +350,7 @@ static bool update_table(struct object *object, const struct relocations *table,
         const char *name = import_name(&object->image, r);
         struct symbol *symbol = name ? symbol_find(name) : NULL;
         if (symbol && (symbol->changed || (scope != SLOTS_CHANGED && symbol->hooks)))
-            enough &= update_import(object, r, symbol, scope);
+            enough &= update_import(object, r, symbol);
     }
     return enough;
 }
@@ -332,7 +361,7 @@ static bool update_by_index(struct object *object)
     for (struct symbol *symbol = symbols_changed(); symbol; symbol = symbol->next_changed)
         for (const struct import *i = imports_bucket(object->imports, symbol->name); i; i = i->next)
             if (!strcmp(import_name(&object->image, i->relocation), symbol->name))
-                enough &= update_import(object, i->relocation, symbol, SLOTS_CHANGED);
+                enough &= update_import(object, i->relocation, symbol);
     return enough;
 }
 
@@ -361,7 +390,8 @@ int slots_update(struct object *object, enum slots_scope scope)
                          object->abi.path);
 }
 
-/* Only a lazy slot that we bound can outlive its definer. It goes back to being lazy. */
+/* A lazy slot that we bound can outlive its definer, and goes back to being lazy. One that we took
+ * back can outlive the interposer, which may not have known it for its own. */
 void slots_unbind_dead(struct object *object)
 {
     for (size_t i = 0; i < object->patch_capacity; i++) {
@@ -370,7 +400,7 @@ void slots_unbind_dead(struct object *object)
             continue;
         struct slot slot = {
             .object = object, .address = patch->address, .value = patch->route->abi.stub};
-        store(&slot, patch->found);
+        store(&slot, patch->earlier ? patch->earlier : patch->found);
         drop_patch(object, patch);
         object->unbound = true;
     }

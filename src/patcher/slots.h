@@ -7,8 +7,7 @@
 
 enum slots_scope {
     SLOTS_CHANGED, /* the symbols whose hooks have changed */
-    SLOTS_ALL,     /* every symbol, which also repairs a slot that lazy binding overwrote */
-    SLOTS_INSIST   /* and takes back from other interposers the slots of HOOK_INSIST hooks */
+    SLOTS_ALL      /* every symbol, which also takes back the slots that were overwritten */
 };
 
 /* Returns -ENOMEM if a route could not be made. That or any other failure is left in
@@ -16,6 +15,13 @@ enum slots_scope {
 int slots_update(struct object *object, enum slots_scope scope);
 
 bool slots_have_patch(const struct object *object, const char *symbol);
+
+/* How many of an object's slots someone has overwritten. It needs only patcher_lock, and is safe
+ * inside a release. */
+size_t slots_count_overwritten(const struct object *object);
+
+/* How many such slots the updates have come upon since the last call. */
+size_t slots_take_losses(void);
 
 /* How many times a slot has ever been written. */
 uint64_t slots_count_writes(void);

@@ -46,3 +46,14 @@ int call_back(int (*function)(void))
     volatile int result = function();
     return result;
 }
+
+struct triple triple_of(long x)
+{
+    return (struct triple){x, x, x};
+}
+
+struct triple spread(struct triple base, long double step, long count)
+{
+    long more = (long)(step * count);
+    return (struct triple){base.a + more, base.b + more, base.c + more};
+}

@@ -24,6 +24,13 @@ int8_t negate_narrow(int8_t x);
 /* Sets errno to the argument, and returns what it was before. */
 int swap_errno(int error);
 
+/* Passed and returned in memory. */
+struct triple {
+    long a, b, c;
+};
+struct triple triple_of(long x);
+struct triple spread(struct triple base, long double step, long count); /* adds step * count */
+
 /* Returns function(). */
 int call_back(int (*function)(void));
 

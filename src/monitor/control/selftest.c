@@ -1,4 +1,5 @@
 /* reltap_get_coverage, which repairs the hooks and tests every source before it answers. */
+#include "base/debug.h"
 #include "base/error.h"
 #include "monitor/alloc/events.h"
 #include "monitor/control/coverage.h"
@@ -22,10 +23,8 @@ static void test_sources(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static void test_and_repair(void)
+static void run_self_test(void)
 {
-    if (patcher_repair())
-        dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
     monitor_update();
     unsigned claimed = coverage_latest(false)->ways;
     test_sources();
@@ -37,26 +36,32 @@ static void test_and_repair(void)
 }
 
 struct request {
-    const reltap_subscription *subscription;
+    reltap_subscription *subscription;
     reltap_coverage coverage;
 };
 
 static int answer(void *argument)
 {
     struct request *request = argument;
-    const reltap_subscription *subscription = request->subscription;
+    reltap_subscription *subscription = request->subscription;
     const char *unheard =
         subscription->abi.events & ALLOCATION_EVENTS ? allocation_events_shortfall() : NULL;
+    if (subscription->sources && patcher_repair())
+        dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
     if (!subscription->sources) {
         coverage_explain(&request->coverage, "the sources are set to none (see RELTAP_SOURCES)");
     } else if (subscription->abi.events & RELTAP_EVENT_RELEASE) {
-        test_and_repair();
+        run_self_test();
         request->coverage = *coverage_latest(subscription->abi.flags & RELTAP_SUBSCRIBE_WATCHED);
     } else {
         coverage_explain(&request->coverage, "the subscription is not to releases");
     }
     if (unheard)
         coverage_explain(&request->coverage, "%s", unheard);
+    if (subscription->displaced != LOAD(statistics.displaced, RELAXED))
+        coverage_explain(&request->coverage, "another interposer overwrote our slots, so calls may "
+                                             "have been missed until they were taken back");
+    subscription->displaced = LOAD(statistics.displaced, RELAXED);
     return 0;
 }
 

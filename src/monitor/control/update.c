@@ -87,7 +87,13 @@ static void on_disturbed(bool uncovered, bool diverted)
         dispatch_gap(EVERYONE);
 }
 
-static const struct observer observer = {on_loaded, on_unloaded, on_settled, on_disturbed};
+static void on_displaced(void)
+{
+    dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
+}
+
+static const struct observer observer = {on_loaded, on_unloaded, on_settled, on_disturbed,
+                                         on_displaced};
 
 static unsigned sources_of(uint64_t set)
 {

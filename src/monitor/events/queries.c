@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "monitor/events/dispatch.h"
 #include "patcher/objects/objects.h"
+#include "patcher/patcher.h"
 
 #include <errno.h>
 
@@ -45,6 +46,7 @@ int reltap_get_statistics(reltap_session *session, reltap_statistics *out)
         .watches = LOAD(statistics.watches, RELAXED),
         .watch_bytes = LOAD(statistics.watch_bytes, RELAXED),
         .gaps = LOAD(statistics.gaps, RELAXED),
+        .displaced = LOAD(statistics.displaced, RELAXED) + patcher_count_overwritten(),
     };
     for (struct thread *thread = thread_first(); thread; thread = thread_next(thread))
         now.deliveries += LOAD(thread->abi.deliveries, RELAXED);

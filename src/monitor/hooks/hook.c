@@ -8,7 +8,9 @@
 #include "monitor/hooks/aliases.h"
 #include "monitor/hooks/loader_bypass.h"
 #include "monitor/hooks/unused.h"
+#include "patcher/chains/exact.h"
 #include "patcher/objects/loader.h"
+#include "patcher/objects/scope.h"
 #include "patcher/patcher.h"
 
 #include <errno.h>
@@ -52,8 +54,18 @@ static int make_others(reltap_hook *hook, uint64_t flags)
     return 0;
 }
 
+static int set_variable(struct hook *hook)
+{
+    int result = monitor_update(); /* which lists the objects */
+    if (result)
+        return result;
+    const struct query query = {.name = hook->symbol, .newest = true};
+    return exact_take(hook, scope_find(objects_first(), &query));
+}
+
 static void take_out(reltap_hook *hook)
 {
+    exact_give_back(hook->hook.exact);
     hook_set(&hook->hook, false);
     for (size_t i = 0; i < hook->other_count; i++)
         hook_set(&hook->others[i], false);
@@ -75,7 +87,9 @@ static int install(void *argument)
     struct change *change = argument;
     reltap_hook *hook = change->hook;
     monitor_count_hook(hook->session->sources, 1);
-    int result = make_others(hook, change->flags);
+    int result = hook->hook.variable ? set_variable(&hook->hook) : 0;
+    if (!result)
+        result = make_others(hook, change->flags);
     for (size_t i = 0; i < hook->other_count && !result; i++)
         result = hook_set(&hook->others[i], true);
     if (result || (result = hook_set(&hook->hook, true)) || (result = monitor_update())) {
@@ -161,6 +175,8 @@ int reltap_add_hook(reltap_session *session, const reltap_hook_options *given, r
     int result = check_call(session, __func__);
     if (!result)
         result = struct_read(&options, sizeof options, given, "reltap_hook_options");
+    if (!result && options.next)
+        options.words = RELTAP_HOOK_VARIADIC;
     if (result || (result = check_options(&options)))
         return result;
     reltap_hook *hook = malloc(sizeof *hook);
@@ -171,6 +187,7 @@ int reltap_add_hook(reltap_session *session, const reltap_hook_options *given, r
                                .words = options.words,
                                .priority = options.priority,
                                .data = options.data,
+                               .variable = options.next,
                                .callers = options.callers,
                                .accept = options.accept,
                                .accept_data = options.data};

@@ -36,6 +36,9 @@ void arch_thunk_frame(void);
  * array's first element if the gate says true, and else jumps to `next` as if nothing had run. */
 void arch_thunk_gate(void);
 
+/* Calls the link's `steer` (links.h), and jumps to what that returns as if nothing had run. */
+void arch_thunk_steer(void);
+
 /* Takes the call into a struct frame for link_captured (links.h), and returns the frame's result
  * both as an integer and as a real. */
 void arch_thunk_capture(void);

@@ -10,6 +10,7 @@
 #define LINK_THUNK 24
 #define LINK_FUNCTION 32
 #define LINK_WORDS 40
+#define LINK_STEER 48
 
 /* Offsets in struct frame, and its size. */
 #define FRAME_REALS 144

@@ -1,5 +1,6 @@
 #include "patcher/chains/links.h"
 
+#include "patcher/chains/exact.h"
 #include "patcher/chains/stub_pool.h"
 
 reltap_function link_thunk(const struct link *link)
@@ -9,7 +10,7 @@ reltap_function link_thunk(const struct link *link)
     if (link->words == HOOK_GATE)
         return arch_thunk_gate;
     if (link->words == RELTAP_HOOK_VARIADIC)
-        return arch_thunk_variadic;
+        return link->exact && link->exact->several ? arch_thunk_steer : arch_thunk_variadic;
     return link->words < COUNT(arch_thunk_registers) ? arch_thunk_registers[link->words]
                                                      : arch_thunk_frame;
 }
@@ -51,6 +52,8 @@ static bool call_hook(const struct link *link, struct frame *frame)
             frame->words[link->words] = (long)&link->abi;
             frame->words[link->words + 1] = (long)frame->caller;
         }
+        if (link->exact)
+            exact_enter(link, (struct call_site){(uintptr_t)frame, NULL});
         call(link->function, frame);
     }
     return true;
@@ -59,7 +62,7 @@ static bool call_hook(const struct link *link, struct frame *frame)
 /* Returns NULL if the link took the call, and else where it is to go. */
 static reltap_function run(const struct link *link, struct frame *frame)
 {
-    if (LOAD(link->thunk, ACQUIRE) == arch_thunk_pass)
+    if (LOAD(link->thunk, ACQUIRE) == arch_thunk_pass || !link->function)
         return LOAD(link->abi.next, ACQUIRE);
     if (link->resume) {
         const struct adapter *adapter = link->resume->abi.data;
@@ -71,8 +74,11 @@ static reltap_function run(const struct link *link, struct frame *frame)
 
 reltap_function frame_run_hooks(struct frame *frame, reltap_function next)
 {
-    for (const struct link *link; next && (link = stub_link((const void *)next));)
+    for (const struct link *link; next && (link = stub_link((const void *)next));) {
+        if (LOAD(link->thunk, ACQUIRE) == arch_thunk_steer)
+            break; /* it must see the real stack */
         next = run(link, frame);
+    }
     return next;
 }
 

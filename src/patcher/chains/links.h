@@ -3,6 +3,7 @@
 #ifndef PATCHER_CHAINS_LINKS_H
 #define PATCHER_CHAINS_LINKS_H
 
+#include "base/trail.h"
 #include "patcher/arch/arch.h"
 
 #include <reltap/debug.h>
@@ -40,6 +41,9 @@ typedef bool gate_fn(long arguments[7], const reltap_link *link, void *caller);
 #define HOOK_FRAME 0xfffffffdU
 typedef void frame_fn(struct frame *frame, const reltap_link *link);
 
+/* Says where a call that has entered arch_thunk_steer is to go. It must keep errno. */
+typedef reltap_function steer_fn(const struct link *link, struct call_site site);
+
 /* Lets a hook that was written for one function take the calls of another. */
 struct adapter {
     unsigned words; /* of the function that is hooked, which takes no reals */
@@ -60,6 +64,8 @@ struct link {
     reltap_link abi;
     reltap_function thunk, function;
     uint64_t words;
+    steer_fn *steer;
+    struct exact *exact;     /* its hook's */
     struct link *resume;     /* with an adapter, the link that `abi.next` always enters */
     const struct hook *hook; /* NULL while the link is idle */
 
@@ -74,7 +80,8 @@ struct link {
 _Static_assert(offsetof(struct link, abi.next) == LINK_NEXT &&
                    offsetof(struct link, thunk) == LINK_THUNK &&
                    offsetof(struct link, function) == LINK_FUNCTION &&
-                   offsetof(struct link, words) == LINK_WORDS,
+                   offsetof(struct link, words) == LINK_WORDS &&
+                   offsetof(struct link, steer) == LINK_STEER,
                "layout.h is out of step");
 
 /* How the library's own hooks read their link, which may change under them. */

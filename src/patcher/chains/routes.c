@@ -2,6 +2,9 @@
 
 #include "base/debug.h"
 #include "base/error.h"
+#include "patcher/chains/exact.h"
+#include "patcher/chains/foreign.h"
+#include "patcher/chains/hooks.h"
 #include "patcher/chains/stub_pool.h"
 #include "patcher/objects/objects.h"
 
@@ -56,6 +59,7 @@ static bool may_move(const struct link *idle, struct rank rank)
 static bool runs(const struct link *link, const struct hook *hook)
 {
     return link->function == hook->function && link->words == hook->words &&
+           link->exact == hook->exact &&
            (link->resume ? link->resume->abi.data : NULL) == hook->adapter;
 }
 
@@ -92,6 +96,8 @@ static struct link *new_link(struct route *route, const struct hook *hook)
                           .thunk = arch_thunk_pass,
                           .function = hook->function,
                           .words = hook->words,
+                          .steer = exact_enter,
+                          .exact = hook->exact,
                           .route = route,
                           .lane = route->lane};
     if (!hook->adapter)
@@ -180,7 +186,21 @@ static bool give_stub(struct link *link)
     return (link->stub = stub_take(link->route->abi.symbol));
 }
 
-/* Every live link needs a stub, except the first, which the route's own stub enters. */
+static bool is_foreign(const struct route *route)
+{
+    return !span_is_empty(route->wrapper);
+}
+
+/* Whether another interposer may bring to this route a call that our hooks have seen. */
+static bool checks_arrivals(const struct route *route)
+{
+    for (route = route->symbol->routes; route; route = route->next_of_symbol)
+        if (is_foreign(route))
+            return true;
+    return false;
+}
+
+/* Every live link needs a stub, except a first one that the route's own stub enters. */
 static bool give_stubs(const struct route *route)
 {
     struct link *later = NULL;
@@ -191,27 +211,48 @@ static bool give_stubs(const struct route *route)
             return false;
         later = link;
     }
-    return true;
+    return !later || later->stub || !checks_arrivals(route) || give_stub(later);
 }
 
-/* Chains the live links, last first. */
+/* Chains the live links, last first. A call that has come back from a wrapper still passes the
+ * library's last hooks, for a release had better be heard twice than not at all. */
 static void connect(struct route *route)
 {
     struct link *later = NULL;
+    reltap_function next = is_foreign(route) ? route->departure.stub : route->abi.original;
+    reltap_function past_users = next;
     EACH_IN (link, route) {
         if (!is_live(link))
             continue;
-        reltap_function next = later ? later->stub : route->abi.original;
         reltap_link *way_out = link->resume ? &link->resume->abi : &link->abi;
         STORE(way_out->next, next, RELEASE);
+        if (link->exact)
+            exact_connect(link);
         STORE(link->thunk, link_thunk(link), RELEASE);
         if (link->stub)
             stub_point(link->stub, link);
         link->listed.next = later ? &later->listed : NULL;
         later = link;
+        next = link->stub;
+        past_users = link->rank.priority >= PRIORITY_LAST ? next : past_users;
     }
     route->abi.hooks = later ? &later->listed : NULL;
+    if (later && next && checks_arrivals(route)) {
+        STORE(route->arrival.abi.next, next, RELEASE);
+        STORE(route->arrival.abi.data, (void *)past_users, RELEASE);
+        later = &route->arrival;
+    }
     stub_point(route->abi.stub, later ? later : &route->end);
+}
+
+static bool reconnect(const struct symbol *symbol)
+{
+    for (struct route *route = symbol->routes; route; route = route->next_of_symbol) {
+        if (!give_stubs(route))
+            return false;
+        connect(route);
+    }
+    return true;
 }
 
 /* A link with an adapter keeps its thunk, since its `next` expects other arguments: links.c passes
@@ -302,6 +343,10 @@ static struct route *take_route(const struct symbol *symbol)
         return NULL;
     }
     route->end = (struct link){.thunk = arch_thunk_pass, .route = route};
+    route->arrival =
+        (struct link){.thunk = arch_thunk_steer, .steer = foreign_arrive, .route = route};
+    route->departure =
+        (struct link){.thunk = arch_thunk_steer, .steer = foreign_depart, .route = route};
     STORE(debug_block.routes, &route->abi, RELEASE);
     return route;
 }
@@ -310,8 +355,11 @@ static struct route *take_route(const struct symbol *symbol)
 static void give_back(struct route *route)
 {
     leave(route, NULL);
-    EACH_IN (link, route)
+    EACH_IN (link, route) {
         link->idle_since = 0;
+        exact_forget(link);
+    }
+    route->wrapper = (struct span){0};
     route->abi.original = NULL;
     for (struct route **at = &route->symbol->routes; *at; at = &(*at)->next_of_symbol) {
         if (*at == route) {
@@ -321,6 +369,7 @@ static void give_back(struct route *route)
     }
     STORE(route->next_of_symbol, unused_routes, RELEASE);
     STORE(unused_routes, route, RELEASE);
+    reconnect(route->symbol);
 }
 
 struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen)
@@ -331,7 +380,7 @@ struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen)
     if (route || !(route = take_route(symbol)))
         return route;
     route->abi.symbol = symbol->name;
-    route->end.abi.next = original;
+    route->end.abi.next = route->departure.abi.next = original;
     route->symbol = symbol;
     route->chosen = chosen;
     route->retired = false;
@@ -347,10 +396,24 @@ struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen)
     return route;
 }
 
+bool route_mark_foreign(struct route *route)
+{
+    if (is_foreign(route))
+        return true;
+    if (!route->departure.stub && !(route->departure.stub = stub_take(route->abi.symbol)))
+        return false;
+    stub_point(route->departure.stub, &route->departure);
+    const struct object *object = objects_at(route->abi.original);
+    uintptr_t start = (uintptr_t)route->abi.original;
+    route->wrapper = object ? object->extent : (struct span){start, start + page_size()};
+    return reconnect(route->symbol);
+}
+
 struct route *route_at(const void *function)
 {
     const struct link *link = stub_link(function);
-    return link && (const void *)link->route->abi.stub == function ? link->route : NULL;
+    return link && link->route && (const void *)link->route->abi.stub == function ? link->route
+                                                                                  : NULL;
 }
 
 void route_retire(struct route *route)

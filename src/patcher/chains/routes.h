@@ -32,10 +32,18 @@ struct route {
     unsigned lane;      /* that new calls take */
     struct link *links; /* of all lanes, idle ones too, from the last rank to the first */
     struct link end;    /* passes calls to the original */
+
+    /* For foreign.h. `wrapper` is the interposer's code if `original` is such, and else empty. */
+    struct span wrapper;
+    struct link arrival, departure;
 };
 
 /* Finds or makes a route. Returns NULL, with the error message set, if it cannot. */
 struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen);
+
+/* Says that a route's original is the wrapper of an interposer that had overwritten a slot of ours.
+ * Returns false if no stub is left. */
+bool route_mark_foreign(struct route *route);
 
 /* The route whose stub this is, or NULL. */
 struct route *route_at(const void *function);

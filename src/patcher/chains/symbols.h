@@ -22,6 +22,8 @@ struct hook {
     void *(*bind)(const struct hook *hook, void *original);
     bool (*suits)(const void *original); /* if set, says which originals' calls the hook takes */
     const struct adapter *adapter; /* set if `function` has other parameters than `symbol` has */
+    reltap_function *variable;     /* if set, it passes calls on through this, */
+    struct exact *exact;           /* which exact_take ties to its links */
     const char *callers;
     reltap_caller_fn accept;
     void *accept_data;

@@ -120,6 +120,33 @@ function arch_thunk_gate
 1:  jump LINK_NEXT
 end arch_thunk_gate
 
+.macro each_argument move
+    \move x0, x1, [sp, #16]
+    \move x2, x3, [sp, #32]
+    \move x4, x5, [sp, #48]
+    \move x6, x7, [sp, #64]
+    \move x8, x9, [sp, #80]
+    \move q0, q1, [sp, #96]
+    \move q2, q3, [sp, #128]
+    \move q4, q5, [sp, #160]
+    \move q6, q7, [sp, #192]
+.endm
+
+function arch_thunk_steer
+    bti c
+    enter_frame 224
+    each_argument stp
+    mov x0, x17
+    add x1, sp, #224
+    mov x2, x30
+    ldr x16, [x17, #LINK_STEER]
+    blr x16
+    mov x16, x0
+    each_argument ldp
+    leave_frame 224
+    br x16
+end arch_thunk_steer
+
 function arch_thunk_capture
     bti c
     enter_frame 16

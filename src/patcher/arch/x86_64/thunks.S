@@ -129,6 +129,32 @@ function arch_thunk_gate
     jmp *LINK_NEXT(%r11)
 end arch_thunk_gate
 
+function arch_thunk_steer
+    endbr64
+    enter_frame
+    .irp word, rdi, rsi, rdx, rcx, r8, r9, rax, rax
+    push %\word
+    .endr
+    sub $128, %rsp
+    .irp real, 0, 1, 2, 3, 4, 5, 6, 7
+    movups %xmm\real, 16 * \real(%rsp)
+    .endr
+    mov %r11, %rdi
+    mov %rbp, %rsi
+    mov 8(%rbp), %rdx
+    call *LINK_STEER(%r11)
+    mov %rax, %r11
+    .irp real, 0, 1, 2, 3, 4, 5, 6, 7
+    movups 16 * \real(%rsp), %xmm\real
+    .endr
+    add $128, %rsp
+    .irp word, rax, rax, r9, r8, rcx, rdx, rsi, rdi
+    pop %\word
+    .endr
+    leave_frame
+    jmp *%r11
+end arch_thunk_steer
+
 function arch_thunk_capture
     endbr64
     enter_frame
