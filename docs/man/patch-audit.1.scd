@@ -16,6 +16,8 @@ patch-audit - show who has hooked what, and whether it works
 
 *patch-audit run* [*--mpi*] [*--report*] [*--plugin* _spec_]... *--* _command_...
 
+*patch-audit report* _path_...
+
 *patch-audit attach* [*--plugin* _spec_]... [*--for* _time_] _pid_...
 
 *patch-audit detach* _pid_...
@@ -202,6 +204,42 @@ the command's, or 2 if it cannot be started or would ignore the plugins.
 *--report*
 	Each of those plugins says at exit who fed its library's cache, and how many
 	releases reltap gave it.
+
+# REPORT
+
+Merges the records that ranks leave under *run --mpi --report=*_folder_, and the JSON
+files of the stats plugin, into one answer. A _path_ is a file, a folder with all that
+is below it, or - for standard input. A file may hold many records, one after another.
+
+Finding no record is an error, and so is a file that is cut short. A file of another
+kind is an error if it was named, and gets a warning if it lies in a folder. Names
+that start with a dot are passed over. Findings:
+
+*unserved-cache*
+	A library's cache was left to its own hooks, and reltap could not tell it of
+	the releases that they miss.
+
+*stopped-cache*
+	reltap could no longer hear every release, so the cache was kept empty.
+
+*ranks-differ*
+	In some ranks of a step, a cache was in another state than in most.
+
+*missing-rank*
+	A rank left no record, though another of its step did.
+
+*missed-registered*
+	A library's own hooks missed a release of memory that was registered. Without
+	reltap the job could have sent stale bytes.
+
+Two more are findings only when *--fail-on* names them, and are not part of *any*:
+
+*missed-release*
+	A library's own hooks missed any release.
+
+*unfinished-rank*
+	A rank was killed with no warning, or is still running, so its figures are
+	early ones.
 
 # ATTACH
 

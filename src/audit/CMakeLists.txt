@@ -12,7 +12,9 @@ add_library(reltap_audit STATIC
   pid/baseline.c pid/binding.c pid/cache_probes.c pid/caches.c pid/code.c pid/command.c
   pid/compare.c pid/conflicts.c pid/debug_block.c pid/entry.c pid/interposers.c pid/inline_calls.c
   pid/loaded.c pid/object.c pid/pids.c pid/preloads.c pid/print.c pid/process.c pid/ranks.c
-  pid/scan.c pid/slots.c pid/traps.c)
+  pid/scan.c pid/slots.c pid/traps.c
+  report/answer.c report/command.c report/launches.c report/merge.c report/print.c
+  report/rank_set.c report/read.c)
 target_include_directories(reltap_audit PUBLIC ..)
 target_link_libraries(reltap_audit PUBLIC reltap::headers reltap_base reltap_decoder PkgConfig::RELTAP_AUDIT)
 

@@ -7,6 +7,7 @@ int pid_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int plugin_main(int argc, char **argv);
 int run_main(int argc, char **argv);
+int report_main(int argc, char **argv);
 int attach_main(int argc, char **argv);
 int detach_main(int argc, char **argv);
 

@@ -16,6 +16,7 @@ static const struct command {
     {"doctor", doctor_main, "show which releases reltap sees here, and what is denied"},
     {"plugin", plugin_main, "list the installed plugins, or show one's options"},
     {"run", run_main, "run a program with plugins loaded"},
+    {"report", report_main, "merge the records of a job's ranks into one answer"},
     {"attach", attach_main, "load plugins into running processes"},
     {"detach", detach_main, "unload them, and show their reports"},
     {NULL, NULL, NULL},

@@ -64,7 +64,7 @@ endif()
 
 # Needs clang, and -fsanitize=fuzzer-no-link,address in CMAKE_C_FLAGS.
 if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
-  foreach(target IN ITEMS elf process maps cache baseline text frames)
+  foreach(target IN ITEMS elf process maps cache baseline records text frames)
     add_executable(fuzz_${target} fuzz/libfuzzer.c)
     target_compile_definitions(fuzz_${target} PRIVATE FUZZ_TARGET=fuzz_${target})
     target_link_libraries(fuzz_${target} PRIVATE audit_fuzz_targets -fsanitize=fuzzer)

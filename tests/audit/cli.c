@@ -6,7 +6,7 @@
 #include "audit/harness.h"
 
 #define COMPLETION SOURCE_DIR "/src/audit/patch-audit.bash"
-#define COMMANDS "file pid doctor plugin run attach detach"
+#define COMMANDS "file pid doctor plugin run report attach detach"
 
 static void help_has_examples_and_version_has_a_number(void **state)
 {

@@ -4,6 +4,8 @@ if(NOT TARGET patch-audit OR CMAKE_CROSSCOMPILING)
 endif()
 
 reltap_test(jobs_pid SOURCES pid.c LIBRARIES audit_harness LABELS sanitize)
+reltap_test(jobs_report SOURCES report.c LIBRARIES audit_harness reltap_audit)
+add_dependencies(test_jobs_report reltap_preload reltap_plugin_stats)
 reltap_test(jobs_streams SOURCES streams.c LIBRARIES audit_harness)
 add_dependencies(test_jobs_streams reltap_preload reltap_plugin_stats reltap_plugin_heap
                  reltap_plugin_trace)

@@ -6,7 +6,7 @@
 
 #include "audit/output/cli.h"
 
-static void *checked(void *memory)
+void *checked(void *memory)
 {
     if (memory)
         return memory;

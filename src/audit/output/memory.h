@@ -22,6 +22,9 @@
          item && item < (array).items + (array).count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Returns its argument, or exits if that is NULL. */
+__attribute__((returns_nonnull)) void *checked(void *memory);
+
 __attribute__((returns_nonnull)) void *grow(void *items, size_t count, size_t size);
 
 /* Zeroed. */

@@ -141,6 +141,8 @@ static void texts_and_tables_are_survived(void **state)
     fuzz(fuzz_text, "text", "text", 5000);
     fuzz(fuzz_cache, "cache", "/etc/ld.so.cache", 2000);
     fuzz(fuzz_baseline, "baseline", SOURCE_DIR "/tests/audit/reports/version-1.json", 500);
+    must("(cd " SOURCE_DIR "/tests/audit/reports && cat record-1.json stats-1.json) >records");
+    fuzz(fuzz_records, "records", "records", 3000);
 }
 
 int main(int argc, char **argv)

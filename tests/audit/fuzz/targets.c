@@ -11,6 +11,9 @@
 #include "audit/output/text.h"
 #include "audit/pid/baseline.h"
 #include "audit/pid/scan.h"
+#include "audit/report/answer.h"
+#include "audit/report/print.h"
+#include "audit/report/read.h"
 
 /* With `spare` zeros after them and no more, so that a sanitizer sees any overrun. */
 static char *copy_bytes(const uint8_t *data, size_t size, size_t spare)
@@ -103,6 +106,27 @@ bool fuzz_baseline(const uint8_t *data, size_t size)
     free(cause);
     json_decref(baseline);
     return baseline != NULL;
+}
+
+bool fuzz_records(const uint8_t *data, size_t size)
+{
+    char *bytes = copy_bytes(data, size, 0);
+    FILE *file = fmemopen(bytes, size, "r"), *output = stdout;
+    struct merge merge = merge_begin();
+    struct read_fault fault = read_records(file, &merge);
+    bool fine = !fault.cause;
+    json_t *report = json_object();
+    answer_fill(report, &merge);
+    merge_free(&merge);
+    stdout = fopen("/dev/null", "we");
+    print_jobs_report(report);
+    fclose(stdout);
+    stdout = output;
+    check_record(report);
+    free(fault.cause);
+    fclose(file);
+    free(bytes);
+    return fine;
 }
 
 bool fuzz_text(const uint8_t *data, size_t size)

@@ -10,6 +10,7 @@ bool fuzz_elf(const uint8_t *data, size_t size);
 bool fuzz_maps(const uint8_t *data, size_t size);
 bool fuzz_cache(const uint8_t *data, size_t size);
 bool fuzz_baseline(const uint8_t *data, size_t size);
+bool fuzz_records(const uint8_t *data, size_t size);
 bool fuzz_text(const uint8_t *data, size_t size);
 
 /* The bytes are an object's .eh_frame_hdr and the .eh_frame that follows it. */
