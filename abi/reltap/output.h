@@ -1,8 +1,8 @@
 /* A service for plugins: output that outlives what the program does to its descriptors. Since ABI
  * 1.1.
  *
- * The program may close standard error, close every descriptor, reuse their numbers, change folder
- * or fork: the output still goes where it should, and never into a file of the program's. The
+ * The program may close standard error, close every descriptor, reuse their numbers, change folder,
+ * root or user, or fork: the output still goes where it should, and never into a file of the program's. The
  * exception is a standard stream that is a pipe or a socket, which has no name to open again:
  * writes give -EBADF once the program has closed both the stream and reltap's copy, of which a
  * forked child has none. No write raises SIGPIPE or SIGXFSZ. */
@@ -40,6 +40,7 @@ typedef struct reltap_output_info {
     int64_t rank;      /* the process's MPI rank, or -1 */
     const char *host;
     const char *path; /* this process's, or NULL for standard error and standard output */
+    const char *run;  /* names the run, the same in all its processes. Since ABI 1.2 */
 } reltap_output_info;
 
 #define RELTAP_SERVICE_OUTPUT "reltap.output/1"
@@ -61,6 +62,32 @@ typedef struct reltap_output_service {
     int (*send)(reltap_output *);
     int (*get_info)(reltap_output *, reltap_output_info *);
 } reltap_output_service;
+
+enum reltap_checkpoint {
+    /* Only while such reports have taken less than 10 ms and a fiftieth of the time. */
+    RELTAP_CHECKPOINT_IF_CHEAP = 0,
+    RELTAP_CHECKPOINT_NOW = 1,
+    /* As on the user's signal: the occasion is RELTAP_LAST_REQUEST, and `send` leaves a copy of a
+     * file's report in NAME.0001, NAME.0002 and so on. */
+    RELTAP_CHECKPOINT_NUMBERED = 2
+};
+
+/* Keeps a report from being lost to another process or to a kill. Both functions take an output
+ * that has RELTAP_OUTPUT_REPORT, and are callback-safe. Since ABI 1.2. */
+#define RELTAP_SERVICE_REPORTS "reltap.reports/1"
+typedef struct reltap_reports_service {
+    uint32_t size;
+    uint32_t reserved;
+    /* Gives text to put in the next report, with at most 256 bytes after it; or NULL if that goes to
+     * no regular file. It needs no escaping in JSON. A stamped report never replaces another of the
+     * same run. The process that the user most likely meant gets the name, with a greater `weight`
+     * deciding between equals, and each of the others gets NAME.PROGRAM.PID. */
+    const char *(*stamp)(reltap_output *, uint64_t weight);
+    /* Has the host make the plugin's last call now, with RELTAP_LAST_CHECKPOINT, on a stack of its
+     * own. `kind` is a reltap_checkpoint. Gives -EAGAIN if it costs too much or another last call is
+     * being made. Except when numbered, it does nothing unless the output is a regular file. */
+    int (*checkpoint)(reltap_output *, uint32_t kind);
+} reltap_reports_service;
 
 #ifdef __cplusplus
 }

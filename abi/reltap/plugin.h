@@ -126,10 +126,11 @@ typedef struct reltap_backlog_service {
 enum reltap_last_call {
     RELTAP_LAST_EXIT = 1,       /* exit, for a plugin that has no `at_exit` */
     RELTAP_LAST_QUICK_EXIT = 2, /* _exit, _Exit or quick_exit */
-    RELTAP_LAST_FATAL = 3,      /* a signal is about to kill it, and the user gave fatal=yes */
-    /* After these two the process may go on, so the plugin must stay in working order. */
+    RELTAP_LAST_FATAL = 3,      /* a signal is about to kill it */
+    /* After the rest the process may go on, so the plugin must stay in working order. */
     RELTAP_LAST_EXEC = 4,   /* exec or daemon, which may fail */
-    RELTAP_LAST_REQUEST = 5 /* the signal that the user named with signal= */
+    RELTAP_LAST_REQUEST = 5, /* the signal that the user named with signal=, or a numbered report */
+    RELTAP_LAST_CHECKPOINT = 6 /* the plugin asked for it: see output.h. Since ABI 1.2 */
 };
 
 /* It must be initialised data, for the host reads it from the file before loading. Its functions
@@ -155,7 +156,8 @@ typedef struct reltap_plugin_descriptor {
      * callbacks included, while other threads run on. So it must not use malloc or stdio or wait
      * for a lock; the callback-safe services work. Last calls never overlap each other, `close` or
      * `at_exit`, and a vfork child makes none. A plugin that has one gets the options `fatal` and
-     * `signal` from the host. May be NULL. Since ABI 1.1. */
+     * `signal` from the host. If it opens an output, SIGINT, SIGTERM and SIGHUP bring a last call
+     * by default. May be NULL. Since ABI 1.1. */
     void (*last_call)(void *state, uint32_t occasion);
 } reltap_plugin_descriptor;
 

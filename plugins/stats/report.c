@@ -50,17 +50,17 @@ void report_text(const struct report *report)
     }
     if (report->uncounted)
         PRINT(", %" PRIu64 " uncounted", report->uncounted);
-    if (!report->count) {
-        PRINT(": no events\n");
-        return;
-    }
-    PRINT("\n  %-9s %-12s %10s %14s  OBJECT\n", "EVENT", "CAUSE", "COUNT", "BYTES");
+    PRINT("%s\n", report->count ? "" : ": no events");
+    if (report->count)
+        PRINT("  %-9s %-12s %10s %14s  OBJECT\n", "EVENT", "CAUSE", "COUNT", "BYTES");
     for (const struct row *row = report->rows; row < report->rows + report->count; row++) {
         PRINT("  %-9s %-12s %10" PRIu64 " %14" PRIu64 "  ", report->events->event_name(row->type),
               report->events->cause_name(row->cause), row->count, row->bytes);
         print_escaped(report, row->object ? row->object : "-", false);
         PRINT("\n");
     }
+    if (report->stamp)
+        PRINT("# %s\n", report->stamp);
 }
 
 static void print_json_row(const struct report *report, const struct row *row)
@@ -97,5 +97,8 @@ void report_json(const struct report *report)
         PRINT("%s", i ? "," : "");
         print_json_row(report, &report->rows[i]);
     }
-    PRINT("\n  ]\n}\n");
+    PRINT("\n  ]");
+    if (report->stamp)
+        PRINT(",\n  \"stamp\": \"%s\"", report->stamp);
+    PRINT("\n}\n");
 }

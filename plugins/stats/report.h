@@ -13,6 +13,7 @@ struct report {
     const struct row *rows;
     size_t count;
     uint64_t uncounted;
+    const char *stamp; /* or NULL */
 };
 
 /* Both are safe in a last call. */

@@ -8,6 +8,7 @@
 struct stats {
     const reltap_events_service *events;
     const reltap_output_service *output;
+    const reltap_reports_service *reports;
     reltap_output *out;
     reltap_subscription *subscription;
     uint32_t wanted; /* reltap_event_type bits */
@@ -15,6 +16,12 @@ struct stats {
     struct tally tally;
     struct row rows[TALLY_CELLS];
 };
+
+/* 1 to 8, 10, 12, 14, 16, 20 and so on: each is at most a quarter more than the last. */
+static bool is_milestone(uint64_t count)
+{
+    return count && count >> __builtin_ctzll(count) < 8;
+}
 
 static void on_event(const reltap_event *event, void *data)
 {
@@ -31,8 +38,10 @@ static void on_event(const reltap_event *event, void *data)
     bool known = place && stats->events->find_object(place, &object) == 0;
     /* A release of everything has no meaningful size. */
     uint64_t bytes = event->address ? event->length : 0;
-    tally_add(&stats->tally,
-              &(struct row){event->type, event->cause, known ? object.path : NULL, 1, bytes});
+    uint64_t count = tally_add(&stats->tally, &(struct row){event->type, event->cause,
+                                                            known ? object.path : NULL, 1, bytes});
+    if (stats->to_file && event->type != RELTAP_EVENT_FORK && is_milestone(count))
+        stats->reports->checkpoint(stats->out, RELTAP_CHECKPOINT_IF_CHEAP);
 }
 
 static void last_call(void *state, uint32_t occasion)
@@ -44,14 +53,17 @@ static void last_call(void *state, uint32_t occasion)
                             stats->rows,
                             tally_rows(&stats->tally, stats->rows),
                             stats->tally.uncounted};
-    /* A child on its way to exec has nothing to say, and a shell that only ran the program must not
-     * replace that program's file. */
+    /* A child on its way to exec has nothing to say, nor has a shell that only ran the program. */
     bool idle = true;
-    for (size_t i = 0; i < report.count; i++)
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < report.count; i++) {
         idle &= report.rows[i].type == RELTAP_EVENT_FORK;
+        bytes += report.rows[i].bytes;
+    }
     if (idle && (stats->forked || stats->to_file) &&
         (occasion == RELTAP_LAST_QUICK_EXIT || occasion == RELTAP_LAST_EXEC))
         return;
+    report.stamp = stats->reports->stamp(stats->out, bytes);
     (stats->json ? report_json : report_text)(&report);
     stats->output->send(stats->out);
 }
@@ -78,6 +90,7 @@ static int open_stats(const reltap_host *host, void **state)
         return -ENOMEM;
     stats->events = host->query(RELTAP_SERVICE_EVENTS);
     stats->output = host->query(RELTAP_SERVICE_OUTPUT);
+    stats->reports = host->query(RELTAP_SERVICE_REPORTS);
     stats->wanted = (uint32_t)plugin->option(host->session, "events", 0)->number;
     stats->to_file = file != NULL;
     stats->json = format ? format->number == 1 : stats->to_file;

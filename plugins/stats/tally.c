@@ -1,5 +1,7 @@
 #include "tally.h"
 
+#include "common/sort.h"
+
 #include <stdbool.h>
 #include <string.h>
 
@@ -26,19 +28,19 @@ static bool claim(struct cell *cell, uint64_t key)
     return (!found && atomic_compare_exchange_strong(&cell->key, &found, key)) || found == key;
 }
 
-void tally_add(struct tally *tally, const struct row *row)
+uint64_t tally_add(struct tally *tally, const struct row *row)
 {
     uint64_t key = make_key(row), first = key * 0x9e3779b97f4a7c15U >> (64 - TALLY_BITS);
     for (uint64_t i = first; i < first + MAX_PROBES; i++) {
         struct cell *cell = &tally->cells[i % TALLY_CELLS];
         if (claim(cell, key)) {
-            atomic_fetch_add_explicit(&cell->count, 1, memory_order_relaxed);
             if (row->bytes)
                 atomic_fetch_add_explicit(&cell->bytes, row->bytes, memory_order_relaxed);
-            return;
+            return atomic_fetch_add_explicit(&cell->count, 1, memory_order_relaxed) + 1;
         }
     }
     tally->uncounted++;
+    return 0;
 }
 
 void tally_clear(struct tally *tally)
@@ -51,8 +53,9 @@ void tally_clear(struct tally *tally)
     tally->uncounted = 0;
 }
 
-static int compare_rows(const struct row *one, const struct row *other)
+static int compare_rows(const void *first, const void *second)
 {
+    const struct row *one = first, *other = second;
     if (one->type != other->type)
         return one->type < other->type ? -1 : 1;
     if (one->cause != other->cause)
@@ -72,11 +75,8 @@ size_t tally_rows(struct tally *tally, struct row *rows)
         struct row row = read_key(key);
         row.count = cell->count;
         row.bytes = cell->bytes;
-        /* Sorted by insertion, since qsort allocates. */
-        size_t at = count++;
-        for (; at && compare_rows(&row, &rows[at - 1]) < 0; at--)
-            rows[at] = rows[at - 1];
-        rows[at] = row;
+        rows[count++] = row;
     }
+    sort_last(rows, count, sizeof *rows, compare_rows, count);
     return count;
 }

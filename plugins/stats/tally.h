@@ -26,8 +26,9 @@ struct row {
     uint64_t bytes;
 };
 
-/* Equal objects must be one pointer. Safe in a RELEASE callback. */
-void tally_add(struct tally *tally, const struct row *row);
+/* Equal objects must be one pointer. Returns the row's new count, or 0 if there is no room for
+ * it. Safe in a RELEASE callback. */
+uint64_t tally_add(struct tally *tally, const struct row *row);
 
 /* Only while no other thread counts. */
 void tally_clear(struct tally *tally);

@@ -1,10 +1,9 @@
 #include "line.h"
 
+#include "base/clock.h"
 #include "base/sys.h"
 
-#include <math.h>
-
-#include <time.h>
+#include <string.h>
 #include <unistd.h>
 
 void format_header(struct text *text, enum format format, const char *run)
@@ -57,20 +56,17 @@ static void begin_trace_event(struct line *line, const char *event, const char *
 void line_begin(struct line *line, enum format format, const char *event, const char *title,
                 const char *phase)
 {
-    enum { BILLION = 1000000000 };
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
     line->format = format;
     line->pid = getpid();
     line->tid = (pid_t)sys2(SYS_gettid, 0, 0);
-    line->time = (uint64_t)now.tv_sec * BILLION + (uint64_t)now.tv_nsec;
+    line->time = clock_nanoseconds(CLOCK_MONOTONIC);
     line->text = text_in(line->buffer, sizeof line->buffer);
     if (format == FORMAT_PERFETTO) {
         begin_trace_event(line, event, title, phase);
         return;
     }
-    add_number(line, format == FORMAT_JSONL ? "{\"time\":" : "", line->time / BILLION, 1);
-    add_number(line, ".", line->time % BILLION, 9);
+    add_number(line, format == FORMAT_JSONL ? "{\"time\":" : "", line->time / SECOND, 1);
+    add_number(line, ".", line->time % SECOND, 9);
     if (format == FORMAT_JSONL)
         add_ids(line, ",\"pid\":", ",\"tid\":");
     else
@@ -112,26 +108,58 @@ void line_address(struct line *line, uint64_t address)
     line_word(line, buffer);
 }
 
-/* To nine decimals. printf may allocate, and follows the program's locale. */
+/* A number of 100 bits or so, times a power of two. */
+struct wide {
+    unsigned __int128 digits;
+    int twos;
+};
+
+static struct wide normal(unsigned __int128 digits, int twos)
+{
+    for (; digits >> 101; digits >>= 1)
+        twos++;
+    for (; digits && !(digits >> 100); digits <<= 1)
+        twos--;
+    return (struct wide){digits, twos};
+}
+
+/* Rounded to billionths. A number of over four billion gives UINT64_MAX. */
+static uint64_t billionths(struct wide number)
+{
+    enum { DROPPED = 20 }; /* bits, to make room for the product */
+    int shift = -number.twos - DROPPED - 1;
+    if (!number.digits || shift > 127)
+        return 0;
+    if (number.twos > -69)
+        return UINT64_MAX;
+    return (uint64_t)((((number.digits >> DROPPED) * SECOND >> shift) + 1) / 2);
+}
+
+/* To nine decimals. printf may allocate and follows the program's locale, and any arithmetic on
+ * reals would raise the program's floating-point flags. */
 void line_real(struct line *line, double real)
 {
-    if (!isfinite(real)) {
-        line_word(line, isnan(real) ? "nan" : real < 0 ? "-inf" : "inf");
+    enum { FRACTION_BITS = 52, NOT_FINITE = 0x7ff, BIAS = 1023 + FRACTION_BITS };
+    uint64_t bits, one = UINT64_C(1) << FRACTION_BITS;
+    memcpy(&bits, &real, sizeof bits);
+    int biased = bits >> FRACTION_BITS & NOT_FINITE, exponent = 0;
+    bool negative = bits >> 63 && bits << 1;
+    if (biased == NOT_FINITE) {
+        line_word(line, bits % one ? "nan" : negative ? "-inf" : "inf");
         return;
     }
-    long double size = real < 0 ? -real : real;
-    int exponent = 0;
-    if (size >= 1e9 || (size > 0 && size < 1e-3)) {
-        for (; size >= 10; exponent++)
-            size /= 10;
-        for (; size < 1; exponent--)
-            size *= 10;
+    struct wide size = normal(bits % one + (biased ? one : 0), biased + !biased - BIAS);
+    if (size.digits && (billionths(size) >= SECOND * SECOND || billionths(size) < SECOND / 1000)) {
+        for (; billionths(size) < SECOND * 10; exponent--)
+            size = normal(size.digits * 10, size.twos);
+        for (; billionths(size) >= SECOND * 10; exponent++)
+            size = normal(size.digits / 10, size.twos);
     }
-    uint64_t scaled = (uint64_t)(size * 1e9 + 0.5), fraction = scaled % 1000000000;
+    uint64_t scaled = billionths(size), fraction = scaled % SECOND;
     unsigned digits = 9;
     for (; digits > 1 && fraction % 10 == 0; digits--)
         fraction /= 10;
-    add_number(line, real < 0 ? "-" : "", scaled / 1000000000, 1);
+    add_number(line, negative ? "-" : "", scaled / SECOND, 1);
     add_number(line, ".", fraction, digits);
     if (exponent)
         add_number(line, exponent < 0 ? "e-" : "e", (uint64_t)__builtin_abs(exponent), 1);

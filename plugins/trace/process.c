@@ -3,21 +3,7 @@
 #include "base/proc.h"
 #include "base/sys.h"
 
-#include <stdlib.h>
 #include <unistd.h>
-
-void process_run(struct text *text)
-{
-    enum { START_TIME = 22, MAX_NAME = 64 };
-    const char *given = secure_getenv("RELTAP_RUN");
-    if (given) {
-        text_escaped(text, given, true, MAX_NAME);
-        return;
-    }
-    text_number(text, (uint64_t)getpid(), 10, 1);
-    text_add(text, "-");
-    text_number(text, (uint64_t)proc_stat_field(START_TIME), 10, 1);
-}
 
 static bool read_first_number(const char *line, void *number)
 {

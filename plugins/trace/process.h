@@ -1,11 +1,10 @@
-/* Facts about this process. All but process_run are safe in a RELEASE callback. */
+/* Facts about this process. All are safe in a RELEASE callback. */
 #ifndef TRACE_PROCESS_H
 #define TRACE_PROCESS_H
 
-#include "base/text.h"
-
-/* Adds a name for this run: the one that patch-audit gave, or else one that lasts across exec. */
-void process_run(struct text *text);
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 /* 0 if it cannot be learned. */
 uint64_t process_mapped_bytes(void);

@@ -12,13 +12,16 @@
 #include <unistd.h>
 
 /* Two of the file's bytes serve as locks: one is held to move its end, and the other is shared by
- * all who have it open. Where locks do not work, each process takes itself to be alone. */
+ * all who have it open. Where locks do not work, each process takes itself to be alone.
+ *
+ * A forked child shares the open file. So the first lock belongs to a process, and keeps the child
+ * out, while the second belongs to the open file, and stays while either has it. */
 enum { END_LOCK, PRESENCE_LOCK };
 
 static bool set_lock(int file, int byte, short type)
 {
     struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
-    long status = sys3(SYS_fcntl, file, F_OFD_SETLK, (long)&lock);
+    long status = sys3(SYS_fcntl, file, byte == END_LOCK ? F_SETLK : F_OFD_SETLK, (long)&lock);
     return status != -EAGAIN && status != -EACCES;
 }
 
@@ -65,8 +68,7 @@ static long begin_file(const struct sink *sink, int file)
     return status < 0 ? status : write_quietly(file, start, length, 0);
 }
 
-/* Each time that the file has been opened: at first, in a forked child, and when the program has
- * closed it. */
+/* Each time that the file has been opened: at first, and when the program has closed it. */
 static int join_file(struct sink *sink, const reltap_output_info *info)
 {
     enum { PATIENT = 100000 };
@@ -82,12 +84,15 @@ static int join_file(struct sink *sink, const reltap_output_info *info)
     return status < 0 ? (int)status : 0;
 }
 
-int sink_open(struct sink *sink, reltap_session *session, const char *name)
+int sink_open(struct sink *sink, reltap_session *session, const char *name, enum format format)
 {
     int status = sink->service->open(session, name, RELTAP_OUTPUT_NO_WAIT, &sink->output);
     if (status < 0)
         return status;
     reltap_output_info info = look(sink);
+    struct text header = text_in(sink->header, sizeof sink->header);
+    format_header(&header, format, info.run);
+    sink->trailer = format_trailer(format);
     sink->is_file = info.is_file;
     sink->is_standard = !info.path;
     if (sink->is_file)

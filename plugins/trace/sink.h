@@ -2,6 +2,8 @@
 #ifndef TRACE_SINK_H
 #define TRACE_SINK_H
 
+#include "line.h"
+
 #include <reltap/output.h>
 #include <stdbool.h>
 
@@ -20,7 +22,7 @@ struct sink {
 
 /* Opens the output. A file is emptied, unless it is of this run or being written. Returns 0 or a
  * negative errno. Someone must then write the header to what is not a file. */
-int sink_open(struct sink *sink, reltap_session *session, const char *name);
+int sink_open(struct sink *sink, reltap_session *session, const char *name, enum format format);
 
 /* Whether writing may wait on a network or a user-space file system. */
 bool sink_is_remote(const struct sink *sink);

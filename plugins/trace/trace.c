@@ -2,7 +2,6 @@
 #include "base/rank.h"
 #include "base/write.h"
 #include "common/options.h"
-#include "process.h"
 #include "prototypes.h"
 #include "record.h"
 #include "writer.h"
@@ -59,12 +58,7 @@ static void emit(struct trace *trace, struct line *line)
 static int open_sink(struct trace *trace, const char *file)
 {
     struct sink *sink = &trace->writer.sink;
-    char name[128];
-    struct text run = text_in(name, sizeof name), header = text_in(sink->header, MAX_HEADER);
-    process_run(&run);
-    format_header(&header, trace->recorder.format, name);
-    sink->trailer = format_trailer(trace->recorder.format);
-    int status = sink_open(sink, trace->session, file);
+    int status = sink_open(sink, trace->session, file, trace->recorder.format);
     if (sink->error) {
         char message[256];
         snprintf(message, sizeof message, "cannot write to %s: %s", file, strerror(sink->error));
@@ -73,7 +67,7 @@ static int open_sink(struct trace *trace, const char *file)
     /* Text on a stream is read by people, who need no header. */
     trace->owes_trailer = !sink->is_file && trace->recorder.format != FORMAT_TEXT;
     if (status == 0 && trace->owes_trailer)
-        writer_add(&trace->writer, header.bytes, header.length);
+        writer_add(&trace->writer, sink->header, strlen(sink->header));
     return status;
 }
 

@@ -1,6 +1,7 @@
 #include "base/proc.h"
 
 #include "base/sys.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,9 +73,20 @@ static bool find_stat_field(const char *line, void *argument)
     return true;
 }
 
+long proc_stat_field_of(int process, int number)
+{
+    char buffer[32];
+    struct text path = text_in(buffer, sizeof buffer);
+    text_add(&path, process ? "/proc/" : "/proc/self");
+    if (process)
+        text_number(&path, (uint64_t)process, 10, 1);
+    text_add(&path, "/stat");
+    struct stat_field field = {number, -1};
+    proc_each_line(buffer, find_stat_field, &field);
+    return field.value;
+}
+
 long proc_stat_field(int number)
 {
-    struct stat_field field = {number, -1};
-    proc_each_line("/proc/self/stat", find_stat_field, &field);
-    return field.value;
+    return proc_stat_field_of(0, number);
 }

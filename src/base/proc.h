@@ -13,7 +13,16 @@ bool proc_each_line(const char *path, bool (*visit)(const char *line, void *), v
 uint64_t proc_number(const char **at, unsigned base);
 
 /* A field of /proc/self/stat, by its number in proc(5), or -1. */
-enum { STAT_THREADS = 20, STAT_MAPPED_BYTES = 23, STAT_FIRST_BREAK = 47 };
+enum {
+    STAT_PARENT = 4,
+    STAT_THREADS = 20,
+    STAT_START_TIME = 22,
+    STAT_MAPPED_BYTES = 23,
+    STAT_FIRST_BREAK = 47
+};
 long proc_stat_field(int number);
+
+/* The same of any process, or of this one for 0. */
+long proc_stat_field_of(int process, int number);
 
 #endif

@@ -57,13 +57,16 @@ int write_all_quietly(int descriptor, const void *bytes, size_t length)
     return 0;
 }
 
-int write_lines_quietly(int descriptor, const void *bytes, size_t length)
+int write_lines_quietly(int descriptor, const void *bytes, size_t length, int patience)
 {
     const char *lines = bytes;
     int status = 0;
     for (size_t part; length && status == 0; lines += part, length -= part) {
         const char *end = length > PIPE_BUF ? memrchr(lines, '\n', PIPE_BUF) : NULL;
-        part = end ? (size_t)(end + 1 - lines) : length;
+        part = end ? (size_t)(end + 1 - lines) : length < PIPE_BUF ? length : PIPE_BUF;
+        if (patience && sys6(SYS_ppoll, (long)&(struct pollfd){descriptor, POLLOUT, 0}, 1,
+                             (long)&(struct timespec){.tv_sec = patience}, 0, 0, 0) == 0)
+            return -ETIMEDOUT;
         status = write_all_quietly(descriptor, lines, part);
     }
     return status;

@@ -24,8 +24,9 @@ long write_quietly(int descriptor, const void *bytes, size_t length, off_t offse
 int write_all_quietly(int descriptor, const void *bytes, size_t length);
 
 /* As write_all_quietly, in pieces that end with a line and that a pipe keeps whole, so that the
- * lines of other processes come between ours and never within one. */
-int write_lines_quietly(int descriptor, const void *bytes, size_t length);
+ * lines of other processes come between ours and never within one. Unless `patience` is 0, it
+ * gives up on a reader that takes nothing for that many seconds. */
+int write_lines_quietly(int descriptor, const void *bytes, size_t length, int patience);
 
 /* An errno's text, untranslated, since strerror allocates as it looks for a translation. */
 const char *error_text(int code);

@@ -46,8 +46,10 @@ static int read_signals(struct plugin_file *file)
     int status = 0;
     for (const reltap_option *const *option = file->manifest.option_list; *option; option++) {
         const reltap_option_value *value = options_find(file->settings, (*option)->name, 0);
-        if (value && *option == &FATAL_OPTION)
-            file->signals.fatal = value->number;
+        if (value && *option == &FATAL_OPTION) {
+            file->signals.chosen = true;
+            file->signals.fatal = value->number ? ALL_SIGNALS : 0;
+        }
         if (value && *option == &SIGNAL_OPTION)
             status = parse_signal(value->text, &file->signals.report);
     }

@@ -10,9 +10,10 @@ struct plugin_file {
     struct manifest manifest;
     struct setting *settings;
     struct {
-        bool fatal;
-        int report; /* 0 for none */
-    } signals;      /* on which the user wants its last call */
+        bool chosen;    /* the user has given `fatal` */
+        uint64_t fatal; /* signal_bit bits */
+        int report;     /* 0 for none */
+    } signals;          /* on which the user wants its last call */
 };
 
 /* Finds and checks what a spec names, into a zeroed file. Free it either way. */

@@ -2,8 +2,11 @@
 
 #include "base/debug.h"
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/thread.h"
+#include "host/services/output.h"
 #include "host/signals.h"
+#include "host/spare_stack.h"
 #include "monitor/control/update.h"
 #include "patcher/patcher.h"
 
@@ -12,14 +15,13 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <ucontext.h>
 #include <unistd.h>
 
-/* The thread that is making last calls, or 0. Only that thread reads the list of plugins without
- * the lock. It sets this and then reads a plugin's link and phase; whoever ends a plugin changes
- * those and then calls last_call_wait. All are sequentially consistent, so the plugin is either
- * passed over or waited for. */
-static pid_t calling_thread;
+/* The caller_id of the thread that is making last calls, or 0. Only that thread reads the list of
+ * plugins without the lock. It sets this and then reads a plugin's link and phase; whoever ends a
+ * plugin changes those and then calls last_call_wait. All are sequentially consistent, so the
+ * plugin is either passed over or waited for. */
+static uint64_t calling_thread;
 
 /* The first thread to call _exit or quick_exit or to get a fatal signal, or 0. */
 static pid_t ending_thread;
@@ -35,10 +37,21 @@ static pid_t thread_id(void)
     return (pid_t)sys2(SYS_gettid, 0, 0);
 }
 
+static uint64_t caller_id(void)
+{
+    return (uint64_t)fork_generation() << 32 | (uint32_t)thread_id();
+}
+
+/* False for no thread, and for one that a fork has left behind. */
+static bool is_here(uint64_t caller)
+{
+    return caller >> 32 == fork_generation();
+}
+
 void last_call_wait(void)
 {
     unsigned steps = 0;
-    for (pid_t other; (other = LOAD(calling_thread, SEQ_CST)) && other != thread_id();)
+    for (uint64_t other; is_here(other = LOAD(calling_thread, SEQ_CST)) && other != caller_id();)
         sys_pause(&steps);
 }
 
@@ -53,17 +66,16 @@ bool last_call_give_way(void)
 }
 
 /* Another thread's report is worth waiting for, but must not keep the process from ending. */
-static bool take_turn(void)
+static bool take_turn(unsigned patience)
 {
-    pid_t self = thread_id();
-    for (unsigned steps = 0; steps < PATIENCE; sys_pause(&steps)) {
-        pid_t other = 0;
-        if (CAS(calling_thread, &other, self))
+    uint64_t self = caller_id();
+    for (unsigned steps = 0;; sys_pause(&steps)) {
+        uint64_t other = LOAD(calling_thread, SEQ_CST);
+        if (!is_here(other) && CAS(calling_thread, &other, self))
             return true;
-        if (other == self)
-            break;
+        if (other == self || steps >= patience)
+            return false;
     }
-    return false;
 }
 
 static void end_turn(void)
@@ -75,11 +87,18 @@ static void end_turn(void)
 static struct {
     uint32_t occasion;
     int signal;
+    reltap_plugin *plugin; /* the only one to be told, or NULL */
+    uint32_t told;         /* the occasion that the plugin now being called was given */
 } news;
+
+uint32_t last_call_occasion(void)
+{
+    return LOAD(calling_thread, SEQ_CST) == caller_id() ? news.told : 0;
+}
 
 static bool is_final(uint32_t occasion)
 {
-    return occasion != RELTAP_LAST_EXEC && occasion != RELTAP_LAST_REQUEST;
+    return occasion < RELTAP_LAST_EXEC;
 }
 
 static void call_plugin(reltap_plugin *plugin)
@@ -89,8 +108,11 @@ static void call_plugin(reltap_plugin *plugin)
         return;
     if (news.signal && news.signal == plugin->file.signals.report)
         occasion = RELTAP_LAST_REQUEST;
-    else if (occasion == RELTAP_LAST_REQUEST || (news.signal && !plugin->file.signals.fatal))
+    else if (news.signal &&
+             (occasion == RELTAP_LAST_REQUEST ||
+              !(LOAD(plugin->file.signals.fatal, RELAXED) & signal_bit(news.signal))))
         return;
+    news.told = occasion;
     if (!is_final(occasion) || CAS(plugin->phase, &(enum phase){PHASE_RUNNING}, PHASE_EXITED))
         plugin->descriptor.last_call(plugin->state, occasion);
 }
@@ -99,22 +121,31 @@ static void call_plugins(void)
 {
     for (reltap_debug_plugin *listed = LOAD(debug_block.plugins, SEQ_CST); listed;
          listed = LOAD(listed->next, SEQ_CST))
-        call_plugin((reltap_plugin *)listed);
+        if (!news.plugin || listed == &news.plugin->abi)
+            call_plugin((reltap_plugin *)listed);
 }
 
-/* A signal stack may have only a few kilobytes left. No signal may come while this thread is off
- * it, for the kernel would put the new frame over the one that is there. */
-static void call_on_spare_stack(void)
+/* Uses and ends the turn. Whatever is interrupted may have only a few kilobytes of stack left. */
+static void spread_news(uint32_t occasion, int signal, reltap_plugin *plugin)
 {
-    static _Alignas(64) char stack[256 * 1024];
-    static ucontext_t here, there;
-    uint64_t mask = sys_mask_signals(ALL_SIGNALS);
-    getcontext(&there);
-    there.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
-    there.uc_link = &here;
-    makecontext(&there, call_plugins, 0);
-    swapcontext(&here, &there);
-    sys_mask_signals(mask);
+    int saved_errno = errno, cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    struct thread *self = thread_self();
+    uint8_t was = own_calls_begin(self);
+    news.occasion = occasion;
+    news.signal = signal;
+    news.plugin = plugin;
+    stack_t current;
+    if (signal || plugin || (sigaltstack(NULL, &current) == 0 && current.ss_flags & SS_ONSTACK))
+        call_on_spare_stack(call_plugins);
+    else
+        call_plugins();
+    end_turn();
+    if (!plugin)
+        last_call_give_way();
+    own_calls_end(self, was);
+    pthread_setcancelstate(cancellation, NULL);
+    errno = saved_errno;
 }
 
 static void tell_plugins(uint32_t occasion, int signal)
@@ -123,30 +154,27 @@ static void tell_plugins(uint32_t occasion, int signal)
         return;
     if (is_final(occasion))
         CAS(ending_thread, &(pid_t){0}, thread_id());
-    if (last_call_give_way() || !take_turn())
-        return;
-    int saved_errno = errno, cancellation;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    struct thread *self = thread_self();
-    uint8_t was = own_calls_begin(self);
-    news.occasion = occasion;
-    news.signal = signal;
-    stack_t current;
-    if (sigaltstack(NULL, &current) == 0 && current.ss_flags & SS_ONSTACK)
-        call_on_spare_stack();
-    else
-        call_plugins();
-    end_turn();
-    last_call_give_way();
-    own_calls_end(self, was);
-    pthread_setcancelstate(cancellation, NULL);
-    errno = saved_errno;
+    if (!last_call_give_way() && take_turn(PATIENCE))
+        spread_news(occasion, signal, NULL);
+}
+
+/* A fatal signal that came during the turn would find it taken, and give no report. */
+bool last_call_now(reltap_plugin *plugin, uint32_t occasion)
+{
+    uint64_t mask = sys_mask_signals(ALL_SIGNALS);
+    bool called = getpid() == LOAD(process, RELAXED) && !LOAD(ending_thread, SEQ_CST) &&
+                  LOAD(plugin->phase, SEQ_CST) == PHASE_RUNNING && take_turn(0);
+    if (called)
+        spread_news(occasion, 0, plugin);
+    sys_mask_signals(mask);
+    return called;
 }
 
 void last_call_at_exit(reltap_plugin *plugin)
 {
-    if (!take_turn())
+    if (!take_turn(PATIENCE))
         return;
+    news.told = RELTAP_LAST_EXIT;
     plugin->descriptor.last_call(plugin->state, RELTAP_LAST_EXIT);
     end_turn();
 }
@@ -180,6 +208,40 @@ static bool before_exec_of_path(long arguments[7], const reltap_link *link, void
     return status != -ENOENT && status != -ENOTDIR && before_exec(arguments, link, caller);
 }
 
+/* `user` is 0 for a change of root. */
+static bool keep_files(uid_t user)
+{
+    if (getpid() != LOAD(process, RELAXED))
+        return false;
+    uint64_t mask = sys_mask_signals(ALL_SIGNALS);
+    if (take_turn(PATIENCE)) {
+        for (reltap_debug_plugin *listed = LOAD(debug_block.plugins, SEQ_CST); listed;
+             listed = LOAD(listed->next, SEQ_CST))
+            if (LOAD(((reltap_plugin *)listed)->phase, SEQ_CST) == PHASE_RUNNING)
+                outputs_keep(LOAD(((reltap_plugin *)listed)->outputs, ACQUIRE), user);
+        end_turn();
+    }
+    sys_mask_signals(mask);
+    return false;
+}
+
+static bool before_chroot(long arguments[7], const reltap_link *link, void *caller)
+{
+    return keep_files(0);
+}
+
+static bool before_setuid(long arguments[7], const reltap_link *link, void *caller)
+{
+    uid_t user = (uid_t)arguments[0];
+    return user && user != (uid_t)-1 && user != geteuid() && keep_files(user);
+}
+
+/* The effective user comes second. */
+static bool before_setreuid(long arguments[7], const reltap_link *link, void *caller)
+{
+    return before_setuid((long[7]){arguments[1]}, link, caller);
+}
+
 /* The fields of a hook that is passed on with no frame between, which vfork and execl need. */
 #define GATE(name, gate) .symbol = (name), BUILT_IN_HOOK(gate, HOOK_GATE)
 
@@ -196,6 +258,12 @@ static struct hook ending_hooks[] = {
     {GATE("fexecve", before_exec)},
     {GATE("execveat", before_exec)},
     {GATE("daemon", before_exec)}, /* its caller ends inside libc, unless it fails */
+    {GATE("chroot", before_chroot)},
+    {GATE("setuid", before_setuid)},
+    {GATE("seteuid", before_setuid)},
+    {GATE("setfsuid", before_setuid)},
+    {GATE("setreuid", before_setreuid)},
+    {GATE("setresuid", before_setreuid)},
 };
 
 /* Brings the hooks and the handlers into line with the plugins that are prepared. */
@@ -207,7 +275,7 @@ static int update(void)
         const reltap_plugin *plugin = (reltap_plugin *)listed;
         if (plugin->prepared) {
             hooked = true;
-            fatal |= plugin->file.signals.fatal ? signals_fatal() : 0;
+            fatal |= plugin->file.signals.fatal & signals_fatal();
             reports |= plugin->file.signals.report ? signal_bit(plugin->file.signals.report) : 0;
         }
     }
@@ -228,6 +296,20 @@ static int toggle(void *argument)
     return update();
 }
 
+static int add_stop_signals(void *argument)
+{
+    reltap_plugin *plugin = argument;
+    STORE(plugin->file.signals.fatal, signal_bit(SIGINT) | signal_bit(SIGTERM) | signal_bit(SIGHUP),
+          RELAXED);
+    return update();
+}
+
+int last_call_when_stopped(reltap_plugin *plugin)
+{
+    return plugin->prepared && !plugin->file.signals.chosen ? patcher_run(add_stop_signals, plugin)
+                                                            : 0;
+}
+
 static void end_preparation(struct owned *owned)
 {
     reltap_plugin *plugin = CONTAINER(owned, reltap_plugin, preparation);
@@ -238,7 +320,6 @@ static void in_child(void)
 {
     STORE(process, getpid(), RELAXED);
     STORE(ending_thread, 0, SEQ_CST);
-    end_turn();
 }
 
 static int registration;

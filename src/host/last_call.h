@@ -9,6 +9,17 @@
  * ends. */
 int last_call_prepare(reltap_plugin *plugin);
 
+/* For a plugin that has an output: unless the user has chosen otherwise, its last call comes on the
+ * signals by which people stop a program too. */
+int last_call_when_stopped(reltap_plugin *plugin);
+
+/* Makes a last call after which the process goes on, unless another is being made. Safe inside a
+ * release. */
+bool last_call_now(reltap_plugin *plugin, uint32_t occasion);
+
+/* The occasion of the last call that this thread is making, or 0. */
+uint32_t last_call_occasion(void);
+
 /* Returns once any last call that another thread had begun is over. */
 void last_call_wait(void);
 

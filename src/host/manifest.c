@@ -6,11 +6,11 @@
 #include <errno.h>
 #include <fnmatch.h>
 
-const reltap_option FATAL_OPTION = {.size = sizeof FATAL_OPTION,
-                                    .type = RELTAP_OPTION_BOOL,
-                                    .name = "fatal",
-                                    .fallback = "no",
-                                    .help = "also report when a signal kills the process"};
+const reltap_option FATAL_OPTION = {
+    .size = sizeof FATAL_OPTION,
+    .type = RELTAP_OPTION_BOOL,
+    .name = "fatal",
+    .help = "report on every fatal signal, or on none; by default on INT, TERM and HUP"};
 const reltap_option SIGNAL_OPTION = {.size = sizeof SIGNAL_OPTION,
                                      .type = RELTAP_OPTION_TEXT,
                                      .name = "signal",

@@ -26,6 +26,7 @@ struct reltap_plugin {
     bool has_typed_hook; /* which may use the pool and the redirection after `close` */
     reltap_pool *pool;   /* NULL until a service needs it */
     struct redirection *redirection;
+    reltap_output *outputs; /* pushed with release order */
     struct plugin_file file;
     void *library;
     reltap_plugin_descriptor descriptor;

@@ -51,7 +51,21 @@ static void exec_gives_a_report_unless_it_is_a_vfork_childs(void **state)
     assert_ending("", "vfork", 0, 1, 1);
 }
 
-static void a_fatal_signal_gives_a_report_only_when_asked(void **state)
+static void a_program_that_is_stopped_reports_unless_told_not_to(void **state)
+{
+    assert_ending("", "term", 128 + SIGTERM, 1, 0);
+    assert_ending("", "interrupt", 128 + SIGINT, 1, 0);
+    assert_ending("", "handled", 9, 1, 0);
+    assert_ending("fatal=no", "term", 128 + SIGTERM, 0, 0);
+}
+
+static void a_reader_that_has_stalled_does_not_keep_a_stopped_program_alive(void **state)
+{
+    succeed("mkfifo full; exec 3<>full; head -c 65536 /dev/zero >&3; "
+            "(exec " RUN "--plugin stats:file=- " ENDING " term >&3); test $? = 143");
+}
+
+static void another_fatal_signal_gives_a_report_only_when_asked(void **state)
 {
     assert_ending("", "abort", 128 + SIGABRT, 0, 0);
     assert_ending("fatal=yes", "abort", 128 + SIGABRT, 1, 0);
@@ -75,7 +89,7 @@ static void a_signal_that_does_not_kill_a_first_process_does_not_end_its_plugins
 static void assert_first_ending_stands(const char *way, int status)
 {
     struct outcome outcome =
-        run_shell("ulimit -c 0; " RUN "--plugin stats:fatal,file=report " ENDING
+        run_shell("ulimit -c 0; " RUN "--plugin stats:fatal,events=release,file=report " ENDING
                   " %s; status=$?; cat report; exit $status",
                   way);
     assert_int_equal(outcome.status, status);
@@ -191,7 +205,9 @@ int main(void)
         cmocka_unit_test(exit_is_safe_beside_loading_and_unloading),
         TEST(each_way_to_exit_gives_one_report_and_the_same_status),
         TEST(exec_gives_a_report_unless_it_is_a_vfork_childs),
-        TEST(a_fatal_signal_gives_a_report_only_when_asked),
+        TEST(a_program_that_is_stopped_reports_unless_told_not_to),
+        TEST(a_reader_that_has_stalled_does_not_keep_a_stopped_program_alive),
+        TEST(another_fatal_signal_gives_a_report_only_when_asked),
         TEST(a_signal_that_does_not_kill_a_first_process_does_not_end_its_plugins),
         TEST(a_thread_that_exits_during_a_last_call_does_not_change_the_status),
         TEST(a_chosen_signal_gives_a_report_and_the_program_goes_on),

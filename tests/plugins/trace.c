@@ -26,6 +26,20 @@ static void events_have_time_thread_and_caller(void **state)
         succeed("grep caller_one t.jsonl | grep -o '\"tid\":[0-9]*' | sort -u | wc -l").out, "5\n");
 }
 
+static void reals_are_printed_without_raising_a_flag(void **state)
+{
+    succeed("echo '#include <fenv.h>\n#include <math.h>\nint main(void) { feclearexcept(-1); "
+            "volatile double x = fmax(0.1, -2); x = fmax(1e9, 999999999.5); "
+            "x = fmax(5e-324, 1.7976931348623157e308); x = fmax(0.001, 0.00099); "
+            "x = fmax(0, -INFINITY); x = fmax(1e22, NAN); "
+            "return fetestexcept(FE_ALL_EXCEPT); }' | " CC " -fno-builtin -xc - -lm -o reals");
+    succeed(TRACE("events=none,file=t,call=double fmax(double, double)") "./reals");
+    assert_string_equal(
+        succeed("grep -o '(.*)' t | tr -d '\n'").out,
+        "(0.1, -2.0)(1.0e9, 999999999.5)(4.940656458e-324, 1.797693135e308)(0.001, 9.9e-4)"
+        "(0.0, -inf)(1.0e22, nan)");
+}
+
 static void text_goes_to_stderr(void **state)
 {
     const char *text = succeed(TRACE("") WORKLOAD " close-stderr known").err;
@@ -244,6 +258,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(events_have_time_thread_and_caller),
+        TEST(reals_are_printed_without_raising_a_flag),
         TEST(text_goes_to_stderr),
         TEST(calls_show_escaped_arguments_and_results),
         TEST(a_bare_name_is_enough_and_takes_its_aliases),

@@ -6,11 +6,13 @@
 #include "base/sys.h"
 #include "base/text.h"
 #include "base/write.h"
+#include "host/last_call.h"
 #include "host/plugin.h"
-#include "host/services/file_name.h"
 #include "host/services/memory.h"
 #include "host/services/redirection.h"
+#include "host/services/report.h"
 #include "patcher/lock.h"
+#include "patcher/objects/objects.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +20,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -26,6 +27,7 @@
 
 struct reltap_output {
     struct owned owned;
+    reltap_output *next; /* of the same plugin */
     reltap_pool *pool;
     struct redirection *redirection;
     uint32_t flags;
@@ -35,23 +37,21 @@ struct reltap_output {
     bool opening; /* whoever sets it may change `file` */
     uint32_t openings;
     struct kept_file file;
-    struct {
-        char *bytes;
-        size_t length, capacity;
-        bool lost; /* a part found no memory */
-    } report;
-    struct file_name name;
+    bool is_regular; /* the name leads to a regular file, or to none yet */
+    struct report report;
+    struct run run;
+    struct destination destination;
 };
 
 /* O_NONBLOCK: opening a FIFO with no reader would never return. With O_RDWR it succeeds. */
 enum { WRITING = O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK };
 
-static long open_path(const reltap_output *output)
+/* Apart, since it needs much stack and is seldom called. */
+__attribute__((noinline)) static long open_path(reltap_output *output)
 {
-    bool reads = output->flags & RELTAP_OUTPUT_NO_WAIT && !output->name.is_stream;
-    int flags = WRITING | O_CREAT | (reads ? O_RDWR : O_WRONLY);
-    return sys_keep_descriptor(
-        sys6(SYS_openat, AT_FDCWD, (long)output->name.path, flags, 0666, 0, 0));
+    bool reads = output->flags & RELTAP_OUTPUT_NO_WAIT && !output->destination.name.is_stream;
+    return destination_open(&output->destination, "", WRITING | (reads ? O_RDWR : O_WRONLY),
+                            &(struct location){0});
 }
 
 /* Opens a log's file and keeps it, in place of any that was kept. */
@@ -69,7 +69,8 @@ static int keep_path(reltap_output *output)
 /* A stream's name is not opened twice: it now leads to whatever the program has put there. */
 static bool can_reopen(const reltap_output *output)
 {
-    return !output->standard && !output->name.is_stream && !LOAD(output->closed, RELAXED);
+    return !output->standard && !output->destination.name.is_stream &&
+           !LOAD(output->closed, RELAXED);
 }
 
 /* A descriptor for a log or a standard stream, or -1. */
@@ -103,16 +104,28 @@ static long write_without_waiting(int descriptor, const void *bytes, size_t leng
  * controls this process may have passed to another user. */
 static long open_standard(const reltap_output *output)
 {
-    if (!output->standard || !*output->name.path || LOAD(output->closed, RELAXED))
+    if (!output->standard || !*output->destination.name.path || LOAD(output->closed, RELAXED))
         return -EBADF;
     long file = sys_keep_descriptor(
-        sys3(SYS_openat, AT_FDCWD, (long)output->name.path, WRITING | O_WRONLY));
+        sys3(SYS_openat, AT_FDCWD, (long)output->destination.name.path, WRITING | O_WRONLY));
     if (file < 0 ||
         (kept_file_is(&output->file, (int)file) &&
          (S_ISREG(output->file.type) || sys3(SYS_ioctl, file, TIOCGSID, (long)&(pid_t){0}) == 0)))
         return file < 0 ? -EBADF : file;
     sys2(SYS_close, file, 0);
     return -EBADF;
+}
+
+/* A report on a signal is made with the others blocked, so a reader that has stalled must not keep
+ * the process from ending. */
+static int write_all(const reltap_output *output, int descriptor, const void *bytes, size_t length)
+{
+    enum { SECONDS = 3 };
+    if (output->is_regular || (output->standard && S_ISREG(output->file.type)))
+        return write_all_quietly(descriptor, bytes, length);
+    uint32_t occasion = last_call_occasion();
+    bool in_haste = occasion == RELTAP_LAST_FATAL || occasion == RELTAP_LAST_REQUEST;
+    return write_lines_quietly(descriptor, bytes, length, in_haste ? SECONDS : 0);
 }
 
 static int64_t write_now(reltap_output *output, const void *bytes, size_t length)
@@ -124,11 +137,9 @@ static int64_t write_now(reltap_output *output, const void *bytes, size_t length
                       : can_reopen(output) ? open_path(output)
                                            : open_standard(output);
     long count = descriptor;
-    int (*write_all)(int, const void *, size_t) =
-        output->standard ? write_lines_quietly : write_all_quietly;
     if (descriptor >= 0 && output->flags & RELTAP_OUTPUT_NO_WAIT)
         count = write_without_waiting((int)descriptor, bytes, length);
-    else if (descriptor >= 0 && (count = write_all((int)descriptor, bytes, length)) == 0)
+    else if (descriptor >= 0 && (count = write_all(output, (int)descriptor, bytes, length)) == 0)
         count = (long)length;
     if (kept < 0 && descriptor >= 0)
         sys2(SYS_close, descriptor, 0);
@@ -139,23 +150,7 @@ static int64_t write_now(reltap_output *output, const void *bytes, size_t length
 
 static int64_t gather(reltap_output *output, const void *bytes, size_t length)
 {
-    size_t used = output->report.length;
-    if (length > output->report.capacity - used) {
-        char *larger =
-            length < SIZE_MAX / 4 ? memory_allocate(output->pool, 2 * (used + length)) : NULL;
-        if (!larger) {
-            output->report.lost = true;
-            return -ENOMEM;
-        }
-        if (used)
-            memcpy(larger, output->report.bytes, used);
-        memory_free(output->pool, output->report.bytes);
-        output->report.bytes = larger;
-        output->report.capacity = 2 * (used + length);
-    }
-    memcpy(output->report.bytes + used, bytes, length);
-    output->report.length += length;
-    return (int64_t)length;
+    return report_add(&output->report, output->pool, bytes, length);
 }
 
 static int64_t gather_naming_rank(reltap_output *output, const char *text, size_t length)
@@ -163,7 +158,7 @@ static int64_t gather_naming_rank(reltap_output *output, const char *text, size_
     char buffer[32];
     struct text label = text_in(buffer, sizeof buffer);
     text_add(&label, "  rank ");
-    text_number(&label, (uint64_t)output->name.place.rank, 10, 1);
+    text_number(&label, (uint64_t)output->destination.name.place.rank, 10, 1);
     text_add(&label, ":");
     for (const char *letter = text; letter < text + length; letter++) {
         size_t used = output->report.length;
@@ -181,8 +176,8 @@ static int64_t output_write(reltap_output *output, const void *bytes, uint64_t l
     if (!length)
         return 0;
     bool gathers = output->flags & RELTAP_OUTPUT_REPORT && !LOAD(output->closed, RELAXED);
-    bool names_rank =
-        output->flags & RELTAP_OUTPUT_TEXT && output->standard && output->name.place.rank >= 0;
+    bool names_rank = output->flags & RELTAP_OUTPUT_TEXT && output->standard &&
+                      output->destination.name.place.rank >= 0;
     int64_t count = !gathers     ? write_now(output, bytes, length)
                     : names_rank ? gather_naming_rank(output, bytes, length)
                                  : gather(output, bytes, length);
@@ -214,21 +209,15 @@ __attribute__((format(printf, 2, 3))) static int64_t output_print(reltap_output 
     return count;
 }
 
-/* Of several processes that are given one name, the last to send leaves its whole report. */
-static long replace_file(const reltap_output *output)
+/* To a device, a FIFO or a descriptor's name. */
+static long send_to_stream(reltap_output *output)
 {
-    long file = open_path(output), status = 0;
+    long file = open_path(output);
     if (file < 0)
         return file;
-    if (!output->name.is_stream) {
-        sys2(SYS_flock, file, LOCK_EX);
-        status = sys2(SYS_ftruncate, file, 0);
-    }
-    if (status == 0 || status == -EINVAL) /* only a regular file can be emptied */
-        status = write_all_quietly((int)file, output->report.bytes, output->report.length);
-    sys2(SYS_flock, file, LOCK_UN); /* a child that was just forked may have the file too */
-    long closed = sys2(SYS_close, file, 0);
-    return status < 0 ? status : closed;
+    long status = write_all(output, (int)file, output->report.bytes, output->report.length);
+    sys2(SYS_close, file, 0);
+    return status;
 }
 
 static int output_send(reltap_output *output)
@@ -237,18 +226,20 @@ static int output_send(reltap_output *output)
         return fail_with(EINVAL, "send: the output is not a report");
     if (LOAD(output->closed, RELAXED))
         return fail_with(EBADF, "send: the plugin has been closed");
-    long status = output->report.lost ? -ENOMEM
-                  : output->standard
-                      ? write_now(output, output->report.bytes, output->report.length)
-                      : replace_file(output);
-    output->report.length = 0;
-    output->report.lost = false;
+    long status =
+        output->report.lost  ? -ENOMEM
+        : output->is_regular ? report_write(&output->report, output->pool, &output->destination)
+        : output->standard   ? write_now(output, output->report.bytes, output->report.length)
+                             : send_to_stream(output);
+    report_clear(&output->report);
     if (status >= 0)
         return 0;
+    if (last_call_occasion() == RELTAP_LAST_CHECKPOINT) /* the last report will tell */
+        return fail_with((int)-status, "send: a checkpoint cannot be written");
     int saved_errno = errno;
     const reltap_session *session = output->owned.session;
     fail((int)-status, "%s cannot write %s: %s", session->name,
-         output->standard ? "its report" : output->name.path, error_text((int)-status));
+         output->standard ? "its report" : output->destination.name.path, error_text((int)-status));
     /* Standard error's descriptor may be the program's own file by now. */
     if (output->standard != STDERR_FILENO || status == -ENOMEM)
         session_log(session, RELTAP_LOG_ERROR, "%s", reltap_error());
@@ -261,18 +252,44 @@ static int output_get_info(reltap_output *output, reltap_output_info *info)
     if (!output)
         return fail_with(EINVAL, "get_info: the output is NULL");
     reltap_output_info now = {.size = sizeof now,
-                              .rank = output->name.place.rank,
-                              .host = output->name.host,
-                              .path = output->standard ? NULL : output->name.path};
+                              .rank = output->destination.name.place.rank,
+                              .host = output->destination.name.host,
+                              .path = output->standard ? NULL : output->destination.name.path,
+                              .run = output->run.name};
     now.descriptor = output->flags & RELTAP_OUTPUT_REPORT ? -1 : find_descriptor(output);
     now.openings = LOAD(output->openings, RELAXED);
     now.is_file = can_reopen(output) && S_ISREG(LOAD(output->file.type, RELAXED));
     return struct_write(info, &now, sizeof now);
 }
 
+static const char *output_stamp(reltap_output *output, uint64_t weight)
+{
+    bool stamps = output && output->is_regular && output->flags & RELTAP_OUTPUT_REPORT;
+    return stamps ? report_stamp(&output->report, &output->run, weight) : NULL;
+}
+
+static int output_checkpoint(reltap_output *output, uint32_t kind)
+{
+    if (!output || !(output->flags & RELTAP_OUTPUT_REPORT) || kind > RELTAP_CHECKPOINT_NUMBERED)
+        return fail_with(EINVAL, "checkpoint: the output is not a report, or the kind is unknown");
+    if (LOAD(output->closed, RELAXED))
+        return fail_with(EBADF, "checkpoint: the plugin has been closed");
+    if (!output->is_regular && kind != RELTAP_CHECKPOINT_NUMBERED)
+        return 0;
+    return report_checkpoint(&output->report, output->owned.session->plugin, kind) ? 0 : -EAGAIN;
+}
+
+void outputs_keep(reltap_output *first, uid_t user)
+{
+    for (reltap_output *output = first; output; output = output->next)
+        if (can_reopen(output))
+            destination_keep(&output->destination, user,
+                             output->is_regular && (output->flags & RELTAP_OUTPUT_REPORT ||
+                                                    output->destination.name.has_pid));
+}
+
 /* A child lets go of a standard stream that is no regular file, for a daemon that held a pipe open
- * would hang its reader. It opens a named file anew, since locks belong to an open file, which fork
- * leaves shared. */
+ * would hang its reader. A log stays in its parent's file if it cannot have one of its own. */
 static void on_fork(const reltap_event *event, void *data)
 {
     reltap_output *output = data;
@@ -283,13 +300,12 @@ static void on_fork(const reltap_event *event, void *data)
     kept_file_after_fork(&output->file);
     kept_file_after_fork(&output->redirection->file);
     /* Another thread may have been growing the report. */
-    memset(&output->report, 0, sizeof output->report);
-    if (output->standard ? !S_ISREG(output->file.type) : output->name.has_pid)
+    report_begin(&output->report, &output->run, &output->destination.name.place);
+    destination_after_fork(&output->destination);
+    if (output->standard && !S_ISREG(output->file.type))
         kept_file_close(&output->file);
-    if (output->name.has_pid)
-        file_name_expand(&output->name);
     if (!(output->flags & RELTAP_OUTPUT_REPORT) && can_reopen(output) &&
-        (output->name.has_pid || S_ISREG(output->file.type)))
+        output->destination.name.has_pid)
         keep_path(output);
 }
 
@@ -303,7 +319,8 @@ static void keep_standard(reltap_output *output)
     kept_file_copy(&output->file, output->standard);
     bool is_terminal = S_ISCHR(output->file.type) && isatty(output->standard);
     if (is_terminal || S_ISREG(output->file.type))
-        sys6(SYS_readlinkat, AT_FDCWD, (long)path, (long)output->name.path, PATH_MAX - 1, 0, 0);
+        sys6(SYS_readlinkat, AT_FDCWD, (long)path, (long)output->destination.name.path,
+             PATH_MAX - 1, 0, 0);
     if (!(output->flags & RELTAP_OUTPUT_NO_WAIT) || (!S_ISFIFO(output->file.type) && !is_terminal))
         return;
     long again =
@@ -331,11 +348,17 @@ static int check_writable(char *path)
 
 static int open_named(reltap_output *output)
 {
-    int status = output->flags & RELTAP_OUTPUT_REPORT ? check_writable(output->name.path)
-                                                      : keep_path(output);
+    struct stat about;
+    output->is_regular =
+        !output->destination.name.is_stream &&
+        (stat(output->destination.name.path, &about) != 0 || S_ISREG(about.st_mode));
+    int status = output->flags & RELTAP_OUTPUT_REPORT
+                     ? check_writable(output->destination.name.path)
+                     : keep_path(output);
     if (status < 0)
-        return fail(-status, "cannot write to %s: %s", output->name.path, strerror(-status));
-    return file_name_expand(&output->name);
+        return fail(-status, "cannot write to %s: %s", output->destination.name.path,
+                    strerror(-status));
+    return file_name_expand(&output->destination.name);
 }
 
 static void end_output(struct owned *owned)
@@ -343,6 +366,23 @@ static void end_output(struct owned *owned)
     reltap_output *output = CONTAINER(owned, reltap_output, owned);
     STORE(output->closed, true, SEQ_CST);
     kept_file_close(&output->file);
+    destination_close(&output->destination);
+}
+
+/* Go ends by a system call of its own. */
+static void warn_if_no_end_is_heard(const reltap_output *output)
+{
+    patcher_lock();
+    const struct object *program = objects_first();
+    bool is_go = program && segments_have_note(&program->segments, "Go");
+    patcher_unlock();
+    const reltap_session *session = output->owned.session;
+    if (is_go && output->run.is_preloaded && output->flags & RELTAP_OUTPUT_REPORT &&
+        !output->is_regular && redirection_descriptor(output->redirection) < 0)
+        session_log(session, RELTAP_LOG_WARNING,
+                    "%s cannot report when a Go program ends: give file=, which is written as it "
+                    "runs, or signal=",
+                    session->name);
 }
 
 static int output_open(reltap_session *session, const char *name, uint32_t flags,
@@ -364,9 +404,11 @@ static int output_open(reltap_session *session, const char *name, uint32_t flags
     output->standard = file_name_standard(name);
     output->process = getpid();
     output->file.descriptor = -1;
+    destination_init(&output->destination);
+    run_find(&output->run);
     patcher_lock();
-    status =
-        file_name_init(&output->name, output->standard ? NULL : name, output->redirection->folder);
+    status = file_name_init(&output->destination.name, output->standard ? NULL : name,
+                            output->redirection->folder);
     patcher_unlock();
     if (status == 0 && output->standard)
         keep_standard(output);
@@ -376,7 +418,10 @@ static int output_open(reltap_session *session, const char *name, uint32_t flags
         memory_free(pool, output);
         return status;
     }
+    report_begin(&output->report, &output->run, &output->destination.name.place);
     session_own(session, &output->owned, end_output);
+    while (!CAS(session->plugin->outputs, &output->next, output))
+        ;
     /* First, so that the plugin's own FORK callback finds the child's file. */
     reltap_subscribe_options options = {.size = sizeof options,
                                         .events = RELTAP_EVENT_FORK,
@@ -384,9 +429,11 @@ static int output_open(reltap_session *session, const char *name, uint32_t flags
                                         .callback = on_fork,
                                         .data = output};
     status = reltap_subscribe(session, &options, NULL);
-    if (status == 0)
-        *opened = output;
-    return status;
+    if (status < 0 || (status = last_call_when_stopped(session->plugin)) < 0)
+        return status;
+    warn_if_no_end_is_heard(output);
+    *opened = output;
+    return 0;
 }
 
 const reltap_output_service OUTPUT_SERVICE = {
@@ -396,4 +443,10 @@ const reltap_output_service OUTPUT_SERVICE = {
     .print = output_print,
     .send = output_send,
     .get_info = output_get_info,
+};
+
+const reltap_reports_service REPORTS_SERVICE = {
+    .size = sizeof REPORTS_SERVICE,
+    .stamp = output_stamp,
+    .checkpoint = output_checkpoint,
 };

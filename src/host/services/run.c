@@ -1,0 +1,91 @@
+#include "host/services/run.h"
+
+#include "base/clock.h"
+#include "base/proc.h"
+#include "base/rank.h"
+#include "base/sys.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool is_wrapper(const char *program)
+{
+    static const char NAMES[] =
+        "@(sh|[abdkz]sh|[bd]ash|mksh|?(t)csh|fish|busybox|env|time|timeout|nice|ionice|nohup|"
+        "setsid|stdbuf|taskset|numactl|hwloc-bind|chrt|flock|xargs|tee|setpriv|runuser|unshare|"
+        "chroot|strace|?(g)make|ninja|ctest|ccache|?(*-)@(cc|gcc|c++|g++|gfortran)?(-[0-9]*))";
+    return is_launcher(program) || fnmatch(NAMES, program, FNM_EXTMATCH) == 0;
+}
+
+/* Whether a process's "cmdline" or "environ" has a word that is `name`, or a path to it. */
+static bool has_word(pid_t process, const char *file, const char *name)
+{
+    char path[64], *item = NULL;
+    snprintf(path, sizeof path, "/proc/%d/%s", process, file);
+    FILE *items = fopen(path, "re");
+    bool found = false;
+    for (size_t room = 0; items && !found && getdelim(&item, &room, '\0', items) > 0;)
+        for (char *rest = item, *word; !found && (word = strsep(&rest, " \t\n;:=&|()'\""));)
+            found = strcmp(basename(word), name) == 0;
+    free(item);
+    if (items)
+        fclose(items);
+    return found;
+}
+
+static bool is_preloaded(pid_t process)
+{
+    return has_word(process, "environ", "libreltap-preload.so");
+}
+
+/* Without patch-audit run, a run starts at the oldest ancestor that had the plugins preloaded. A
+ * plugin that was loaded some other way is a run of its own. */
+static pid_t name_run(struct text *name, bool preloaded)
+{
+    enum { LONGEST = 64 };
+    const char *given = secure_getenv("RELTAP_RUN");
+    if (given) {
+        text_escaped(name, given, true, LONGEST);
+        return (pid_t)strtol(given, NULL, 10);
+    }
+    pid_t first = getpid();
+    for (pid_t parent = getppid(); preloaded && is_preloaded(parent);
+         parent = (pid_t)proc_stat_field_of(parent, STAT_PARENT))
+        first = parent;
+    text_number(name, (uint64_t)first, 10, 1);
+    text_add(name, "-");
+    text_number(name,
+                preloaded ? (uint64_t)proc_stat_field_of(first, STAT_START_TIME)
+                          : clock_nanoseconds(CLOCK_REALTIME),
+                10, 1);
+    return first;
+}
+
+void run_find(struct run *run)
+{
+    int saved_errno = errno;
+    const char *program = program_invocation_short_name;
+    struct text name = text_in(run->name, sizeof run->name);
+    run->process = getpid();
+    run->is_preloaded = is_preloaded(run->process);
+    pid_t first = name_run(&name, run->is_preloaded);
+    run->session = getsid(0);
+    run->is_wrapper = is_wrapper(program);
+    run->is_named = first == run->process || has_word(first, "cmdline", program);
+    snprintf(run->program, sizeof run->program, "%s", program);
+    for (char *letter = run->program; *letter; letter++)
+        if (*letter <= ' ' || *letter > 'z' || strchr("\"\\/", *letter))
+            *letter = '_';
+    errno = saved_errno;
+}
+
+uint64_t run_standing(const struct run *run)
+{
+    bool is_worker = getpid() != run->process && sys2(SYS_getsid, 0, 0) == run->session;
+    return run->is_wrapper ? 0 : 1 + 2 * run->is_named + !is_worker;
+}
