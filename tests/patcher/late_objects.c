@@ -171,9 +171,9 @@ static void definitions_unloaded_between_sessions_do_not_use_up_stubs(void)
         reltap_object provider = object_at(find(caller, "greeting"));
         close_session();
         unload(caller);
-        /* So that it comes back at another address. */
-        assert_ptr_not_equal(mmap(provider.address, provider.length, PROT_NONE, ANONYMOUS, -1, 0),
-                             MAP_FAILED);
+        /* So that it comes back at another address. One page, since qemu-user leaves the object's
+         * last one taken, and with large pages may then find no other place. */
+        assert_ptr_equal(mmap(provider.address, 1, PROT_NONE, ANONYMOUS, -1, 0), provider.address);
         if (round == 2)
             routes = routes_ever_made();
     }
