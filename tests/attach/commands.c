@@ -18,7 +18,7 @@ static void detach_shows_the_reports_and_undoes_the_hooks(void **state)
     start_subject("unmap");
     audit(0, "attach --plugin stats");
     audit(0, "attach --plugin stats:format=json");
-    usleep(50000);
+    await_rounds();
     const char *reports = audit(0, "detach").out;
     assert_contains(reports, " munmap ");
     assert_contains(reports, "\"munmap\"");
@@ -39,13 +39,14 @@ static void a_timed_attach_unloads_only_its_own(void **state)
     assert_string_equal(finish_subject(), "");
 }
 
-/* The signal is sent once the plugin's file is mapped. */
+/* The signal is sent once the trace shows that the wait has begun. */
 static struct outcome signal_during_long_attach(const char *kill_arguments)
 {
-    return run_shell(PATCH_AUDIT " attach --for '1h 30m' %d & audit=$!;"
-                                 "until grep -q stats.so /proc/%d/maps; do sleep 0.05; done;"
-                                 "sleep 1; kill %s; wait $audit",
-                     subject, subject, kill_arguments);
+    return run_shell(": >shown;" PATCH_AUDIT " attach --for '1h 30m' --plugin stats --plugin trace"
+                     "  %d >shown & audit=$!;"
+                     "until grep -q munmap shown; do sleep 0.02; kill -0 $audit || exit; done;"
+                     "kill %s; wait $audit; grep -A9 'reltap stats' shown",
+                     subject, kill_arguments);
 }
 
 static void a_timed_attach_ends_early_when_told_to(void **state)

@@ -83,6 +83,18 @@ void await_own_read(void)
         usleep(1000);
 }
 
+static long count_sleeps(void)
+{
+    static const char label[] = "\nvoluntary_ctxt_switches:";
+    return strtol(strstr(subject_file("status"), label) + strlen(label), NULL, 10);
+}
+
+void await_rounds(void)
+{
+    for (long end = count_sleeps() + 10; count_sleeps() < end; await_sleep())
+        usleep(1000);
+}
+
 bool subject_maps(const char *name)
 {
     return subject_file_has("maps", name);

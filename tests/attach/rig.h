@@ -26,6 +26,9 @@ void await_sleep(void);
 /* Waits until the subject's main thread sleeps in the read that is its own work. */
 void await_own_read(void);
 
+/* Waits until the subject has gone to sleep a few more times. */
+void await_rounds(void);
+
 /* Ends the subject with SIGUSR1, or only waits for it, and checks that it noticed nothing. Both
  * return what it printed after "ready", standard error included. */
 const char *finish_subject(void);

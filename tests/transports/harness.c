@@ -125,7 +125,9 @@ double seconds_now(void)
 
 void progress_for(double seconds)
 {
-    for (double end = seconds_now() + seconds; seconds_now() < end; usleep(200))
+    /* Rounds are counted too, or a busy machine could leave time for none. */
+    double end = seconds_now() + seconds;
+    for (int round = 0; seconds_now() < end || round < seconds * 500; round++, usleep(200))
         progress_all();
 }
 

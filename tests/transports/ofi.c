@@ -107,6 +107,13 @@ static unsigned long uninherited_kib(void)
     return total;
 }
 
+static void await_uninherited_kib(unsigned long wanted)
+{
+    for (int tries = 0; tries < 3000 && uninherited_kib() != wanted; tries++)
+        progress_for(0.01);
+    assert_int_equal(uninherited_kib(), wanted);
+}
+
 static void a_peer_that_goes_before_we_connect_leaves_only_its_messages(void **state)
 {
     char text[5];
@@ -118,8 +125,7 @@ static void a_peer_that_goes_before_we_connect_leaves_only_its_messages(void **s
     progress_for(0.1);
     struct side gone = right;
     side_close(&right);
-    progress_for(0.1);
-    assert_int_equal(uninherited_kib(), before);
+    await_uninherited_kib(before);
     side_connect(&left, gone.address);
     assert_ok(receive_now(left.peer, text, sizeof text));
     assert_string_equal(text, "last");
@@ -134,9 +140,7 @@ static void a_peer_that_dies_while_nothing_is_pending_leaves_no_mapping(void **s
     assert_true(uninherited_kib() > before);
     assert_int_equal(kill(child, SIGKILL), 0);
     assert_int_equal(reap(child), 128 + SIGKILL);
-    for (int tries = 0; tries < 300 && uninherited_kib() != before; tries++)
-        progress_for(0.1);
-    assert_int_equal(uninherited_kib(), before);
+    await_uninherited_kib(before);
     assert_int_equal(side_statistics(&left).peers, 0);
 }
 
