@@ -13,7 +13,7 @@ enum reltap_way {
     RELTAP_WAY_IMPORTED = 1 << 0,  /* munmap and its kin, or syscall(), called by name */
     RELTAP_WAY_LIBC = 1 << 1,      /* by libc or ld.so themselves, or a saved pointer to munmap */
     RELTAP_WAY_ALLOCATOR = 1 << 2, /* pages of a heap block, after free */
-    RELTAP_WAY_INLINE = 1 << 3,    /* a system call made any other way, as by Go */
+    RELTAP_WAY_INLINE = 1 << 3,    /* any other instruction, even in generated code or in Go */
     RELTAP_WAY_FILE = 1 << 4       /* this process truncating or punching a mapped file */
 };
 
@@ -25,11 +25,16 @@ typedef struct reltap_coverage {
      * trusting a cached entry. */
     uint32_t late;
     uint32_t cacheable; /* 1 if this is enough to cache registrations by address, else 0 */
-    uint32_t reserved;
+    /* The ways that this process is known to use. INLINE is among them only on evidence of a call
+     * that is not redirected. Since ABI 1.2. */
+    uint32_t needed;
     char reason[256]; /* what is denied or missing and what to do about it; may be empty */
 } reltap_coverage;
 
-/* Repairs any hook that was displaced, runs the self-test, and says what was heard. No subscriber
+/* From this call on, or from the start for a WATCHED or AGAIN subscription, the system calls in
+ * every loaded object are heard, and not only libc's.
+ *
+ * Repairs any hook that was displaced, runs the self-test, and says what was heard. No subscriber
  * hears the test. It takes the loader's lock and some tenths of a millisecond: ask after
  * subscribing and after RELTAP_EVENT_COVERAGE_LOST, not on every use. */
 RELTAP_API int reltap_get_coverage(reltap_subscription *subscription, reltap_coverage *coverage);

@@ -87,7 +87,7 @@ enum reltap_cause {
 /* Who saw it. One bit each; an event that no source saw has 0. */
 enum reltap_source {
     RELTAP_SOURCE_RELOC = 1 << 0, /* a rewritten relocation */
-    RELTAP_SOURCE_SITE = 1 << 1,  /* a redirected system call inside libc or ld.so */
+    RELTAP_SOURCE_SITE = 1 << 1,  /* a redirected system call instruction */
     RELTAP_SOURCE_KERNEL = 1 << 2 /* userfaultfd */
 };
 

@@ -40,18 +40,21 @@ RACY static inline uint64_t glance(const uint64_t *word)
 /* Declared here so that the compiler addresses a variable directly, and not through the GOT. */
 #define INTERNAL extern __attribute__((visibility("hidden")))
 
-/* sys2 and sys6 return the kernel's result: a negative errno on failure. */
+/* sys2 and sys6 return the kernel's result: a negative errno on failure. OWN_SYSTEM_CALL ends in an
+ * instruction that does nothing, by which decoder/search.h knows to leave the call alone. */
 #if defined(__x86_64__)
+#define OWN_SYSTEM_CALL "syscall; nopl 0x72(%%rax)"
+
 static inline long sys2(long number, long a, long b)
 {
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b) : "rcx", "r11", "memory");
+    __asm__ volatile(OWN_SYSTEM_CALL : "+a"(number) : "D"(a), "S"(b) : "rcx", "r11", "memory");
     return number;
 }
 
 static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
 {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    __asm__ volatile("syscall"
+    __asm__ volatile(OWN_SYSTEM_CALL
                      : "+a"(number)
                      : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                      : "rcx", "r11", "memory");
@@ -61,7 +64,7 @@ static inline long sys6(long number, long a, long b, long c, long d, long e, lon
 static inline long sys3(long number, long a, long b, long c)
 {
     register long r10 __asm__("r10") = 0; /* such as futex's time limit */
-    __asm__ volatile("syscall"
+    __asm__ volatile(OWN_SYSTEM_CALL
                      : "+a"(number)
                      : "D"(a), "S"(b), "d"(c), "r"(r10)
                      : "rcx", "r11", "memory");
@@ -70,12 +73,14 @@ static inline long sys3(long number, long a, long b, long c)
 
 enum { ADDRESS_TAG_BITS = 0, SWAP_IS_FENCE = true };
 #elif defined(__aarch64__)
+#define OWN_SYSTEM_CALL "svc #0; mov xzr, x8"
+
 static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
 {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
     register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
     register long x5 __asm__("x5") = f;
-    __asm__ volatile("svc #0"
+    __asm__ volatile(OWN_SYSTEM_CALL
                      : "+r"(x0)
                      : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
                      : "memory");

@@ -1,46 +1,5 @@
+#include "decoder/aarch64.h"
 #include "decoder/idioms.h"
-
-#include <string.h>
-
-/* How many instructions before a system call its number may be loaded. */
-enum { SETUP_INSTRUCTIONS = 24, NUMBER_REGISTER = 8 };
-
-static uint32_t word_at(const uint8_t *code, size_t at)
-{
-    uint32_t word;
-    memcpy(&word, code + at, sizeof word);
-    return word;
-}
-
-/* The signed field of `width` bits that starts at bit `low`. */
-static uint64_t signed_field(uint32_t word, unsigned low, unsigned width)
-{
-    uint64_t sign = 1ULL << (width - 1);
-    return ((word >> low & (2 * sign - 1)) ^ sign) - sign;
-}
-
-static bool number_before(const uint8_t *code, size_t at, uint32_t *number)
-{
-    for (size_t back = 4; back <= at && back <= 4UL * SETUP_INSTRUCTIONS; back += 4) {
-        uint32_t word = word_at(code, at - back);
-        bool is_branch = (word & 0x1c000000) == 0x14000000;
-        bool is_store = (word & 0x0a400000) == 0x08000000;
-        *number = word >> 5 & 0xffff;
-        if (is_branch)
-            return false;
-        if ((word & 31) == NUMBER_REGISTER && !is_store)
-            return (word & 0x7fe00000) == 0x52800000; /* movz */
-    }
-    return false;
-}
-
-static bool next_system_call(const uint8_t *code, size_t size, size_t *at, uint32_t *number)
-{
-    for (*at = (*at + 3) & ~(size_t)3; *at + 4 <= size; *at += 4)
-        if (word_at(code, *at) == 0xd4000001 && number_before(code, *at, number))
-            return true;
-    return false;
-}
 
 /* Applies one of the instructions that build a far jump's target. */
 static bool build_target(uint32_t word, uint64_t address, struct jump *jump)
@@ -70,7 +29,7 @@ static bool decode_jump(const uint8_t *code, uint64_t address, struct jump *jump
     *jump = (struct jump){0};
     uint32_t built = 31; /* the register that holds the target: none yet */
     for (size_t at = 0; at < IDIOM_MAX_LENGTH; at += 4) {
-        uint32_t word = word_at(code, at);
+        uint32_t word = word_at(code + at);
         jump->length = at + 4;
         if (at == 0 && (word & 0xffffff3f) == 0xd503241f) /* bti */
             continue;
@@ -90,7 +49,7 @@ static bool decode_jump(const uint8_t *code, uint64_t address, struct jump *jump
 /* gdb and lldb write brk #0, and the kernel brk #5. */
 static bool decode_trap(const uint8_t *code, uint64_t address, struct trap *trap)
 {
-    uint32_t word = word_at(code, 0);
+    uint32_t word = word_at(code);
     *trap = (struct trap){
         .length = 4, .only_uprobes = word == 0xd42000a0, .only_debuggers = word == 0xd4200000};
     return trap->only_uprobes || trap->only_debuggers;
@@ -101,7 +60,7 @@ static uint64_t decode_getter(const uint8_t *code, uint64_t address)
 {
     struct jump built = {0};
     for (size_t at = 0; at < IDIOM_MAX_LENGTH; at += 4) {
-        uint32_t word = word_at(code, at);
+        uint32_t word = word_at(code + at);
         if ((word & 0xffc0001f) == 0xb9400000)
             return built.target ? built.target + 4ULL * (word >> 10 & 0xfff) : 0;
         bool is_hint = (word & 0xfffff01f) == 0xd503201f;
@@ -111,4 +70,4 @@ static uint64_t decode_getter(const uint8_t *code, uint64_t address)
     return 0;
 }
 
-const struct idioms idioms_aarch64 = {4, next_system_call, decode_jump, decode_trap, decode_getter};
+const struct idioms idioms_aarch64 = {4, decode_jump, decode_trap, decode_getter};

@@ -24,9 +24,6 @@ struct trap {
 /* In each function `address` is where `code` lies when it runs. */
 struct idioms {
     size_t alignment; /* of an instruction */
-    /* Finds the next system call instruction at or after `*at` whose number is a constant, and
-     * leaves `*at` on it. */
-    bool (*next_system_call)(const uint8_t *code, size_t size, size_t *at, uint32_t *number);
     /* The jumps that patchers and the loader write. */
     bool (*decode_jump)(const uint8_t *code, uint64_t address, struct jump *jump);
     /* What a debugger writes for a breakpoint, and the kernel for a uprobe. */

@@ -8,6 +8,7 @@ target_sources(reltap PRIVATE alloc/allocator.c alloc/aligner.c alloc/extras.c a
 target_sources(reltap PRIVATE
   sources/calls.c sources/file_cuts.c sources/intercept.c sources/munmap_madvise.c
   sources/kernel_queue.c sources/kernel_ranges.c sources/userfault.c sources/source.c
+  sources/evidence.c sources/rings.c
   sources/reloc_source.c sources/site_source.c sources/kernel_source.c sources/freed_source.c)
 target_sources(reltap PRIVATE sources/backing.c sources/mapping_table.c sources/mappings.c)
 target_sources(reltap PRIVATE control/checks.c control/twin.c)

@@ -98,6 +98,7 @@ static void take_in(enum moment moment, uintptr_t relro)
     if (has_libc)
         sites_update();
     for (struct object *o = first_new; o; o = o->next) {
+        sites_take_in(o);
         bool late = is_late(o, moment) || (retrying && moment != AT_RELRO);
         ADD(statistics.late_objects, late, RELAXED);
         observer->loaded(o, late);

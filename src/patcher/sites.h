@@ -1,17 +1,19 @@
-/* Redirecting the system calls that libc and the loader make themselves, which pass no
- * relocation. Needs patcher_locked, except where it says otherwise. */
+/* Redirecting the system calls that loaded objects make themselves, which pass no relocation.
+ * Needs patcher_locked, except where it says otherwise. */
 #ifndef PATCHER_SITES_H
 #define PATCHER_SITES_H
 
+#include "patcher/objects/objects.h"
 #include "patcher/sites/site.h"
 
-/* Runs in place of one of the memory_calls, inside whatever made it, and returns the kernel's
- * result. It may be given any other number too, and for mmap no site: see arch_write_site_stub. */
+/* Runs in place of one of the memory_calls or of io_uring's, inside whatever made it, and returns
+ * the kernel's result. It may be given any other number too. */
 typedef long site_fn(const struct site *site, const long *arguments);
 
-/* NULL means that no call is to be handled. Unless `every_mmap`, the handler need not be given an
- * mmap that cannot replace a mapping. */
-void sites_set_handler(site_fn *handler, bool every_mmap);
+/* NULL means that no call is to be handled. The essential objects are each libc, the loader, and
+ * any interposer that has diverted libc's functions. With `everywhere` all others are searched as
+ * well, and io_uring's calls are handled too. */
+void sites_set_handler(site_fn *handler, bool everywhere);
 
 /* Told of the loader's mprotect and munmap before they are made. May be NULL. */
 void sites_set_loader_listener(void (*listener)(long number, const long *arguments));
@@ -19,20 +21,25 @@ void sites_set_loader_listener(void (*listener)(long number, const long *argumen
 /* Whether either has changed since the last update. */
 bool sites_are_stale(void);
 
-/* Redirects the wanted sites and restores the others: in each libc, in the loader, and in any
- * interposer that has diverted libc's functions. Returns whether it redirected any. */
+/* Redirects the wanted sites and restores the others. Returns whether it redirected any. */
 bool sites_update(void);
+
+/* The same for one object that has just been loaded. */
+void sites_take_in(struct object *object);
 
 /* Looks at the code again, which others may have changed, and writes nothing. */
 void sites_take_stock(void);
 
 void sites_forget(const struct object *object);
 
-/* Which wanted call is not redirected and why, or NULL if all are. */
+/* Which memory call of an essential object is not redirected and why, or NULL if all are. */
 const char *sites_problem(void);
 
 /* Whether that is because this process may not write code. */
 bool sites_are_denied(void);
+
+/* The same for the other calls that are wanted everywhere. It lasts until the next call. */
+const char *sites_missed_elsewhere(void);
 
 /* Whether an object itself makes any of the wanted calls. */
 bool sites_exist_in(const struct object *object, bool (*wants)(long number));

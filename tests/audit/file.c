@@ -68,12 +68,20 @@ static void a_local_definition_is_bound_locally(void **state)
 static void an_inline_system_call_is_found(void **state)
 {
     must("%s " LIBRARY " inline.so -s -DINLINE", compiler_of(state));
-    json_t *report = audit(1, AUDIT " file inline.so");
-    assert_matches(at(report, FUNCTIONS),
-                   "name=munmap;verdict=inline-syscall;system_calls.0=0x*;system_calls.1=null", 1);
+    json_t *report = audit(0, AUDIT " file inline.so");
+    assert_matches(
+        at(report, FUNCTIONS),
+        "name=munmap;verdict=inline-syscall;finding=null;system_calls.0=0x*;system_calls.1=null",
+        1);
     audit(0, AUDIT " file --fail-on static-link,bound-locally inline.so");
     audit(1, AUDIT " file --fail-on inline-syscall inline.so");
     audit(0, AUDIT " file --fail-on none inline.so");
+    must("%s " LIBRARY " wrapper.so -s -DINLINE -DWRAPPER", compiler_of(state));
+    assert_matches(at(audit(0, AUDIT " file wrapper.so"), "files.0.functions"),
+                   "name=syscall;verdict=inline-syscall;finding=null", 1);
+    must("%s " LIBRARY " go.so -s -DINLINE -Drelease=_cgo_topofstack", compiler_of(state));
+    assert_matches(at(audit(1, AUDIT " file go.so"), "files.0.functions"),
+                   "name=munmap;finding=inline-syscall;reason=*only the kernel source*", 1);
 }
 
 static void section_headers_are_not_needed(void **state)

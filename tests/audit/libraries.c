@@ -69,17 +69,25 @@ static void a_baseline_that_lists_no_libraries_still_serves(void **state)
     entries_of(1, "--fail-on preload --baseline old.json", pid);
 }
 
-static void an_inline_release_is_pointed_out_with_the_setting_that_hears_it(void **state)
+static void an_inline_release_is_pointed_out_with_the_command_that_hears_it(void **state)
 {
     pid_t pid = start(RUN " ./subject open:./inline.so");
     json_t *entries = entries_of(0, "--tree", pid);
-    assert_matches(entries, "object=*/inline.so;symbol=munmap;state=missed;cure=RELTAP_SOURCES=all",
-                   1);
+    assert_matches(entries, "object=*/inline.so;symbol=munmap;state=missed;cure=*run --mpi", 1);
     assert_matches(entries, "kind=inline", 1);
     assert_matches(entries_of(1, "--fail-on inline-syscall", pid), "finding=inline-syscall", 1);
     const char *text = must(AUDIT " pid %d", pid);
-    assert_contains(text, "RELTAP_SOURCES=all");
+    assert_contains(text, "run --mpi");
     assert_fits_80_columns(text);
+}
+
+static void a_site_hears_an_inline_release(void **state)
+{
+    pid_t pid =
+        start("exec ./subject open:./inline.so open:" FIXTURE("audit_embedder") " call:subscribe");
+    json_t *entries = entries_of(0, "--fail-on any,inline-syscall", pid);
+    assert_matches(entries, "kind=inline;state=heard", 1);
+    assert_matches(entries, "kind=code;object=*/inline.so;state=foreign", 0);
 }
 
 static void the_kernel_source_hears_an_inline_release(void **state)
@@ -100,7 +108,8 @@ int main(void)
         cmocka_unit_test(an_auditing_library_counts_as_preloaded),
         cmocka_unit_test(against_a_baseline_only_a_new_one_fails),
         cmocka_unit_test(a_baseline_that_lists_no_libraries_still_serves),
-        cmocka_unit_test(an_inline_release_is_pointed_out_with_the_setting_that_hears_it),
+        cmocka_unit_test(an_inline_release_is_pointed_out_with_the_command_that_hears_it),
+        cmocka_unit_test(a_site_hears_an_inline_release),
         cmocka_unit_test(the_kernel_source_hears_an_inline_release),
     };
     return cmocka_run_group_tests(tests, build_libraries, stop);

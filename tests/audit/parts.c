@@ -68,26 +68,6 @@ static void aarch64_jumps_are_decoded(void **state)
     assert_jump(&cpu_aarch64, other_register, sizeof other_register, 0, false);
 }
 
-/* -1 if there is none. */
-static long system_call_in(const char *code, size_t size)
-{
-    size_t offset = 0;
-    uint32_t number = 0;
-    return idioms_x86_64.next_system_call((const uint8_t *)code, size, &offset, &number)
-               ? (long)number
-               : -1;
-}
-
-static void bytes_that_only_look_like_a_system_call_are_ignored(void **state)
-{
-    assert_int_equal(system_call_in("\xb8\x0b\0\0\0\x48\x89\xdf\x0f\x05", 10), 11);
-    assert_int_equal(system_call_in("\xbe\x0c\0\0\0\x89\xf0\x0f\x05", 9), 12);  /* by way of %esi */
-    assert_int_equal(system_call_in("\xb8\x0b\0\0\0\xe8\x0f\x05\0\0", 10), -1); /* in a call */
-    assert_int_equal(system_call_in("\xb8\x0b\0\0\0\xbf\x0f\x05\0\0", 10), -1); /* in a constant */
-    assert_int_equal(system_call_in("\x41\xb8\x0b\0\0\0\x0f\x05", 8), -1);      /* %r8d */
-    assert_int_equal(system_call_in("\xb8\x0b\0\0\0\x8b\x07\x0f\x05", 9), -1);  /* overwritten */
-}
-
 static void placement_new_is_not_a_memory_function(void **state)
 {
     assert_true(is_memory_function("_ZdlPvmSt11align_val_t"));
@@ -149,7 +129,6 @@ int main(void)
         cmocka_unit_test(only_safe_utf8_is_left_unescaped),
         cmocka_unit_test(x86_64_jumps_are_decoded),
         cmocka_unit_test(aarch64_jumps_are_decoded),
-        cmocka_unit_test(bytes_that_only_look_like_a_system_call_are_ignored),
         cmocka_unit_test(placement_new_is_not_a_memory_function),
         cmocka_unit_test(a_file_that_shrinks_while_open_is_survived),
         cmocka_unit_test(a_process_that_exits_midway_is_noticed),

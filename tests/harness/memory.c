@@ -1,5 +1,6 @@
 #include "memory.h"
 
+#include "../../src/base/sys.h"
 #include "process.h"
 
 #include <link.h>
@@ -13,29 +14,7 @@ __attribute__((constructor)) static void find_page_size(void)
 
 long inline_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
-#if defined(__x86_64__)
-    register long r10 __asm__("r10") = d;
-    register long r8 __asm__("r8") = e;
-    register long r9 __asm__("r9") = f;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return number;
-#else
-    register long x0 __asm__("x0") = a;
-    register long x1 __asm__("x1") = b;
-    register long x2 __asm__("x2") = c;
-    register long x3 __asm__("x3") = d;
-    register long x4 __asm__("x4") = e;
-    register long x5 __asm__("x5") = f;
-    register long x8 __asm__("x8") = number;
-    __asm__ volatile("svc #0"
-                     : "+r"(x0)
-                     : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5), "r"(x8)
-                     : "memory");
-    return x0;
-#endif
+    return sys6(number, a, b, c, d, e, f);
 }
 
 char *map_bytes(size_t length)

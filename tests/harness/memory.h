@@ -16,7 +16,7 @@
 
 extern size_t page;
 
-/* A system call instruction of the test's own. Returns -errno on failure. */
+/* A system call that no site hears, like one in generated code. Returns -errno on failure. */
 long inline_syscall(long number, long a, long b, long c, long d, long e, long f);
 
 char *map_bytes(size_t length);

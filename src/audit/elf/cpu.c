@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "decoder/search.h"
+
 static const struct system_call x86_64_calls[] = {
     {9, "mmap"},
     {11, "munmap"},
@@ -31,6 +33,7 @@ const struct cpu cpu_x86_64 = {
     .got_ignores_addends = true,
     .system_calls = x86_64_calls,
     .idioms = &idioms_x86_64,
+    .instructions = &instructions_x86_64,
 };
 
 static const struct system_call aarch64_calls[] = {
@@ -61,6 +64,7 @@ const struct cpu cpu_aarch64 = {
                     {R_AARCH64_IRELATIVE, "R_AARCH64_IRELATIVE"}},
     .system_calls = aarch64_calls,
     .idioms = &idioms_aarch64,
+    .instructions = &instructions_aarch64,
 };
 
 #if defined(__x86_64__)

@@ -22,6 +22,7 @@ struct cpu {
         const char *name;
     } * system_calls;
     const struct idioms *idioms;
+    const struct instruction_set *instructions;
 };
 
 extern const struct cpu cpu_x86_64, cpu_aarch64;

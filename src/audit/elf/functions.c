@@ -3,7 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "audit/elf/dynamic.h"
+#include "audit/elf/symbols.h"
 #include "audit/output/memory.h"
+#include "decoder/search.h"
 
 static int compare_name(const void *name, const void *entry)
 {
@@ -82,20 +85,67 @@ const char *system_call_name(const struct cpu *cpu, uint32_t number)
     return call->name;
 }
 
+struct finder {
+    struct search search;
+    const struct image *image;
+    uint64_t to_address; /* from an offset in the file, for this segment */
+    system_call_list calls;
+};
+
+static uint64_t address_of(const struct finder *finder, const uint8_t *code)
+{
+    return code ? (uint64_t)(code - finder->image->bytes) + finder->to_address : 0;
+}
+
+static void add_call(struct search *search, const struct code *code, const struct found_call *found)
+{
+    struct finder *finder = (struct finder *)search;
+    const struct image *image = finder->image;
+    const char *trouble = NULL;
+    if (symbol_named(image, "_cgo_topofstack"))
+        trouble = "it is Go's";
+    else if (!found->function)
+        trouble = "the code around it cannot be decoded";
+    else if (!found->run && !search_padding(search->cpu, code, found->call, code->start))
+        trouble = "there is no room for a jump near it";
+    *APPEND(finder->calls) = (struct system_call_site){
+        found->number < 0 ? "syscall" : system_call_name(image->cpu, (uint32_t)found->number),
+        address_of(finder, found->call),
+        address_of(finder, found->run ? found->run : found->tight_run), trouble};
+}
+
+static struct frames frames_of(const struct image *image, uint64_t to_address)
+{
+    const Elf64_Phdr *index = image_segment(image, PT_GNU_EH_FRAME);
+    const Elf64_Phdr *holder = index ? image_segment_at(image, index->p_vaddr) : NULL;
+    const uint8_t *table = holder ? image_bytes(image, index->p_vaddr, 1) : NULL;
+    const uint8_t *start = table ? image_bytes(image, holder->p_vaddr, holder->p_filesz) : NULL;
+    if (!start || table < start || table >= start + holder->p_filesz)
+        return (struct frames){0};
+    return (struct frames){start, table, start + holder->p_filesz,
+                           holder->p_vaddr - holder->p_offset - to_address};
+}
+
 system_call_list find_system_calls(const struct image *image)
 {
-    system_call_list calls = {0};
+    struct numbers wanted = {0};
+    for (const struct system_call *call = image->cpu->system_calls; call->name; call++)
+        numbers_add(&wanted, call->number);
+    struct finder finder = {{image->cpu->instructions, &wanted, .found = add_call,
+                             .only_constants = dynamic_is_libc(image)},
+                            image};
     EACH (segment, image->segments) {
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) || !segment->p_filesz)
             continue;
-        const uint8_t *code = image->bytes + segment->p_offset;
-        uint32_t number = 0;
-        for (size_t at = 0;
-             image->cpu->idioms->next_system_call(code, segment->p_filesz, &at, &number); at++) {
-            const char *name = system_call_name(image->cpu, number);
-            if (name)
-                *APPEND(calls) = (struct system_call_site){name, segment->p_vaddr + at};
-        }
+        const uint8_t *start = image->bytes + segment->p_offset;
+        finder.to_address = segment->p_vaddr - segment->p_offset;
+        struct code code = {start, start + segment->p_filesz, frames_of(image, finder.to_address)};
+        code_each_section(&code, image->bytes, image->size, search_code, &finder.search);
     }
-    return calls;
+    return finder.calls;
+}
+
+bool releases_only_its_own(const struct image *image)
+{
+    return dynamic_is_named(image, "liburing*") || dynamic_is_reltap(image);
 }

@@ -8,12 +8,14 @@
 #include "audit/elf/dynamic.h"
 #include "audit/elf/functions.h"
 #include "audit/elf/symbols.h"
+#include "audit/output/cli.h"
 #include "audit/output/text.h"
 
 struct inspection {
     const struct image *image;
     const word_list *globs;
     json_t *functions; /* by raw name */
+    json_t *troubles;  /* by function, why one of its system calls cannot be redirected */
 };
 
 static bool is_wanted(const struct inspection *inspection, const char *name)
@@ -65,11 +67,18 @@ static void note_definitions(struct inspection *inspection, struct symbol_table 
 static void note_system_calls(struct inspection *inspection)
 {
     system_call_list calls = find_system_calls(inspection->image);
-    EACH (call, calls)
-        if (is_wanted(inspection, call->name))
-            json_array_append_new(
-                json_object_get(function_named(inspection, call->name), "system_calls"),
-                text_jsonf("0x%" PRIx64, call->address));
+    EACH (call, calls) {
+        if (!is_wanted(inspection, call->name))
+            continue;
+        json_array_append_new(
+            json_object_get(function_named(inspection, call->name), "system_calls"),
+            text_jsonf("0x%" PRIx64, call->address));
+        if (call->trouble)
+            json_object_set_new(inspection->troubles, call->name,
+                                text_jsonf("makes the system call itself, and only the kernel "
+                                           "source can hear that: %s",
+                                           call->trouble));
+    }
     free(calls.items);
 }
 
@@ -78,31 +87,37 @@ static const char *excuse(const struct image *image, const char *function)
 {
     if (dynamic_is_libc(image) && (is_memory_function(function) || !strcmp(function, "mprotect")))
         return "every program's C library does this, and the site source hears it";
-    if (dynamic_is_reltap(image) && is_memory_function(function))
-        return "reltap does this for its own pages";
+    if (releases_only_its_own(image) && is_memory_function(function))
+        return "it does this only for its own pages";
     if (is_allocation_operator(function) &&
         (dynamic_is_named(image, "libstdc++.so*") || dynamic_is_named(image, "libc++*.so*")))
         return "the C++ library's new and delete only call malloc and free";
     return NULL;
 }
 
-static void judge(const struct image *image, json_t *function)
+static void judge(const struct inspection *inspection, json_t *function)
 {
+    const struct image *image = inspection->image;
+    bool is_heard = false;
     const char *verdict = VERDICT_HOOKABLE, *reason = NULL;
     if (image_is_static(image)) {
         verdict = VERDICT_STATIC;
         reason = "linked statically, so no call passes a slot";
     } else if (count_of(function, "system_calls")) {
         verdict = VERDICT_INLINE;
-        reason = "makes the system call itself, which only the kernel can report; "
-                 "RELTAP_SOURCES=all would hear a release";
+        reason = text_of(inspection->troubles, text_of(function, "name"));
+        if (!*reason) {
+            reason = "makes the system call itself, and the site source hears it";
+            is_heard = !cli_names(VERDICT_INLINE);
+        }
     } else if (!count_of(function, "slots")) {
         verdict = VERDICT_LOCAL;
         reason = "defined here with no slot, so any call from this file is direct";
     }
     const char *harmless = reason ? excuse(image, text_of(function, "name")) : NULL;
     json_object_set_new(function, "verdict", json_string(verdict));
-    json_object_set_new(function, "finding", text_json(reason && !harmless ? verdict : NULL));
+    json_object_set_new(function, "finding",
+                        text_json(reason && !harmless && !is_heard ? verdict : NULL));
     json_object_set_new(function, "reason", text_json(harmless ? harmless : reason));
 }
 
@@ -121,7 +136,7 @@ static json_t *judge_all(const struct inspection *inspection)
     if (sorted.count)
         qsort(sorted.items, sorted.count, sizeof *sorted.items, compare_functions);
     EACH (each, sorted) {
-        judge(inspection->image, *each);
+        judge(inspection, *each);
         json_array_append(functions, *each);
     }
     free(sorted.items);
@@ -144,7 +159,7 @@ static const char *relro_of(const struct image *image)
 
 json_t *inspect_image(const struct image *image, const char *path, const word_list *globs)
 {
-    struct inspection inspection = {image, globs, json_object()};
+    struct inspection inspection = {image, globs, json_object(), json_object()};
     note_slots(&inspection);
     note_definitions(&inspection, image->symbols);
     note_definitions(&inspection, symbols_unstripped(image));
@@ -156,5 +171,6 @@ json_t *inspect_image(const struct image *image, const char *path, const word_li
         json_pack("{so ss ss ss so}", "path", text_json(path), "machine", image->cpu->name, "type",
                   type_of(image), "relro", relro_of(image), "functions", judge_all(&inspection));
     json_decref(inspection.functions);
+    json_decref(inspection.troubles);
     return record;
 }

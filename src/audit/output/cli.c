@@ -20,6 +20,7 @@ static bool wants_json;
 static enum color color_when;
 static const char *const *kinds; /* of finding, for this command */
 static uint64_t failing_kinds;   /* bit N stands for kinds[N] */
+static uint64_t named_kinds;     /* those of them that were not given as "any" */
 
 void cli_usage_error(const char *format, ...)
 {
@@ -116,9 +117,12 @@ static void take_fail_on(const struct cli_syntax *syntax, const char *list)
     cli_split(list, &words);
     if (!words.count)
         cli_usage_error("--fail-on needs a value");
-    failing_kinds = 0;
-    EACH (word, words)
-        failing_kinds |= kinds_named(syntax, *word);
+    failing_kinds = named_kinds = 0;
+    EACH (word, words) {
+        uint64_t bits = kinds_named(syntax, *word);
+        failing_kinds |= bits;
+        named_kinds |= parse_equal(*word, "any") ? 0 : bits;
+    }
     cli_free_words(&words);
 }
 
@@ -236,12 +240,22 @@ bool cli_wants_color(void)
     return isatty(STDOUT_FILENO);
 }
 
-bool cli_fails_on(const char *kind)
+static bool is_among(uint64_t bits, const char *kind)
 {
     for (size_t i = 0; kinds && kinds[i]; i++)
         if (!strcmp(kind, kinds[i]))
-            return failing_kinds >> i & 1;
+            return bits >> i & 1;
     return false;
+}
+
+bool cli_fails_on(const char *kind)
+{
+    return is_among(failing_kinds, kind);
+}
+
+bool cli_names(const char *kind)
+{
+    return is_among(named_kinds, kind);
 }
 
 int cli_flush(int status)

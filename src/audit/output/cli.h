@@ -47,6 +47,9 @@ bool cli_wants_json(void);
 bool cli_wants_color(void);
 bool cli_fails_on(const char *kind);
 
+/* Whether --fail-on has the kind's own name. */
+bool cli_names(const char *kind);
+
 /* Returns `status`, or EXIT_TROUBLE if the output could not be written. */
 int cli_flush(int status);
 

@@ -75,8 +75,8 @@ static void read_sites(struct reltap_patches *patches, struct reader *reader,
 {
     reltap_debug_site site = {.next = block->sites};
     for (struct walk walk = {0}; read_next(reader, &walk, site.next, &site, sizeof site);)
-        *APPEND(patches->sites) =
-            (struct site){(uintptr_t)site.address, (uintptr_t)site.stub, site.length, site.number};
+        *APPEND(patches->sites) = (struct site){(uintptr_t)site.address, (uintptr_t)site.stub,
+                                                site.length, site.number, site.active};
 }
 
 static json_t *read_subscriptions(struct reader *reader, const reltap_debug_block *block)

@@ -17,6 +17,7 @@ struct route {
 struct site {
     uint64_t address, stub;
     uint32_t length, number;
+    bool active;
 };
 
 struct reltap_patches {

@@ -1,11 +1,10 @@
-/* Objects that release memory by a system call of their own, which passes no slot and no site. */
+/* Objects that release memory by a system call of their own, which passes no slot. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "audit/elf/dynamic.h"
 #include "audit/elf/functions.h"
-#include "audit/elf/symbols.h"
 #include "audit/output/text.h"
 #include "audit/pid/entry.h"
 #include "audit/pid/interposers.h"
@@ -15,25 +14,42 @@
 static bool is_excused(const struct object *object)
 {
     const struct image *image = &object->image;
-    return dynamic_is_libc(image) || dynamic_is_reltap(image) || image_is_static(image) ||
+    return dynamic_is_libc(image) || releases_only_its_own(image) || image_is_static(image) ||
            interposer_of(object);
 }
 
-/* The address in the file of the first call of each kind, by its name. */
+/* By name, each call's address in the file, that of its run, and whether it can be redirected. */
 static json_t *find_releases(const struct image *image)
 {
     static const char releases[] =
-        "munmap|mremap|madvise|process_madvise|brk|shmdt|remap_file_pages";
+        "munmap|mremap|madvise|process_madvise|brk|shmdt|remap_file_pages|syscall";
     json_t *found = json_object();
     system_call_list calls = find_system_calls(image);
-    bool is_ours = calls.count && (symbol_named(image, "reltap_plugin_entry") ||
-                                   symbol_named(image, "reltap_debug"));
-    EACH (call, calls)
-        if (!is_ours && parse_choice(call->name, releases) >= 0 &&
-            !json_object_get(found, call->name))
-            json_object_set_new(found, call->name, json_integer((json_int_t)call->address));
+    EACH (call, calls) {
+        if (parse_choice(call->name, releases) < 0)
+            continue;
+        if (!json_object_get(found, call->name))
+            json_object_set_new(found, call->name, json_array());
+        json_array_append_new(
+            json_object_get(found, call->name),
+            json_pack("[IIb]", (json_int_t)call->address, (json_int_t)call->run, !call->trouble));
+    }
     free(calls.items);
     return found;
+}
+
+static uint64_t address_in(const json_t *call, size_t index)
+{
+    return (uint64_t)json_integer_value(json_array_get(call, index));
+}
+
+static bool is_redirected(const struct scan *scan, const struct object *object, const json_t *call)
+{
+    EACH (site, scan->patches.sites)
+        if (site->active && (site->address - object->bias == address_in(call, 0) ||
+                             site->address - object->bias == address_in(call, 1)))
+            return true;
+    return false;
 }
 
 static bool kernel_source_runs(const struct scan *scan)
@@ -50,19 +66,26 @@ void check_inline_calls(struct scan *scan, const struct object *object)
     if (is_excused(object))
         return;
     char *key = format_string("%" PRIu64 " %s", object->inode, object->path);
-    json_t *found = json_incref(json_object_get(scan->options->inline_calls, key)), *address;
+    json_t *found = json_incref(json_object_get(scan->options->inline_calls, key)), *calls;
     if (!found) {
         found = find_releases(&object->image);
         json_object_set_nocheck(scan->options->inline_calls, key, found);
     }
-    bool heard = kernel_source_runs(scan);
     const char *name;
-    json_object_foreach (found, name, address) {
+    json_object_foreach (found, name, calls) {
+        bool redirected = true, curable = true;
+        for (size_t i = 0; i < json_array_size(calls); i++) {
+            const json_t *call = json_array_get(calls, i);
+            redirected &= is_redirected(scan, object, call);
+            curable &= json_is_true(json_array_get(call, 2));
+        }
+        bool heard = redirected || kernel_source_runs(scan);
         json_t *entry =
-            entry_add(scan, "inline", object, (uint64_t)json_integer_value(address), name);
+            entry_add(scan, "inline", object, address_in(json_array_get(calls, 0), 0), name);
         entry_judge(entry, heard ? "heard" : "missed",
                     !heard && scan->options->inline_is_finding ? FINDING_INLINE : NULL);
-        json_object_set_new(entry, "cure", text_json(heard ? NULL : "RELTAP_SOURCES=all"));
+        json_object_set_new(entry, "cure",
+                            text_json(!heard && curable ? "patch-audit run --mpi" : NULL));
     }
     json_decref(found);
     free(key);

@@ -67,11 +67,12 @@ static void explain_sources(reltap_coverage *coverage, bool fallbacks, unsigned 
     }
 }
 
-static void explain_shortfall(reltap_coverage *coverage, unsigned missing, bool watched)
+static void explain_shortfall(reltap_coverage *coverage, unsigned missing, bool watched,
+                              const char *evidence)
 {
     explain_sources(coverage, false, missing);
     if (missing & INLINE)
-        coverage_explain(coverage, "Go makes its own system calls");
+        coverage_explain(coverage, "%s", evidence);
     if (missing & ALLOCATOR && !(missing & LIBC))
         coverage_explain(coverage, "the allocator makes its own system calls");
     if (watched)
@@ -101,16 +102,18 @@ static reltap_coverage assess(const struct demand *demand, bool watched)
         coverage.ways |= ALLOCATOR;
     coverage.late &= ~coverage.ways;
     coverage.ways |= coverage.late;
-    unsigned missing = (ENOUGH | (demand->go ? INLINE : 0)) & ~coverage.ways;
+    coverage.needed = ENOUGH | (demand->evidence ? INLINE : 0);
+    unsigned missing = coverage.needed & ~coverage.ways;
     coverage.cacheable = !missing || (missing == LIBC && may_cache_on_reloc());
-    explain_shortfall(&coverage, missing, watched);
+    explain_shortfall(&coverage, missing, watched, demand->evidence);
     return coverage;
 }
 
 static bool is_worse(const reltap_coverage *after, const reltap_coverage *before)
 {
-    return before->ways && (before->ways & ~after->ways || after->late & ~before->late ||
-                            after->cacheable < before->cacheable);
+    return before->ways &&
+           (before->ways & ~after->ways || after->late & ~before->late ||
+            after->needed & ~before->needed || after->cacheable < before->cacheable);
 }
 
 void coverage_review(const struct demand *demand)

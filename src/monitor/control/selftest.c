@@ -51,6 +51,7 @@ static int answer(void *argument)
     if (!subscription->sources) {
         coverage_explain(&request->coverage, "the sources are set to none (see RELTAP_SOURCES)");
     } else if (subscription->abi.events & RELTAP_EVENT_RELEASE) {
+        subscription->may_cache = true;
         run_self_test();
         request->coverage = *coverage_latest(subscription->abi.flags & RELTAP_SUBSCRIBE_WATCHED);
     } else {

@@ -72,6 +72,7 @@ static int start(void *argument)
     s->displaced = LOAD(statistics.displaced, RELAXED);
     s->on_end = NULL; /* until reltap_subscribe has succeeded */
     s->sources = request->session->sources;
+    s->may_cache = options->flags & (RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_AGAIN);
     STORE(s->may_run_in_mmap, options->size > offsetof(reltap_subscribe_options, on_end), RELAXED);
     STORE(s->rank, options->priority * (1LL << 32) + age++, RELAXED);
     ADD(statistics.subscriptions, 1, RELAXED);

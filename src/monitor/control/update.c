@@ -3,8 +3,10 @@
 #include "monitor/alloc/events.h"
 #include "monitor/control/coverage.h"
 #include "monitor/events/dispatch.h"
+#include "monitor/sources/evidence.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
+#include "patcher/sites.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -17,12 +19,6 @@ void monitor_count_hook(unsigned asked, int change)
 {
     hook_users += change;
     hook_users_with_sites += asked & RELTAP_SOURCE_SITE ? change : 0;
-}
-
-static bool is_go(const struct object *object)
-{
-    return segments_have_note(&object->segments, "Go") ||
-           image_find(&object->image, &(struct query){.name = "_cgo_topofstack"});
 }
 
 static bool under_valgrind(void)
@@ -46,16 +42,16 @@ void announce_object(uint32_t type, const struct object *object, uint32_t flags,
 
 static void on_loaded(const struct object *object, bool late)
 {
-    bool go = !demand.go && is_go(object);
-    if (go || object->refused || object->is_libc) {
-        demand.go |= go;
+    if (evidence_lies_in(object) || object->refused || object->is_libc) {
+        demand.evidence = evidence_find();
         demand.heard = coverage_ask(false);
         coverage_ask(true);
         needs_update = true;
         coverage_review(&demand);
     }
-    if (late && object->patch_count && listeners_to(RELTAP_EVENT_RELEASE) &&
-        !(coverage_latest(true)->ways & RELTAP_WAY_LIBC))
+    if (late && listeners_to(RELTAP_EVENT_RELEASE) &&
+        (sites_are_active_in(object) ||
+         (object->patch_count && !(coverage_latest(true)->ways & RELTAP_WAY_LIBC))))
         dispatch_gap(EVERYONE);
     announce_object(RELTAP_EVENT_LOAD, object, late ? RELTAP_FLAG_LATE : 0, EVERYONE);
 }
@@ -66,7 +62,7 @@ static void on_unloaded(const struct object *object, bool gone)
     if (gone && !(demand.heard & RELTAP_WAY_LIBC))
         announce_object(RELTAP_EVENT_RELEASE, object, RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE,
                         EVERYONE);
-    needs_update |= object->refused || object->is_libc;
+    needs_update |= object->sites.missed.why || object->refused || object->is_libc;
 }
 
 static void on_settled(void)
@@ -112,7 +108,10 @@ static int set_sources(bool fallbacks, int result)
     }
     int committed = patcher_commit();
     unsigned heard = coverage_ask(fallbacks);
-    demand.heard = fallbacks ? demand.heard : heard;
+    if (!fallbacks) {
+        demand.heard = heard;
+        demand.evidence = demand.sources ? evidence_find() : NULL;
+    }
     return result ? result : committed;
 }
 
@@ -129,10 +128,9 @@ int monitor_update(void)
     needs_update = false;
     demand = (struct demand){.sources = sources_of(releases | listeners_to(RELTAP_EVENT_MAP)),
                              .watchers = sources_of(releases & watchers),
-                             .maps = listeners_to(RELTAP_EVENT_MAP),
                              .valgrind = valgrind};
-    for (const struct object *o = objects_first(); o && releases && !demand.go; o = o->next)
-        demand.go = is_go(o);
+    for (uint64_t set = releases; set; set &= set - 1)
+        demand.caches |= first_of(set)->may_cache;
     /* Stopping goes in the other order, so that no thread of ours is left when sites are restored.
      */
     result = set_sources(!demand.sources, result ? result : allocations);

@@ -22,6 +22,7 @@ struct reltap_subscription {
     int64_t rank;     /* priority, then age */
     unsigned sources; /* that its session asked for */
     bool taken;
+    bool may_cache;       /* it watches, hears again, or has asked for its coverage */
     bool may_run_in_mmap; /* ABI 1.0 let a callback wait for a lock that is held around mmap */
     uint32_t forks;       /* FORK_PREPARE events whose other half it has yet to hear */
     struct owned owned;

@@ -49,7 +49,7 @@ static void start(bool after_gap)
 static int set(const struct demand *demand)
 {
     bool stands_in =
-        demand->watchers & SOURCES_AUTO && (!(demand->heard & RELTAP_WAY_LIBC) || demand->go);
+        demand->watchers & SOURCES_AUTO && (!(demand->heard & RELTAP_WAY_LIBC) || demand->evidence);
     bool wanted = demand->watchers & RELTAP_SOURCE_KERNEL || stands_in;
     fork_lock_take(&lock);
     if (!wanted || demand->valgrind) {

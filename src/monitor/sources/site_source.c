@@ -1,7 +1,9 @@
-/* The `site` source: the memory system calls inside libc and the loader. */
+/* The `site` source: the memory system calls that loaded objects make themselves. */
+#include "base/kernel.h"
 #include "base/memory_calls.h"
 #include "monitor/events/watch.h"
 #include "monitor/sources/munmap_madvise.h"
+#include "monitor/sources/rings.h"
 #include "monitor/sources/source.h"
 #include "patcher/slots.h"
 
@@ -9,7 +11,20 @@
 #include <sys/mman.h>
 
 static const char *why_stopped = source_not_asked_for;
-static bool failed;
+static bool failed, everywhere;
+
+static long on_call(const struct site *site, const long *arguments)
+{
+    long number = site_number(arguments);
+    if (call_is_memory(number))
+        return on_site(site, arguments);
+    if (number == SYS_io_uring_enter)
+        rings_before_enter(arguments);
+    long result = site_call(site, arguments);
+    if (number == SYS_io_uring_setup && result >= 0)
+        rings_after_setup(arguments);
+    return result;
+}
 
 static int set(const struct demand *demand)
 {
@@ -19,7 +34,8 @@ static int set(const struct demand *demand)
                       ? "ThreadSanitizer cannot run callbacks in a thread that is ending"
                       : NULL;
     failed &= !why_stopped;
-    sites_set_handler(why_stopped ? NULL : on_site, demand->maps);
+    everywhere = !why_stopped && demand->caches;
+    sites_set_handler(why_stopped ? NULL : on_call, everywhere);
     return 0;
 }
 
@@ -67,6 +83,7 @@ static const char *shortfall(void)
 
 static unsigned hears(const char **why_not)
 {
+    rings_follow(everywhere);
     *why_not = why_stopped ? why_stopped : shortfall();
     return *why_not ? 0 : RELTAP_WAY_LIBC;
 }

@@ -8,12 +8,12 @@
 
 /* What subscribers want, and what the process is like. All zero, it stops every source. */
 struct demand {
-    unsigned sources;  /* that subscribers to releases or maps asked for, and SOURCES_AUTO */
-    unsigned watchers; /* the same, for those that watch ranges */
-    unsigned heard;    /* the reltap_way bits that need no fallback */
-    bool maps;         /* someone listens to MAP events */
-    bool go;           /* a Go runtime is loaded */
-    bool valgrind;     /* which runs its own translation of the code, and knows no userfaultfd */
+    unsigned sources;     /* that subscribers to releases or maps asked for, and SOURCES_AUTO */
+    unsigned watchers;    /* the same, for those that watch ranges */
+    unsigned heard;       /* the reltap_way bits that need no fallback */
+    bool caches;          /* someone may cache by address, so every object is to be searched */
+    const char *evidence; /* as evidence_find gives it */
+    bool valgrind;        /* which runs its own translation of the code, and knows no userfaultfd */
 };
 
 struct source {

@@ -3,7 +3,6 @@
 #define PATCHER_ARCH_LAYOUT_H
 
 #define STUB_COUNT 16384
-#define SITE_NUMBERS 512
 
 /* Offsets in struct link. */
 #define LINK_NEXT 8

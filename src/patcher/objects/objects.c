@@ -82,6 +82,12 @@ bool object_is_loader(const struct object *object)
     return object->segments.bias == _r_debug.r_ldbase;
 }
 
+bool object_is_go(const struct object *object)
+{
+    return segments_have_note(&object->segments, "Go") ||
+           image_find(&object->image, &(struct query){.name = "_cgo_topofstack"});
+}
+
 struct object *objects_libc(void)
 {
     struct object *object = first;
@@ -239,6 +245,7 @@ static int add(struct link_map *map, const struct segments *segments)
     object->listed = true;
     object->unbound = false;
     object->refused = 0;
+    memset(&object->sites, 0, sizeof object->sites);
     object->patches = NULL;
     object->imports = NULL;
     object->patch_count = object->patch_places = object->patch_capacity = object->scans = 0;

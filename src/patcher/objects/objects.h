@@ -6,6 +6,14 @@
 
 #include <reltap/events.h>
 
+/* A system call that could not be redirected. */
+struct missed_call {
+    const char *why; /* NULL if there is none */
+    int error;       /* a negative errno, or 0 if `why` says it all */
+    long number;
+    const void *address;
+};
+
 struct object {
     struct object *next, *previous; /* in the order in which they were found */
     struct link_map *map;
@@ -31,6 +39,13 @@ struct object {
     size_t scans;
     bool unbound; /* a hooked lazy slot has no definition in scope yet */
     int refused;  /* the errno with which a slot could not be patched */
+
+    /* For sites.c. */
+    struct {
+        bool essential; /* it is libc, the loader, or an interposer that stands in for libc */
+        bool searched;
+        struct missed_call missed; /* the first that only the kernel source can hear */
+    } sites;
 };
 
 /* True in libreltap.a: the object that holds this copy of reltap is also someone else's code. */
@@ -42,6 +57,7 @@ struct object *objects_at(const void *address);
 struct object *objects_libc(void);                /* the program's own */
 bool object_is_self(const struct object *object); /* it holds this copy of reltap */
 bool object_is_loader(const struct object *object);
+bool object_is_go(const struct object *object); /* it holds a Go runtime */
 
 /* Whether an LD_AUDIT library has a say in what a symbol is bound to. */
 bool objects_are_audited(void);

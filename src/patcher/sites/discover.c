@@ -1,6 +1,7 @@
 #include "patcher/sites/discover.h"
 
 #include "base/debug.h"
+#include "patcher/sites/original.h"
 #include "patcher/sites/stubs.h"
 
 #include <errno.h>
@@ -10,47 +11,17 @@
 struct site *all_sites;
 
 struct discovery {
-    struct search search;
+    struct original original;
+    struct object *object;
     failure_fn *failed;
     struct stub_page page;
     struct site *sites; /* the new ones, followed by all_sites */
     bool any;
 };
 
-static void search_segment(struct search *search)
-{
-    const struct original *code = search->code;
-    const uint8_t *decoded = code->start;
-    struct function function = {0};
-    for (const uint8_t *call = decoded; (call = arch_next_call(code, call));) {
-        if (call >= function.end && original_function(code, call, &function) &&
-            call >= function.start && call < function.end)
-            decoded = arch_search_function(search, &function);
-        long number = call < decoded ? -1 : arch_number_before(code, call);
-        if (numbers_hold(search->wanted, number))
-            search->found(search, &(struct found_call){.call = call, .number = number});
-        call = call < decoded ? decoded : call + CALL_BYTES;
-    }
-}
-
-static void search_object(struct search *search, const struct object *object)
-{
-    for (size_t i = 0; i < object->segments.count; i++) {
-        const Elf64_Phdr *header = &object->segments.headers[i];
-        if (header->p_type != PT_LOAD || (~header->p_flags & (PF_X | PF_R)))
-            continue;
-        struct original code;
-        original_open(&code, object, header);
-        search->code = &code;
-        search_segment(search);
-        search->code = NULL;
-        original_close(&code);
-    }
-}
-
 static bool is_free(const struct discovery *discovery, const uint8_t *padding)
 {
-    const uint8_t *live = live_address(discovery->search.code, padding);
+    const uint8_t *live = live_address(&discovery->original, padding);
     for (const struct site *site = discovery->sites; site; site = site->next)
         if (site->loaded && labs(live - (uint8_t *)site->abi.address) < SITE_BYTES)
             return false;
@@ -58,52 +29,73 @@ static bool is_free(const struct discovery *discovery, const uint8_t *padding)
 }
 
 /* Where the jump goes, in the running code: where one is already, or else in padding, which leaves
- * the function's first instruction to breakpoints. syscall() needs its own instruction for the
- * calls that pass by. */
-static uint8_t *place_jump(const struct discovery *discovery, const struct found_call *found)
+ * every other instruction to breakpoints. Where the number varies a run is better, since the calls
+ * that pass by can then wait at their own instruction, from which a debugger can unwind. */
+static uint8_t *place_jump(const struct discovery *discovery, const struct code *code,
+                           const struct found_call *found)
 {
-    const struct original *code = discovery->search.code;
-    uint8_t *call = live_address(code, found->call), *hop = arch_decode_jump(call, CALL_BYTES);
-    uint8_t *instruction = found->replaceable ? live_address(code, found->replaceable) : NULL;
-    if (instruction && (found->number == SITE_ANY || site_on_top(instruction)))
-        return instruction;
+    const struct original *original = &discovery->original;
+    uint8_t *call = live_address(original, found->call), *hop = arch_decode_jump(call, CALL_BYTES);
+    uint8_t *run = live_address(original, found->run ? found->run : found->tight_run);
+    if (run && ((found->varies && found->run) || site_on_top(run)))
+        return run;
     if (hop && site_on_top(hop))
         return hop;
     for (const struct site *site = all_sites; site; site = site->next)
         if (site->call == call && (site->loaded || site_on_top(site->abi.address)))
             return site->abi.address;
-    for (const uint8_t *at = code->start; (at = arch_next_padding(code, found->call, at)); at++)
+    for (const uint8_t *at = code->start;
+         (at = search_padding(&INSTRUCTIONS, code, found->call, at)); at++)
         if (is_free(discovery, at))
-            return live_address(code, at);
-    return instruction;
+            return live_address(original, at);
+    return run;
 }
 
-static struct site *new_site(const struct original *code, const struct found_call *found,
-                             uint8_t *jump)
+static uint32_t number_of(const struct found_call *found)
 {
-    struct site *site = malloc(sizeof *site);
-    if (!site)
-        return NULL;
-    *site = (struct site){
-        .abi = {.size = sizeof site->abi,
+    return (uint32_t)(found->number < 0 ? SITE_ANY : found->number);
+}
+
+static struct site describe_site(const struct original *original, const struct found_call *found,
+                                 uint8_t *jump)
+{
+    const uint8_t *replaced = (const uint8_t *)((intptr_t)jump - original->to_live);
+    struct site site = {
+        .abi = {.size = sizeof site.abi,
                 .address = jump,
                 .length = SITE_BYTES,
-                .number = (uint32_t)found->number},
-        .function = live_address(code, found->function),
-        .call = live_address(code, found->call),
-        .in_loader = object_is_loader(code->object),
+                .number = number_of(found)},
+        .function = live_address(original, found->function),
+        .call = live_address(original, found->call),
+        .varies = found->varies,
+        .is_tight = replaced == found->tight_run,
+        .in_loader = object_is_loader(original->object),
     };
     const struct site *top = site_on_top(jump);
-    memcpy(site->original, top ? top->original : jump - code->to_live, SITE_BYTES);
-    memcpy(site->original_call, found->call, CALL_BYTES);
-    memcpy(&site->head, found->function, sizeof site->head);
-    if (jump - code->to_live != found->replaceable)
-        site->hop = (reltap_debug_site){.size = sizeof site->hop,
-                                        .address = site->call,
-                                        .stub = jump,
-                                        .length = CALL_BYTES,
-                                        .number = site->abi.number};
+    memcpy(site.original, top ? top->original : replaced, SITE_BYTES);
+    memcpy(site.original_call, found->call, CALL_BYTES);
+    if (original->object->is_libc)
+        memcpy(&site.head, found->function, sizeof site.head);
+    if (replaced == found->run || site.is_tight)
+        memcpy(site.run, replaced, site_run_length(&site));
+    else
+        site.hop = (reltap_debug_site){.size = sizeof site.hop,
+                                       .address = site.call,
+                                       .stub = jump,
+                                       .length = CALL_BYTES,
+                                       .number = site.abi.number};
     return site;
+}
+
+/* An old site may be that of another object, which was once loaded at the same address. */
+static bool is_same(const struct site *old, const struct site *site)
+{
+    return old->call == site->call && old->abi.address == site->abi.address &&
+           old->function == site->function && old->abi.number == site->abi.number &&
+           old->varies == site->varies && old->is_tight == site->is_tight &&
+           old->hop.length == site->hop.length &&
+           !memcmp(old->original, site->original, SITE_BYTES) &&
+           !memcmp(old->run, site->run, sizeof site->run);
 }
 
 /* Makes `head` what the function's first bytes will be with this jump in them. */
@@ -118,16 +110,16 @@ static void apply_to_head(struct site *site, const reltap_debug_site *jump)
     memcpy(&site->head, head, sizeof site->head);
 }
 
-static struct site *add_site(struct discovery *discovery, const struct found_call *found,
-                             uint8_t *jump)
+static struct site *add_site(struct discovery *discovery, struct site wanted)
 {
-    const struct original *code = discovery->search.code;
     for (struct site *site = all_sites; site; site = site->next)
-        if (site->call == live_address(code, found->call) && site->abi.address == jump &&
-            site->abi.number == found->number)
+        if (is_same(site, &wanted))
             return site;
-    struct site *site = new_site(code, found, jump);
-    if (!site || !(site->abi.stub = stub_page_add(&discovery->page, code->object, site))) {
+    struct site *site = malloc(sizeof *site);
+    if (!site)
+        return NULL;
+    *site = wanted;
+    if (!(site->abi.stub = stub_page_add(&discovery->page, discovery->object, site))) {
         free(site);
         return NULL;
     }
@@ -137,23 +129,34 @@ static struct site *add_site(struct discovery *discovery, const struct found_cal
     return discovery->sites = site;
 }
 
-static void on_call(struct search *search, const struct found_call *found)
+/* In the running code, a call that we have redirected no longer looks as it did. */
+static bool keep_old_site(const uint8_t *call)
 {
-    struct discovery *discovery = CONTAINER(search, struct discovery, search);
-    uint8_t *jump = found->function ? place_jump(discovery, found) : NULL;
-    struct site *site = jump ? add_site(discovery, found, jump) : NULL;
-    if (site) {
-        site->from_file = search->code->to_live;
-        for (struct site *other = discovery->sites; other; other = other->next)
-            if (other->call == site->call) /* another copy may have chosen other padding */
-                other->loaded = other == site;
+    struct site *site = all_sites;
+    while (site && (site->call != call || site_on_top(site->abi.address) != site))
+        site = site->next;
+    return site && (site->loaded = true);
+}
+
+static void on_call(struct search *search, const struct code *code, const struct found_call *found)
+{
+    struct discovery *discovery = CONTAINER(search, struct discovery, original.search);
+    const struct original *original = &discovery->original;
+    if (!original->to_live && keep_old_site(found->call))
         return;
-    }
-    discovery->failed(search->code->object, live_address(search->code, found->call), found->number,
-                      jump              ? "there is no memory for a stub near it"
+    uint8_t *jump = found->function ? place_jump(discovery, code, found) : NULL;
+    struct site *site = jump ? add_site(discovery, describe_site(original, found, jump)) : NULL;
+    for (struct site *other = discovery->sites; site && other; other = other->next)
+        if (other->call == site->call) /* another copy may have chosen other padding */
+            other->loaded = other == site;
+    if (site)
+        return;
+    const char *why = jump              ? "no stub can be made near it"
                       : found->function ? "there is no room for a jump near it"
-                                        : "the code around it cannot be decoded",
-                      0);
+                                        : "the code around it cannot be decoded";
+    discovery->failed(discovery->object,
+                      (struct missed_call){why, jump ? -ENOMEM : 0, number_of(found),
+                                           live_address(original, found->call)});
 }
 
 static void list_for_audit(reltap_debug_site *jump)
@@ -162,16 +165,22 @@ static void list_for_audit(reltap_debug_site *jump)
     STORE(debug_block.sites, jump, RELEASE);
 }
 
-void discover_sites(const struct object *object, const struct numbers *wanted, failure_fn *failed)
+void discover_sites(struct object *object, const struct numbers *wanted, failure_fn *failed)
 {
-    struct discovery discovery = {
-        .search = {.wanted = wanted, .found = on_call}, .failed = failed, .sites = all_sites};
-    search_object(&discovery.search, object);
+    /* glibc's other calls of an unknown number are those for cancellation and for setuid. */
+    struct search search = {&INSTRUCTIONS, wanted, .found = on_call,
+                            .only_constants = object->is_libc || object_is_loader(object)};
+    struct discovery discovery = {{search, object}, object, failed, .sites = all_sites};
+    if (object->is_libc)
+        discovery.original.except = image_function_named(&object->image, "syscall");
+    if (!original_search(&discovery.original))
+        failed(object, (struct missed_call){.why = "its code cannot be read"});
     int error = stub_page_seal(&discovery.page);
     for (struct site *site = discovery.sites, *next; site != all_sites; site = next) {
         next = site->next;
         if (error) {
-            failed(object, site->call, site->abi.number, "its stub cannot be made to run", error);
+            failed(object, (struct missed_call){"its stub cannot be made to run", error,
+                                                site->abi.number, site->call});
             free(site);
             continue;
         }
@@ -183,14 +192,15 @@ void discover_sites(const struct object *object, const struct numbers *wanted, f
         STORE(all_sites, discovery.sites, RELEASE);
 }
 
-static void note_any(struct search *search, const struct found_call *found)
+static void note_any(struct search *search, const struct code *code, const struct found_call *found)
 {
-    CONTAINER(search, struct discovery, search)->any |= found->number != SITE_ANY;
+    CONTAINER(search, struct discovery, original.search)->any = true;
 }
 
 bool discover_any(const struct object *object, const struct numbers *wanted)
 {
-    struct discovery discovery = {.search = {.wanted = wanted, .found = note_any}};
-    search_object(&discovery.search, object);
+    struct search search = {&INSTRUCTIONS, wanted, .only_constants = true, .found = note_any};
+    struct discovery discovery = {.original = {search, object}};
+    original_search(&discovery.original);
     return discovery.any;
 }

@@ -2,37 +2,29 @@
 #ifndef PATCHER_SITES_ORIGINAL_H
 #define PATCHER_SITES_ORIGINAL_H
 
+#include "decoder/search.h"
 #include "patcher/objects/objects.h"
 
-/* One executable segment. Addresses here are those of the view: add `to_live` for the running
- * code's. That is 0 if the object's file is gone, so that the running code is all there is. */
+/* A search of one object. It reads a view of the object's file: add `to_live` to an address there
+ * for the running code's. That is 0 if the file is gone, so that the running code is all there is.
+ */
 struct original {
+    struct search search;
     const struct object *object;
-    const uint8_t *start, *end;
+    const uint8_t *except; /* that of the search, in the running code */
     intptr_t to_live;
 };
 
-void original_open(struct original *code, const struct object *object, const Elf64_Phdr *segment);
-void original_close(const struct original *code);
+/* Returns false if some of the code may be run but not read. */
+bool original_search(struct original *original);
 
-static inline uint8_t *live_address(const struct original *code, const uint8_t *address)
+static inline uint8_t *live_address(const struct original *original, const uint8_t *address)
 {
-    return (uint8_t *)((intptr_t)address + code->to_live);
+    return address ? (uint8_t *)((intptr_t)address + original->to_live) : NULL;
 }
 
-/* Between `end` and `next`, the start of the next function, is padding or code with no entry. */
-struct function {
-    const uint8_t *start, *end, *next;
-};
-
-/* By the unwind table, the last function that starts at or before `address`, or else the first.
- * Returns false if the table has none in this segment. */
-bool original_function(const struct original *code, const uint8_t *address,
-                       struct function *function);
-
-/* Maps the pages of an object's file that are loaded at `address`, or returns NULL if the file is
- * gone or has been replaced. */
-void *original_map(const struct object *object, uintptr_t address, size_t length, int protection,
-                   int flags);
+/* Maps privately the pages of an object's file that are loaded at `address`, or returns NULL if the
+ * file is gone or has been replaced. */
+void *original_copy(const struct object *object, uintptr_t address, size_t length);
 
 #endif

@@ -24,8 +24,7 @@ static int swap_pages(const struct object *object, int protection, uint8_t *addr
 {
     uint8_t *live = (uint8_t *)page_down((uintptr_t)address);
     size_t at = (size_t)(address - live), length = page_up(at + count);
-    uint8_t *copy =
-        original_map(object, (uintptr_t)live, length, PROT_READ | PROT_WRITE, MAP_PRIVATE);
+    uint8_t *copy = original_copy(object, (uintptr_t)live, length);
     if (!copy && !(copy = sys_map(length)))
         return -ENOMEM;
     memcpy(copy, live, length);

@@ -2,9 +2,13 @@
 #ifndef PATCHER_SITES_SITE_H
 #define PATCHER_SITES_SITE_H
 
+#include "decoder/search.h"
 #include "patcher/arch/site.h"
 
 #include <reltap/debug.h>
+
+/* The number of a site that no constant is known to reach, as in syscall(). */
+#define SITE_ANY 0xffffffffL
 
 /* Never freed: an interposer that saved our bytes may put them back at any time, and then an
  * inactive site just makes its call.
@@ -28,10 +32,17 @@ struct site {
     uint8_t *call;
     reltap_debug_site hop; /* its `length` is 0 if there is none */
     uint8_t original_call[CALL_BYTES];
-    bool reached;   /* the function leads to our jump */
-    bool loaded;    /* the object that it was found in is known to be there still */
-    bool from_file; /* no other interposer can have hidden a call from the search that found it */
+    uint8_t run[LONGEST_RUN]; /* without a hop, the bytes from the jump up to the call */
+    bool varies;              /* it may run with other numbers than its own */
+    bool is_tight;            /* its jump covers more than one instruction */
+    bool reached;             /* the function leads to our jump */
+    bool loaded;              /* the object that it was found in is known to be there still */
     bool in_loader;
 };
+
+static inline size_t site_run_length(const struct site *site)
+{
+    return site->hop.length ? 0 : (size_t)(site->call - (uint8_t *)site->abi.address);
+}
 
 #endif

@@ -1,6 +1,7 @@
 #include "patcher/sites.h"
 
 #include "base/debug.h"
+#include "base/kernel.h"
 #include "base/memory_calls.h"
 #include "base/proc.h"
 #include "base/thread.h"
@@ -11,20 +12,14 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/auxv.h>
 
-struct numbers site_numbers;
-uint32_t site_mmap_flags;
+bool site_numbers[1 << 16];
 uint64_t site_mmap_afterwards;
 
-static long pass_on(const struct site *site, const long *arguments)
-{
-    return site ? site_call(site, arguments) : arguments[6];
-}
-
-static site_fn *handler, *handle = pass_on; /* `handle` is never NULL */
+static site_fn *handler, *handle = site_call; /* `handle` is never NULL */
 static void (*listener)(long number, const long *arguments);
-static bool stale, denied, hears_unloading, wants_every_mmap;
+static bool stale, denied, hears_unloading, everywhere;
 static unsigned diversions;
 static struct span libc_extent;
 static char problem[200];
@@ -34,10 +29,11 @@ static bool is_for_listener(bool in_loader, long number)
     return in_loader && (number == SYS_mprotect || number == SYS_munmap);
 }
 
-static bool is_wanted(bool in_loader, long number)
+static bool is_wanted(const struct site *site, const struct object *object)
 {
-    return (listener && is_for_listener(in_loader, number)) ||
-           (handler && (number == SITE_ANY || call_is_memory(number)));
+    return (listener && is_for_listener(site->in_loader, site->abi.number)) ||
+           (handler && (everywhere || object->sites.essential) &&
+            (site->varies || site_numbers[site->abi.number]));
 }
 
 __attribute__((noinline)) static long enter_from_loader(const struct site *site, const long *a)
@@ -50,7 +46,7 @@ __attribute__((noinline)) static long enter_from_loader(const struct site *site,
 
 long site_entered(const struct site *site, const long arguments[7])
 {
-    if (likely(site) && unlikely(site->in_loader))
+    if (unlikely(site->in_loader))
         return enter_from_loader(site, arguments);
     return LOAD(handle, ACQUIRE)(site, arguments);
 }
@@ -59,7 +55,7 @@ long site_entered(const struct site *site, const long arguments[7])
  * has replaced the loading of the number, so the number is the site's own. */
 static long enter_from_above(const struct site *site, const long *a)
 {
-    bool is_passed = site->abi.number == SITE_ANY || site->hop.length;
+    bool is_passed = site->varies || site->hop.length;
     return site_entered(
         site, (long[7]){a[0], a[1], a[2], a[3], a[4], a[5], is_passed ? a[6] : site->abi.number});
 }
@@ -78,19 +74,57 @@ bool sites_lie_near(const void *address, size_t length)
            (uintptr_t)address + length > LOAD(libc_extent.start, RELAXED);
 }
 
-static void complain(const struct object *object, const uint8_t *call, long number, const char *why,
-                     int error)
+static bool is_denial(int error)
 {
-    bool is_denial = error == -EACCES || error == -EPERM;
-    denied |= is_denial;
-    if (problem[0] || number == SITE_ANY) /* syscall() has its slots */
+    return error == -EACCES || error == -EPERM;
+}
+
+static bool is_for_io_uring(long number)
+{
+    return number == SYS_io_uring_setup || number == SYS_io_uring_enter;
+}
+
+static void describe(char *text, size_t size, const struct object *object,
+                     const struct missed_call *missed)
+{
+    const char *file = object->image.soname[0] ? object->image.soname : object->abi.path;
+    const char *name = missed->number == SYS_mprotect   ? "mprotect"
+                       : call_is_memory(missed->number) ? memory_call_name(missed->number)
+                                                        : "system call";
+    if (!missed->address)
+        snprintf(text, size, "%s is not searched: %s", file, missed->why);
+    else
+        snprintf(text, size, "the %s at %s+%#lx is not redirected: %s%s%s", name, file,
+                 (unsigned long)((uintptr_t)missed->address - object->abi.bias),
+                 is_denial(missed->error) ? "writing code is denied (MDWE, SELinux or mseal?)"
+                                          : missed->why,
+                 missed->error ? ": " : "", missed->error ? strerror(-missed->error) : "");
+}
+
+static void complain(struct object *object, struct missed_call missed)
+{
+    bool essential = object->sites.essential;
+    denied |= essential && is_denial(missed.error);
+    /* liburing releases only the rings that it has mapped itself. */
+    if (call_is_memory(missed.number) && !strncmp(object->image.soname, "liburing", 8))
         return;
-    const char *name = number == SYS_mprotect ? "mprotect" : memory_call_name(number);
-    snprintf(problem, sizeof problem, "the %s at %s+%#lx is not redirected: %s%s%s", name,
-             object->image.soname[0] ? object->image.soname : object->abi.path,
-             (unsigned long)((uintptr_t)call - object->abi.bias),
-             is_denial ? "writing code is denied (MDWE, SELinux or mseal?)" : why,
-             error ? ": " : "", error ? strerror(-error) : "");
+    if (essential && missed.number != SITE_ANY && !is_for_io_uring(missed.number)) {
+        if (!problem[0])
+            describe(problem, sizeof problem, object, &missed);
+    } else if (!object->sites.missed.why) {
+        object->sites.missed = missed;
+    }
+}
+
+const char *sites_missed_elsewhere(void)
+{
+    static char text[sizeof problem];
+    const struct object *object = everywhere && !denied ? objects_first() : NULL;
+    while (object && !object->sites.missed.why)
+        object = object->next;
+    if (object)
+        describe(text, sizeof text, object, &object->sites.missed);
+    return object ? text : NULL;
 }
 
 static struct numbers numbers_of(bool (*wants)(long number))
@@ -122,13 +156,18 @@ bool sites_are_active_in(const struct object *object)
     return false;
 }
 
-/* An object's file need be searched only once for the same calls. */
-static void discover(const struct object *object, bool again)
+/* An object need be searched only once for the same calls. */
+static void discover(struct object *object, bool again)
 {
-    for (const struct site *site = all_sites; site && !again; site = site->next)
-        if (site->loaded && site->from_file && objects_at(site->function) == object)
-            return;
-    struct numbers wanted = handler ? site_numbers : (struct numbers){0};
+    if (object->sites.searched && !again && object->sites.missed.error != -ENOMEM)
+        return;
+    object->sites.searched = true;
+    object->sites.missed.why = NULL;
+    object->sites.missed.error = 0;
+    struct numbers wanted = {0};
+    for (long number = 0; handler && number < SYSTEM_CALLS; number++)
+        if (site_numbers[number])
+            numbers_add(&wanted, number);
     if (listener && object_is_loader(object)) {
         numbers_add(&wanted, SYS_mprotect);
         numbers_add(&wanted, SYS_munmap);
@@ -136,21 +175,48 @@ static void discover(const struct object *object, bool again)
     discover_sites(object, &wanted, complain);
 }
 
+static void discover_essential(struct object *object, bool again)
+{
+    again |= !object->sites.essential;
+    object->sites.essential = true;
+    discover(object, again);
+}
+
+/* A goroutine's stack is too small for a callback. A sanitizer's runtime maps memory in threads
+ * that can run no instrumented code, and the blocks that it frees are reported in its place.
+ * Another copy of reltap makes only the calls that it has heard, and those for its own pages. */
+static bool is_left_alone(const struct object *object)
+{
+    return object_is_go(object) || object->extent.start == getauxval(AT_SYSINFO_EHDR) ||
+           image_find(&object->image, &(struct query){.name = "__sanitizer_set_report_path"}) ||
+           !strncmp(object->image.soname, "libreltap.so", 12);
+}
+
+static void discover_other(struct object *object)
+{
+    if (object->sites.essential)
+        return;
+    if (!everywhere || denied)
+        object->sites.searched = false;
+    else if (object->sites.searched || !is_left_alone(object))
+        discover(object, false);
+}
+
 /* An interposer that has taken over one of libc's functions makes the system call in its place.
  * Most go through syscall(), whose slot is hooked, but some have an instruction of their own. */
 static void discover_interposers(const struct object *libc, bool again)
 {
     static const void *targets[MEMORY_CALLS + 1];
-    const struct object *last = NULL;
+    struct object *last = NULL;
     for (size_t i = 0; i < COUNT(targets); i++) {
         const char *name = i < MEMORY_CALLS ? memory_calls[i].name : "sbrk";
         const void *function = image_function_named(&libc->image, name);
         const void *target = function ? sites_diversion(libc, function) : NULL;
         diversions += target && target != targets[i];
         targets[i] = target;
-        const struct object *interposer = target ? objects_at(target) : NULL;
+        struct object *interposer = target ? objects_at(target) : NULL;
         if (interposer && interposer != last && interposer != libc && !object_is_self(interposer))
-            discover(last = interposer, again);
+            discover_essential(last = interposer, again);
     }
 }
 
@@ -186,26 +252,42 @@ static int write_jump(const struct object *object, struct window *window,
     return rewrite_code(object, window, place->address, bytes, place->length);
 }
 
-static void set_mmap_flags(void)
+static bool has_one_thread(void)
 {
-    bool every = wants_every_mmap;
-    for (const struct site *site = all_sites; site; site = site->next)
-        every |= site->below != NULL;
-    STORE(site_mmap_flags, every ? UINT32_MAX : MAP_FIXED, SEQ_CST);
+    return thread_is_alone() || proc_stat_field(STAT_THREADS) == 1;
+}
+
+/* Elsewhere than in glibc, an interposer that has diverted a function may still run the rest. */
+static bool is_diverted(const struct site *site, const struct object *object)
+{
+    return (object->is_libc || site->in_loader) && sites_diversion(object, site->function);
+}
+
+static bool has_foreign_bytes(const struct site *site, const struct site *top, bool needs_hop)
+{
+    const uint8_t *jump = site->abi.address;
+    size_t run = site_run_length(site);
+    return (!top && memcmp(jump, site->original, SITE_BYTES) != 0) ||
+           (run > SITE_BYTES &&
+            memcmp(jump + SITE_BYTES, site->run + SITE_BYTES, run - SITE_BYTES) != 0) ||
+           (needs_hop && memcmp(site->call, site->original_call, CALL_BYTES) != 0);
 }
 
 /* Returns whether it wrote anything. The jump goes in before the hop that leads to it. */
-static bool redirect(struct site *site, const struct object *object, struct window *window)
+static bool redirect(struct site *site, struct object *object, struct window *window)
 {
-    struct site *top = site_on_top(site->abi.address);
     bool needs_jump = !jump_leads_to(site), needs_hop = site->hop.length && !has_hop_in_place(site);
     site->abi.active = site->hop.active = !needs_jump && !needs_hop;
-    if (site->abi.active || sites_diversion(object, site->function))
+    if (site->abi.active || is_diverted(site, object))
         return false;
-    if ((!top && memcmp(site->abi.address, site->original, SITE_BYTES) != 0) ||
-        (needs_hop && memcmp(site->call, site->original_call, CALL_BYTES) != 0)) {
-        complain(object, site->call, site->abi.number,
-                 "a breakpoint or another interposer's code is in its place", 0);
+    struct site *top = site_on_top(site->abi.address);
+    struct missed_call missed = {.number = site->abi.number, .address = site->call};
+    if (has_foreign_bytes(site, top, needs_hop))
+        missed.why = "a breakpoint or another interposer's code is in its place";
+    else if (site->is_tight && !top && object->started && !has_one_thread())
+        missed.why = "there is no room for a jump near it while other threads run";
+    if (missed.why) {
+        complain(object, missed);
         return false;
     }
     int result = 0;
@@ -214,13 +296,13 @@ static bool redirect(struct site *site, const struct object *object, struct wind
             STORE(top->bypassable, NULL, SEQ_CST);
         site->enter = enter_from_above;
         STORE(site->below, top, RELEASE);
-        set_mmap_flags();
         result = write_jump(object, window, &site->abi, site->abi.stub);
     }
     if (!result && needs_hop)
         result = write_jump(object, window, &site->hop, site->abi.address);
     if (result)
-        complain(object, site->call, site->abi.number, "its code cannot be written", result);
+        complain(object, (struct missed_call){"its code cannot be written", result, missed.number,
+                                              site->call});
     site->abi.active = site->hop.active = !result;
     return !result;
 }
@@ -244,7 +326,7 @@ static void restore(struct site *site, const struct object *object, struct windo
     if (has_hop_in_place(site))
         rewrite_code(object, window, site->call, site->original_call, CALL_BYTES);
     if (!site->hop.length || (alone && !memcmp(site->call, site->original_call, CALL_BYTES) &&
-                              !sites_diversion(object, site->function)))
+                              !is_diverted(site, object)))
         rewrite_code(object, window, site->abi.address, site->original, SITE_BYTES);
 }
 
@@ -255,8 +337,7 @@ void sites_take_stock(void)
     for (struct site *site = all_sites; site; site = site->next) {
         const struct object *object = site->loaded ? objects_at(site->function) : NULL;
         site->reached = object && site->abi.active && jump_leads_to(site) &&
-                        (!site->hop.length || has_hop_in_place(site)) &&
-                        !sites_diversion(object, site->function);
+                        (!site->hop.length || has_hop_in_place(site)) && !is_diverted(site, object);
         bool only_ours = site->reached && !site->below && is_on_top(site);
         STORE(site->bypassable, only_ours ? site->function : NULL, RELEASE);
         active += site->abi.active;
@@ -267,15 +348,15 @@ void sites_take_stock(void)
     STORE(hears_unloading, listener && loader_unmaps && !loader_escapes, RELAXED);
 }
 
-static void discover_all(void)
+static void discover_essentials(void)
 {
     bool again = stale || problem[0];
     problem[0] = '\0';
     denied = false;
-    for (const struct object *object = objects_first(); object; object = object->next) {
+    for (struct object *object = objects_first(); object; object = object->next) {
         bool libc = handler && object->is_libc;
         if (libc || ((handler || listener) && object_is_loader(object)))
-            discover(object, again);
+            discover_essential(object, again);
         if (libc && !object->abi.link_namespace) {
             STORE(libc_extent.start, object->extent.start, RELAXED);
             STORE(libc_extent.end, object->extent.end, RELAXED);
@@ -284,27 +365,45 @@ static void discover_all(void)
     }
 }
 
-bool sites_update(void)
+/* Of every object, or only of one. Returns whether it redirected any. */
+static bool rewrite_sites(const struct object *only)
 {
-    discover_all();
     struct window window = {0};
     bool redirected = false;
-    long threads = 0;
+    enum { UNKNOWN, ONE, MANY } threads = UNKNOWN;
     for (struct site *site = all_sites; site; site = site->next) {
-        const struct object *object = site->loaded ? objects_at(site->function) : NULL;
-        if (object && is_wanted(site->in_loader, site->abi.number)) {
+        struct object *object = site->loaded ? objects_at(site->function) : NULL;
+        if (!object || (only && object != only))
+            continue;
+        if (is_wanted(site, object)) {
             redirected |= redirect(site, object, &window);
-        } else if (object) {
-            if (!threads)
-                threads = thread_is_alone() ? 1 : proc_stat_field(STAT_THREADS);
-            restore(site, object, &window, threads == 1);
-            site->loaded = false; /* its object may go while we are not looking */
+            continue;
         }
+        if (threads == UNKNOWN)
+            threads = has_one_thread() ? ONE : MANY;
+        restore(site, object, &window, threads == ONE);
+        site->loaded = false; /* its object may go while we are not looking */
     }
     window_close(&window);
     sites_take_stock();
-    stale = false;
     return redirected;
+}
+
+bool sites_update(void)
+{
+    discover_essentials();
+    for (struct object *object = objects_first(); object; object = object->next)
+        discover_other(object);
+    stale = false;
+    return rewrite_sites(NULL);
+}
+
+void sites_take_in(struct object *object)
+{
+    discover_other(object);
+    for (const struct site *site = all_sites; site; site = site->next)
+        if (site->loaded && span_holds(&object->extent, site->call))
+            return (void)rewrite_sites(object);
 }
 
 void sites_forget(const struct object *object)
@@ -318,15 +417,15 @@ void sites_forget(const struct object *object)
     }
 }
 
-void sites_set_handler(site_fn *new_handler, bool every_mmap)
+void sites_set_handler(site_fn *new_handler, bool new_everywhere)
 {
-    if (!numbers_hold(&site_numbers, SYS_munmap))
-        site_numbers = numbers_of(call_is_memory);
-    stale |= handler != new_handler;
+    stale |= handler != new_handler || everywhere != (new_handler && new_everywhere);
     handler = new_handler;
-    STORE(handle, handler ? handler : pass_on, RELEASE);
-    wants_every_mmap = every_mmap;
-    set_mmap_flags();
+    everywhere = handler && new_everywhere;
+    STORE(handle, handler ? handler : site_call, RELEASE);
+    for (size_t i = 0; i < MEMORY_CALLS; i++)
+        site_numbers[memory_calls[i].number] = true;
+    site_numbers[SYS_io_uring_setup] = site_numbers[SYS_io_uring_enter] = everywhere;
 }
 
 void sites_set_loader_listener(void (*new_listener)(long number, const long *arguments))

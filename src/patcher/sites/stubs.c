@@ -5,14 +5,16 @@
 /* Copies of reltap know each other's stubs by this, so neither it nor the layout may change. */
 #define STUB_MAGIC 0x8d3c5e17a94b62f1ULL
 
-/* Room for 256 stubs or more, where glibc needs about 20. */
+/* Room for 64 stubs or more, where glibc needs about 20. */
 #define STUB_AREA page_up(16384)
 
 struct site_stub {
-    uint8_t code[SITE_STUB_CODE];
+    uint8_t start[48]; /* a jump to `code` */
     uint64_t magic;
     struct site *site;
+    uint8_t code[SITE_STUB_CODE];
 };
+enum { STUB_ALIGNMENT = offsetof(struct site_stub, code) };
 
 static bool within_reach(uintptr_t page, const struct span *code)
 {
@@ -48,11 +50,12 @@ static void *map_near(const struct span *code)
 
 void *stub_page_add(struct stub_page *page, const struct object *object, struct site *site)
 {
-    if (!page->stubs)
-        page->stubs = map_near(&object->extent);
-    if (!page->stubs || page->count == STUB_AREA / sizeof *page->stubs)
+    if (page->count == STUB_AREA / sizeof *page->stubs)
+        *page = (struct stub_page){.error = stub_page_seal(page)};
+    if (!page->stubs && !(page->stubs = map_near(&object->extent)))
         return NULL;
     struct site_stub *stub = &page->stubs[page->count++];
+    arch_encode_jump(stub->start, SITE_BYTES, stub->start, stub->code);
     arch_write_site_stub(stub->code, site);
     stub->magic = STUB_MAGIC;
     stub->site = site;
@@ -62,18 +65,18 @@ void *stub_page_add(struct stub_page *page, const struct object *object, struct 
 int stub_page_seal(struct stub_page *page)
 {
     if (!page->stubs)
-        return 0;
+        return page->error;
     __builtin___clear_cache((char *)page->stubs, (char *)(page->stubs + page->count));
     int result = (int)sys3(SYS_mprotect, (long)page->stubs, (long)STUB_AREA, PROT_READ | PROT_EXEC);
     if (result)
         sys_unmap(page->stubs, STUB_AREA);
-    return result;
+    return result ? result : page->error;
 }
 
 struct site *stub_site(const void *target)
 {
     const struct site_stub *stub = target;
-    if (!stub || (uintptr_t)stub % sizeof *stub || objects_at(stub))
+    if (!stub || (uintptr_t)stub % STUB_ALIGNMENT || objects_at(stub))
         return NULL;
     /* Bytes that only look like a jump lead anywhere. */
     return sys_readable(stub) && stub->magic == STUB_MAGIC ? stub->site : NULL;

@@ -2,18 +2,20 @@
 #ifndef PATCHER_SITES_STUBS_H
 #define PATCHER_SITES_STUBS_H
 
+#include "patcher/objects/objects.h"
 #include "patcher/sites/site.h"
 
 /* A page that is being filled with stubs. Zeroed, there is none. */
 struct stub_page {
     struct site_stub *stubs;
     size_t count;
+    int error; /* of an earlier page, which was full */
 };
 
 /* Writes a stub within reach of the site's object, and returns it. NULL if there is no room. */
 void *stub_page_add(struct stub_page *page, const struct object *object, struct site *site);
 
-/* Makes the page executable, or frees it and returns the negative errno of the denial. */
+/* Makes the stubs executable, or returns the negative errno of the denial. */
 int stub_page_seal(struct stub_page *page);
 
 /* The site, ours or another copy's, whose stub `target` is. NULL if it is something else. */

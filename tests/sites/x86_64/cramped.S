@@ -8,8 +8,8 @@ cramped:
     .cfi_startproc
     .fill 130, 1, 0xf8          /* clc */
     mov $SYS_munmap, %eax
-    clc
-    syscall
+    jmp 1f
+1:  syscall
     .fill 130, 1, 0xf8
     ret
     .cfi_endproc

@@ -93,7 +93,7 @@ static void a_call_that_cannot_be_redirected_is_named_with_the_reason(void)
     char expected[128];
     snprintf(expected, sizeof expected,
              "the munmap at cramped.so+%#lx is not redirected: there is no room for a jump",
-             (unsigned long)((uintptr_t)cramped + 136 - object_at(cramped).bias));
+             (unsigned long)((uintptr_t)cramped + 137 - object_at(cramped).bias));
     assert_contains(coverage.reason, expected);
     assert_false(coverage.cacheable);
 }

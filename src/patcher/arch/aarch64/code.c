@@ -1,4 +1,5 @@
 /* Reading and writing aarch64 code. */
+#include "patcher/objects/objects.h"
 #include "patcher/sites/site.h"
 
 #include <stddef.h>
@@ -13,6 +14,9 @@
 #define MOVE(to, from) (0xaa0003e0U | (from) << 16 | (to))
 #define LOAD_LITERAL 0x58000000U
 #define CALL_X16 0xd63f0200U
+#define ADD_X16_LOW_HALF_OF_W8 0x8b282210U
+#define LOAD_BYTE_X16 0x39400210U
+#define BRANCH_IF_ZERO 0x34000000U
 
 /* What libc's syscall() does before its `svc`, starting with mov w8, w0. */
 static const uint32_t shifts_arguments[] = {0x2a0003e8, MOVE(0, 1), MOVE(1, 2), MOVE(2, 3),
@@ -31,11 +35,6 @@ static bool is_jump_through(uint32_t word, uint32_t reg)
     return word == (0xd61f0000 | reg << 5);
 }
 
-static bool is_jump_call_or_return(uint32_t word)
-{
-    return (word & 0x7c000000) == BRANCH || (word & 0xfe000000) == 0xd6000000;
-}
-
 static uint16_t immediate(uint32_t word)
 {
     return (uint16_t)(word >> 5);
@@ -45,93 +44,6 @@ static const uint32_t *past_landing_pad(const void *code)
 {
     const uint32_t *word = code;
     return word + ((*word & ~0xc0U) == 0xd503241f);
-}
-
-static int loaded_register(uint32_t word)
-{
-    return (word & 0x7fe00000) == 0x52800000 ? (int)(word & 31) : -1; /* mov xN, #n or mov wN, #n */
-}
-
-static bool is_branched_to(const struct function *function, const uint32_t *after,
-                           const uint32_t *up_to)
-{
-    for (const uint32_t *at = (const void *)function->start;
-         (const void *)at < (const void *)function->end; at++) {
-        int32_t distance = 0;
-        if (is_branch(*at))
-            distance = (int32_t)(*at << 6) >> 6;
-        else if ((*at & 0xff000000) == 0x54000000 || (*at & 0x7e000000) == 0x34000000)
-            distance = (int32_t)(*at << 8) >> 13; /* b.cond, cbz and cbnz */
-        else if ((*at & 0x7e000000) == 0x36000000)
-            distance = (int32_t)(*at << 13) >> 18; /* tbz and tbnz */
-        if (distance && at + distance > after && at + distance <= up_to)
-            return true;
-    }
-    return false;
-}
-
-/* A wanted number that the function loads into a register anywhere, or -1. */
-static long wanted_load(const struct search *search, const struct function *function, int reg)
-{
-    for (const uint8_t *at = function->start; at < function->end; at += CALL_BYTES) {
-        uint32_t word = *(const uint32_t *)at;
-        if (loaded_register(word) == reg && numbers_hold(search->wanted, immediate(word)))
-            return immediate(word);
-    }
-    return -1;
-}
-
-static long wanted_number(const struct search *search, const struct function *function,
-                          const uint32_t *call)
-{
-    const uint32_t *first = (const uint32_t *)function->start, *at = call;
-    if (call - first >= (long)COUNT(shifts_arguments) &&
-        !memcmp(call - COUNT(shifts_arguments), shifts_arguments, sizeof shifts_arguments))
-        return SITE_ANY;
-    while (at-- > first && !is_jump_call_or_return(*at)) {
-        if ((*at & 0x7fe0ffff) == (MOVE(8, 0) & 0x7fffffff))
-            return wanted_load(search, function, (int)(*at >> 16 & 31));
-        if (loaded_register(*at) != 8)
-            continue;
-        if (numbers_hold(search->wanted, immediate(*at)))
-            return immediate(*at);
-        if (!is_branched_to(function, at, call))
-            return -1;
-        break;
-    }
-    return wanted_load(search, function, 8);
-}
-
-const uint8_t *arch_next_call(const struct original *code, const uint8_t *from)
-{
-    for (; from + CALL_BYTES <= code->end; from += CALL_BYTES)
-        if (*(const uint32_t *)from == SVC)
-            return from;
-    return NULL;
-}
-
-const uint8_t *arch_search_function(struct search *search, const struct function *function)
-{
-    for (const uint8_t *at = function->start; at < function->end; at += CALL_BYTES) {
-        const uint32_t *word = (const uint32_t *)at;
-        long number = *word == SVC ? wanted_number(search, function, word) : -1;
-        if (number >= 0)
-            search->found(search, &(struct found_call){function->start, at, at, number});
-    }
-    return function->end;
-}
-
-long arch_number_before(const struct original *code, const uint8_t *call)
-{
-    uint32_t word = call > code->start ? ((const uint32_t *)call)[-1] : 0;
-    return loaded_register(word) == 8 ? immediate(word) : -1;
-}
-
-/* A branch is no longer than `svc`. */
-const uint8_t *arch_next_padding(const struct original *code, const uint8_t *call,
-                                 const uint8_t *from)
-{
-    return NULL;
 }
 
 uint64_t *arch_atomic_word(uint8_t *address, size_t count)
@@ -156,34 +68,51 @@ uint8_t *arch_decode_jump(const uint8_t *address, size_t count)
 }
 
 struct stub {
-    uint32_t call[3];
+    uint32_t filter[5];
+    uint32_t call[2];
     uint32_t back[2];
-    uint32_t unused;
+    uint32_t pass[3];
     const struct site *site;
     const uint8_t *resume;
     void (*entry)(void);
+    const bool *numbers;
 };
-#define FROM_RETURN(field) (offsetof(struct stub, field) - offsetof(struct stub, back))
-_Static_assert(sizeof(struct stub) <= SITE_STUB_CODE && FROM_RETURN(site) == SITE_STUB_SITE &&
-                   FROM_RETURN(resume) == SITE_STUB_RESUME,
+#define WORDS_TO(to, from) ((offsetof(struct stub, to) - offsetof(struct stub, from)) / 4)
+_Static_assert(sizeof(struct stub) <= SITE_STUB_CODE &&
+                   4 * WORDS_TO(site, back) == SITE_STUB_SITE &&
+                   4 * WORDS_TO(resume, back) == SITE_STUB_RESUME,
                "site.S reads these");
+
+static bool is_syscall_function(const struct site *site)
+{
+    const uint8_t *shifts = site->call - sizeof shifts_arguments;
+    return shifts >= site->function && !memcmp(shifts, shifts_arguments, sizeof shifts_arguments) &&
+           objects_at(site->call)->is_libc;
+}
 
 /* It goes back by a direct branch, which needs no register and no landing pad. */
 void arch_write_site_stub(uint8_t *code, const struct site *site)
 {
-    const uint8_t *address = site->call;
+    const uint8_t *resume = site->call + SITE_BYTES;
     struct stub *stub = (struct stub *)code;
-    const uint32_t to_entry = (offsetof(struct stub, entry) - offsetof(struct stub, call[1])) / 4;
-    *stub = (struct stub){.call = {PUSH_X16_X30, LOAD_LITERAL | to_entry << 5 | 16, CALL_X16},
-                          .back = {POP_X16_X30, branch(&stub->back[1], address + SITE_BYTES)},
+    *stub = (struct stub){.filter = {PUSH_X16_X30,
+                                     LOAD_LITERAL | WORDS_TO(numbers, filter[1]) << 5 | 16,
+                                     ADD_X16_LOW_HALF_OF_W8, LOAD_BYTE_X16,
+                                     BRANCH_IF_ZERO | WORDS_TO(pass, filter[4]) << 5 | 16},
+                          .call = {LOAD_LITERAL | WORDS_TO(entry, call) << 5 | 16, CALL_X16},
+                          .back = {POP_X16_X30, branch(&stub->back[1], resume)},
+                          .pass = {POP_X16_X30, SVC, branch(&stub->pass[2], resume)},
                           .site = site,
-                          .resume = address + SITE_BYTES,
-                          .entry = arch_site_entry};
-    if (site->abi.number == SITE_ANY) {
-        stub->call[0] = MOVE(17, 30);
+                          .resume = resume,
+                          .entry = arch_site_entry,
+                          .numbers = site_numbers};
+    if (is_syscall_function(site)) {
+        stub->filter[0] = MOVE(17, 30);
         stub->back[0] = MOVE(30, 17);
         stub->entry = arch_site_filter;
     }
+    if (!site->varies || stub->entry == arch_site_filter)
+        stub->filter[1] = branch(&stub->filter[1], stub->call);
 }
 
 /* Where `ldr reg, literal` or a run of movz and movk, and then `br reg`, lead; or NULL. */

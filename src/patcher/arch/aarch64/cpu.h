@@ -9,6 +9,8 @@
 #define STUB_BYTES 16
 #define REGISTER_WORDS 8
 
+#define INSTRUCTIONS instructions_aarch64
+
 /* The `svc` itself. It and `b` are among the few instructions that the architecture allows to be
  * exchanged while another core runs them. */
 #define CALL_BYTES 4
@@ -16,7 +18,7 @@
 #define SITE_REACH 0x7ff0000L
 
 /* The data in a site's stub, from the address that its call of arch_site_entry returns to. */
-#define SITE_STUB_SITE 12
-#define SITE_STUB_RESUME 20
+#define SITE_STUB_SITE 20
+#define SITE_STUB_RESUME 28
 
 #endif

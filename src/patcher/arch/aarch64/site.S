@@ -5,7 +5,6 @@
  * still hold its own return address in x30, so ours is described in x16's column. */
 #include "cpu.h"
 #include "macros.inc"
-#include "patcher/arch/layout.h"
 
 #define GENERAL 16              /* after the frame record: the arguments, the number, the rest */
 #define STUB (GENERAL + 18 * 8)
@@ -68,22 +67,20 @@ function arch_site_entry
     ret
 end arch_site_entry
 
-/* For syscall(), whose stub keeps x30 in x17. Any other call is made with nothing of ours on the
- * stack, which clone and rt_sigreturn need. syscall() is an ordinary function that has only to
- * return, so no register needs saving, and this frame stands in for its own. */
+/* For libc's syscall(), whose stub keeps x30 in x17. It is an ordinary function that has only to
+ * return, so no register needs saving, and this frame stands in for its own. A thread that waits in
+ * any other call can then be unwound. */
     .hidden site_numbers
 function arch_site_filter
     .cfi_register x30, x17
     bti c
-    cmp w8, #SITE_NUMBERS
-    b.hs 1f
     adrp x16, site_numbers
     add x16, x16, :lo12:site_numbers
-    lsr w7, w8, #5
-    ldr w16, [x16, x7, lsl #2]
-    lsr w16, w16, w8
-    tbnz w16, #0, 2f
-1:  svc #0
+    add x16, x16, w8, uxth
+    ldrb w16, [x16]
+    cbnz w16, 2f
+    svc #0
+    mov xzr, x8                 /* see OWN_SYSTEM_CALL */
     ret
 
 2:  stp x29, x17, [sp, #-80]!

@@ -1,1 +1,1 @@
-target_sources(reltap PRIVATE code.c search.c plt.c site.S thunks.S)
+target_sources(reltap PRIVATE code.c plt.c site.S thunks.S)

@@ -7,10 +7,12 @@
 enum { CACHE_LINE = 64 };
 
 void arch_site_entry(void);
-void arch_site_filter(void);
-void arch_site_mmap(void);
-INTERNAL bool arch_has_xsave;
-bool arch_has_xsave;
+
+/* What site.S saves of the vector and floating-point state: XSAVE's components, or 0 for FXSAVE. */
+INTERNAL uint32_t arch_saved_components;
+INTERNAL uint64_t arch_saved_bytes;
+uint32_t arch_saved_components;
+uint64_t arch_saved_bytes;
 
 uint64_t *arch_atomic_word(uint8_t *address, size_t count)
 {
@@ -40,21 +42,42 @@ static uint8_t *emit(uint8_t *code, const char *opcode, size_t length, uintptr_t
     return mempcpy(mempcpy(code, opcode, length), &operand, sizeof operand);
 }
 
+/* Compiled code changes the state of x87, SSE, AVX, AVX-512 and APX, and not AMX's 8 KiB. */
+static void measure_saved_state(void)
+{
+    enum { CHANGED = 0x800e7, UP_TO_AVX = 832, FIRST_AFTER_AVX = 3, STATE_LEAF = 0xd };
+    unsigned a, b, c, d, enabled = 0;
+    if (__get_cpuid(1, &a, &b, &c, &d) && (c & bit_OSXSAVE))
+        __asm__("xgetbv" : "=a"(enabled), "=d"(d) : "c"(0));
+    arch_saved_components = enabled & CHANGED;
+    arch_saved_bytes = UP_TO_AVX;
+    for (unsigned i = FIRST_AFTER_AVX; arch_saved_components >> i; i++)
+        if (arch_saved_components >> i & 1 && __get_cpuid_count(STATE_LEAF, i, &a, &b, &c, &d))
+            arch_saved_bytes = MAX(arch_saved_bytes, a + b);
+}
+
+/* It uses only %rcx and %r11, which `syscall` clobbers, and changes no flag. */
 void arch_write_site_stub(uint8_t *code, const struct site *site)
 {
-    static bool asked; /* a hypervisor makes cpuid slow */
-    unsigned a, b, c, d;
-    if (!asked)
-        arch_has_xsave = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_OSXSAVE);
-    asked = true;
-    void (*entry)(void) = site->abi.number == SITE_ANY   ? arch_site_filter
-                          : site->abi.number == SYS_mmap ? arch_site_mmap
-                                                         : arch_site_entry;
-    if (!site->hop.length)
-        code = mempcpy(code, site->original, SITE_BYTES);
+    if (!arch_saved_bytes) /* a hypervisor makes cpuid slow */
+        measure_saved_state();
+    code = mempcpy(code, site->run, site_run_length(site));
+    uint8_t *passes = NULL;
+    if (site->varies) {
+        /* movzwl %ax, %ecx; mov $site_numbers, %r11; movzbl (%r11,%rcx), %ecx; jrcxz */
+        code = emit(code, "\x0f\xb7\xc8\x49\xbb", 5, (uintptr_t)site_numbers);
+        code = passes = mempcpy(code, "\x41\x0f\xb6\x0c\x0b\xe3", 7);
+    }
     code = emit(code, "\x49\xbb", 2, (uintptr_t)site);                    /* %r11 */
     code = emit(code, "\x48\xb9", 2, (uintptr_t)site->call + CALL_BYTES); /* %rcx */
-    emit(code, "\xff\x25\0\0\0\0", 6, (uintptr_t)entry);                  /* jmp *0(%rip) */
+    code = emit(code, "\xff\x25\0\0\0\0", 6, (uintptr_t)arch_site_entry); /* jmp *0(%rip) */
+    if (!passes)
+        return;
+    passes[-1] = (uint8_t)(code - passes);
+    bool has_own_call = site_run_length(site) >= SITE_BYTES;
+    if (!has_own_call)
+        code = mempcpy(code, site->original_call, CALL_BYTES);
+    arch_encode_jump(code, SITE_BYTES, code, site->call + (has_own_call ? 0 : CALL_BYTES));
 }
 
 static const void *read_pointer(const uint8_t *at)

@@ -9,6 +9,7 @@
 #define STUB_BYTES 16
 #define REGISTER_WORDS 6
 
+#define INSTRUCTIONS instructions_x86_64
 #define CALL_BYTES 2
 #define SITE_BYTES 5
 #define SITE_REACH 0x7fff0000L

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { MOV_EAX = 0xb8, RETURN = 0xc3, CALL = 0xe8, JUMP = 0xe9, SHORT_JUMP = 0xeb };
+enum { JUMP = 0xe9, SHORT_JUMP = 0xeb };
 
 static inline bool starts_with(const uint8_t *code, const char *bytes)
 {
