@@ -14,13 +14,11 @@ typedef struct reltap_subscription reltap_subscription;
 enum reltap_event_type {
     /* These whole pages are about to lose their contents or their mapping. Every release that
      * the coverage includes is heard at least once; an ordinary call with no other interposer
-     * about, exactly once, unless it races with a watch (see reltap_watch). The call may yet fail.
+     * about, exactly once. The call may yet fail.
      *
      * Runs on the releasing thread (on one of reltap's, if the source is KERNEL), perhaps inside
-     * malloc, a signal handler or a thread that is exiting, and perhaps inside itself. A second,
-     * LATE report may also run on a thread that has just mapped those addresses again. It must not
-     * allocate, use dynamic TLS, or wait for a lock that is ever held around malloc, free or mmap.
-     * It may call mmap itself, which never brings it such a report. */
+     * malloc, a signal handler or a thread that is exiting, and perhaps inside itself. It must not
+     * allocate, use dynamic TLS, or wait for a lock that is ever held around malloc or free. */
     RELTAP_EVENT_RELEASE = 1 << 0,
     /* These whole pages were just mapped. Runs as RELEASE does. */
     RELTAP_EVENT_MAP = 1 << 1,
@@ -46,7 +44,10 @@ enum reltap_event_type {
      *
      * In the parent, each FORK_PREPARE is paired with one FORK_PARENT. A subscription that ends
      * between the two hears FORK_PARENT early, on the thread that ends it. One that starts between
-     * them hears both after the fork, and in the child hears FORK_CHILD alone. */
+     * them hears both after the fork, and in the child hears FORK_CHILD alone.
+     *
+     * _Fork and a bare clone run no handlers, and raise no FORK. Such a child's first reltap_sync
+     * or reltap_get_coverage delivers a RELEASE of everything. */
     RELTAP_EVENT_FORK = 1 << 6,
     /* A way of releasing memory is no longer seen, is now seen late, or is in doubt because another
      * interposer has arrived. Stop trusting what is cached until reltap_get_coverage, called
@@ -115,14 +116,17 @@ typedef struct reltap_event {
     uint64_t length; /* address + length never wraps; "everything" starts at 0 */
     /* Where the call will return to, or NULL. reltap_find_object names its object. */
     const void *caller;
-    /* The rest are since ABI 1.1, and are 0 in any event but MAP. They are the arguments of mmap,
-     * or for brk and shmat those of an anonymous mmap to the same effect. For mremap, which keeps
-     * the old mapping's, `descriptor` is -1 and the others are 0. */
+    /* These three and `offset` are since ABI 1.1, and are 0 in any event but MAP. They are the
+     * arguments of mmap, or for brk and shmat those of an anonymous mmap to the same effect. For
+     * mremap, which keeps the old mapping's, `descriptor` is -1 and the others are 0. */
     int32_t protection; /* PROT_ bits */
     int32_t map_flags;  /* MAP_ bits */
     int32_t descriptor; /* -1 for anonymous memory */
-    uint32_t reserved;
-    uint64_t offset; /* in the file, in bytes */
+    uint32_t argument;  /* for a RELEASE: the advice of madvise, or the flags of mremap. ABI 1.2 */
+    uint64_t offset;    /* in the file, in bytes */
+    /* For a RELEASE heard at the slot of a system call's own function, such as munmap: the function
+     * that the call goes on to, which is libc's or an interposer's. Else NULL. Since ABI 1.2. */
+    const void *onward;
 } reltap_event;
 
 /* The event lives until the callback returns. Callbacks run on many threads at once. None may
@@ -133,12 +137,14 @@ enum reltap_subscribe_flag {
     /* Hear only the releases that overlap a watched range (the whole release, not only the
      * overlap). One that races with a watch or unwatch may be heard as well. */
     RELTAP_SUBSCRIBE_WATCHED = 1 << 0,
-    /* Keep a watch that the KERNEL source cannot take, for what the other sources will hear of it.
-     * Not for a cache. */
+    /* Keep a watch for which reltap_watch would give -EAGAIN, for what can be heard of it. Not for
+     * a cache. */
     RELTAP_SUBSCRIBE_PARTIAL = 1 << 1,
-    /* Hear every release that comes before its call again after it, as if it had raced with a watch
-     * (see reltap_watch). It is for a cache that pins pages without watching them first, and so may
-     * pin between the event and the call. Since ABI 1.1. */
+    /* Hear every release that comes before its call again after it, flagged LATE and CONSERVATIVE.
+     * It is for a cache that pins pages without watching them first, and so may pin between the
+     * event and the call. That report comes before the releasing call returns, and before a call
+     * that maps the addresses again returns. So the callback may run inside mmap too, though never
+     * inside its own, and must not wait for a lock that is held around one. Since ABI 1.1. */
     RELTAP_SUBSCRIBE_AGAIN = 1 << 2
 };
 
@@ -174,15 +180,13 @@ enum { RELTAP_WATCH_PARTIAL = 1 };
 
 /* Watches the pages that the range touches, for a RELTAP_SUBSCRIBE_WATCHED subscription. Watches
  * may overlap and are counted. A release does not end one, but watch again when other memory is
- * mapped there. Watch first and pin afterwards. If the KERNEL source runs and cannot take the
- * range, this fails with -EAGAIN: do not cache it.
+ * mapped there. Watch first and pin afterwards, each time that you pin.
  *
  * A release that is heard once this call has begun may take the pages after they are pinned, so it
- * must end the entry that is being made. A release that was under way before then is reported after
- * its system call, flagged LATE and CONSERVATIVE, even if it was heard already. That report comes
- * before the releasing call returns, and before a call that maps the addresses again returns. A
- * subscription whose options have the size of ABI 1.0 gets only the first of those two promises,
- * since its callback may want a lock that is held around mmap.
+ * must end the entry that is being made. For one that was under way before then, this waits a few
+ * milliseconds. If it is still under way, or if the KERNEL source runs and cannot take the range,
+ * this fails with -EAGAIN: do not cache it. A subscription with RELTAP_SUBSCRIBE_AGAIN is not
+ * refused for a release, since it will hear that late.
  *
  * Neither this call nor reltap_unwatch uses malloc or the loader's lock, so they may be made under
  * any lock of yours. The exception is a forked child's first reltap_watch or reltap_sync where the

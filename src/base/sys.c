@@ -9,7 +9,7 @@
 #include <time.h>
 
 uintptr_t page_mask;
-bool sys_sandboxed;
+unsigned sys_sandboxed;
 
 void sys_unmap(void *address, size_t length)
 {

@@ -31,10 +31,10 @@
 #define RACY __attribute__((no_sanitize("thread")))
 #endif
 
-/* A relaxed load that the compiler may fold into another instruction, which saves one. */
-RACY static inline uint64_t glance(const uint64_t *word)
+RACY static inline uint64_t load_unaligned64(const void *address)
 {
-    return *word;
+    typedef uint64_t unaligned __attribute__((aligned(1), may_alias));
+    return *(const unaligned *)address;
 }
 
 /* Declared here so that the compiler addresses a variable directly, and not through the GOT. */
@@ -71,7 +71,7 @@ static inline long sys3(long number, long a, long b, long c)
     return number;
 }
 
-enum { ADDRESS_TAG_BITS = 0, SWAP_IS_FENCE = true };
+enum { ADDRESS_TAG_BITS = 0 };
 #elif defined(__aarch64__)
 #define OWN_SYSTEM_CALL "svc #0; mov xzr, x8"
 
@@ -97,7 +97,7 @@ static inline long sys3(long number, long a, long b, long c)
     return sys6(number, a, b, c, 0, 0, 0);
 }
 
-enum { ADDRESS_TAG_BITS = 8, SWAP_IS_FENCE = false };
+enum { ADDRESS_TAG_BITS = 8 };
 #else
 #error "add this CPU's system call instruction to src/base/sys.h"
 #endif
@@ -106,15 +106,6 @@ enum { ADDRESS_TAG_BITS = 8, SWAP_IS_FENCE = false };
 static inline uintptr_t untagged(uintptr_t address)
 {
     return (uintptr_t)((intptr_t)(address << ADDRESS_TAG_BITS) >> ADDRESS_TAG_BITS);
-}
-
-/* After a sequentially consistent swap, keeps all later loads behind all earlier stores. */
-static inline void fence_after_swap(void)
-{
-    if (SWAP_IS_FENCE)
-        __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    else
-        __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
 static inline bool sys_failed(long result)
@@ -126,9 +117,9 @@ static inline bool sys_failed(long result)
 void *sys_map(size_t length);
 void sys_unmap(void *address, size_t length);
 
-/* Set once the program has added a seccomp filter, which may kill it for a call that only we make.
- * Whatever can do without asking the kernel then must. */
-INTERNAL bool sys_sandboxed;
+/* How many seccomp filters the program has added or is adding. One may kill it for a call that only
+ * we make, so whatever can do without asking the kernel then must. */
+INTERNAL unsigned sys_sandboxed;
 
 /* Opens a file for a moment, close-on-exec, and not at all in a sandbox. */
 long sys_open(const char *path, int flags);

@@ -2,16 +2,19 @@
  *
  * A release can come after a thread's key destructors, dynamic TLS allocates, and static TLS is
  * scarce. So TLS holds one pointer, into a pool that is never unmapped. A record is taken back
- * only when the kernel says that its thread is gone. */
+ * only when the kernel says that its thread is gone, or a fork has left it behind. */
 #ifndef BASE_THREAD_H
 #define BASE_THREAD_H
 
-#include "base/sys.h"
+#include "base/fork.h"
 #include "base/trail.h"
 
 #include <reltap/debug.h>
 
 enum { MAX_SUBSCRIPTIONS = 64 };
+
+/* What would cost too much to keep for every thread that there has been is kept for each stripe. */
+enum { THREAD_STRIPES = 64 };
 
 /* What `operator new` tells the malloc that it may go on to call. */
 struct pending_new {
@@ -30,14 +33,22 @@ struct thread {
     _Alignas(64) reltap_debug_thread abi; /* tid is 0 while the record is free */
     int *errno_at;
     uint32_t generation; /* rises each time that the record passes to a thread */
-    bool ends_pool;      /* the next record in memory is not one */
-    void *storage;       /* the plugins' per-thread storage, which passes on with the record */
-    size_t flight; /* the offset in the table of flights at which it last published a release */
+    uint32_t process;    /* the fork_generation in which its thread last used it */
+    uint8_t stripe;
+    bool ends_pool; /* the next record in memory is not one */
+    void *storage;  /* the plugins' per-thread storage, which passes on with the record */
 
     /* The rest starts as zero for each thread. */
+    uint32_t callbacks; /* the sum of `inside` */
+    bool releasing;
     uint8_t allocating; /* while any of these bits is set, allocations raise no event */
     struct pending_new new;
     const void *deleting;
+
+    /* A page of our own that the thread is releasing, and the only subscription that may hear so.
+     */
+    uintptr_t scratch_page;
+    uint64_t scratch_audience;
 
     long reported[3]; /* the number and two arguments of a call that its site need not report */
     const void *signature; /* the signature hook whose callback is running */
@@ -57,7 +68,7 @@ struct thread *thread_claim(void);
 static inline struct thread *thread_self(void)
 {
     struct thread *self = this_thread;
-    return likely(self) ? self : thread_claim();
+    return likely(self && self->process == fork_generation()) ? self : thread_claim();
 }
 
 /* For work that cannot be refused when thread_self gives NULL: makes one of a few spare records
@@ -80,32 +91,25 @@ static inline void own_calls_end(struct thread *self, uint8_t was)
         self->allocating = was;
 }
 
-/* Every record there is, free ones too. Needs no lock. */
+/* Every record but those that a fork has left behind. Needs no lock. */
 struct thread *thread_first(void);
 struct thread *thread_next(const struct thread *thread);
 
-/* How much of `inside` any subscription has ever used. It rises before the first delivery. */
-INTERNAL size_t inside_used;
-
 static inline bool thread_in_callback(const struct thread *self)
 {
-    for (size_t i = LOAD(inside_used, RELAXED); i > 0; i--)
-        if (unlikely(self->inside[i - 1]))
-            return true;
-    return self->signature;
+    return self->callbacks || self->signature;
 }
 
-/* Whether the process has never had a second thread. */
+/* The count of events that have been delivered. */
+void thread_count_delivery(const struct thread *self);
+uint64_t threads_deliveries(void);
+
+/* Whether the process has never had a second thread. It is taken to have had one from the time that
+ * a second libc is noted, since each libc knows only of the threads that it has started. */
 bool thread_is_alone(void);
+void thread_note_second_libc(void);
 
 /* Under it, instrumented code crashes in a thread that libc is still starting or already ending. */
 bool thread_sanitizer_is_present(void);
-
-/* In the child of a fork, before thread_after_fork: whether a record is that of a thread that did
- * not come along. An earlier fork handler may have started new threads already. */
-bool thread_was_left_behind(const struct thread *thread);
-
-/* Frees the records of the threads that were left behind. */
-void thread_after_fork(void);
 
 #endif

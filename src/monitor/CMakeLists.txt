@@ -1,19 +1,19 @@
 target_sources(reltap PRIVATE session/session.c)
 target_sources(reltap PRIVATE
-  events/dispatch.c events/flight.c events/queries.c events/subscription.c
-  events/watch.c events/watch_map.c)
+  events/dispatch.c events/pending.c events/queries.c events/release.c
+  events/subscription.c events/watch.c events/watch_map.c)
 
 target_sources(reltap PRIVATE alloc/allocator.c alloc/aligner.c alloc/extras.c alloc/events.c)
 
 target_sources(reltap PRIVATE
-  sources/calls.c sources/file_cuts.c sources/intercept.c sources/munmap_madvise.c
+  sources/calls.c sources/file_cuts.c sources/intercept.c sources/selftest.c
   sources/kernel_queue.c sources/kernel_ranges.c sources/userfault.c sources/source.c
   sources/evidence.c sources/rings.c
   sources/reloc_source.c sources/site_source.c sources/kernel_source.c sources/freed_source.c)
 target_sources(reltap PRIVATE sources/backing.c sources/mapping_table.c sources/mappings.c)
 target_sources(reltap PRIVATE control/checks.c control/twin.c)
 target_sources(reltap PRIVATE
-  control/coverage.c control/fork.c control/selftest.c control/subscribe.c control/update.c
+  control/coverage.c control/fork.c control/coverage_call.c control/subscribe.c control/update.c
   control/watch_calls.c)
 
 target_sources(reltap PRIVATE

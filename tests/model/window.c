@@ -1,35 +1,38 @@
-/* Every interleaving of the protocol in src/monitor/events/flight.h, with each of its parts left
+/* Every interleaving of the protocol in src/monitor/events/release.h, with each of its parts left
  * out in turn. One thread releases a page. Two pin it, as caches do for a region that holds a
  * neighbour's bytes too. Another maps the address again. The releaser and the mapper then use the
- * page, and must never find a cached pin of the page that has gone. A bystander maps other
- * addresses, and tells mappers to stop looking if it finds nothing owed. Each step is one access to
- * shared memory, in sequential consistency. */
+ * page, and must never find a cached pin of the page that has gone. Another prunes the table of
+ * pending releases. Each step is one access to shared memory, in sequential consistency. */
 #include "support/support.h"
 
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct protocol {
-    bool joins;   /* a watcher joins the flights that it overlaps */
-    bool settles; /* a mapper makes the reports that are owed */
-    bool fenced;  /* the flight is visible before the releaser reads the watches */
-    bool again;   /* the cache watches nothing, and hears every release before and after */
-    bool unmaps;  /* the call is munmap, and not madvise */
-    bool repeats; /* every debt stores the same value in the word that mappers look at */
+enum protocol {
+    WATCHES = 1 << 0, /* the cache hears only once it has made a watch */
+    AGAIN = 1 << 1,   /* it is never refused, and hears the release before and after */
+    UNMAPS = 1 << 2,  /* the call is munmap, and not madvise */
+
+    /* The parts that can be left out. */
+    NO_FENCE = 1 << 3,       /* the range is visible before the releaser reads the watches */
+    NO_REFUSAL = 1 << 4,     /* a watcher that finds the release does not cache */
+    NO_LATE_REPORT = 1 << 5, /* the releaser reports again */
+    NO_MAPPER = 1 << 6,      /* and so does the mapper */
+    NO_OWNING = 1 << 7       /* the pruner owns an entry while it unlists it */
 };
 
-enum { PINNERS = 2, RELEASER = PINNERS, MAPPER, BYSTANDER, THREADS };
+enum { PINNERS = 2, RELEASER = PINNERS, MAPPER, PRUNER, THREADS };
 enum { ABSENT, BUILDING, CACHED };
 
 struct state {
     uint8_t step[THREADS], saw[THREADS]; /* `saw` is the thread's last read */
     uint8_t entry[PINNERS], pinned[PINNERS];
-    uint8_t generation, unmapped, watched, flying, placed, owed, afterwards, stale;
-    uint8_t latest; /* what the bystander read from `afterwards` */
+    uint8_t generation, unmapped, watched, stale;
+    uint8_t owned, listed, published; /* the release's entry in the table */
 };
 
-static struct protocol protocol;
+static unsigned protocol;
 
 /* An event ends each cached entry, and keeps one that is being built from being cached. */
 static void report_if(struct state *s, uint8_t *saw)
@@ -45,57 +48,42 @@ static void use(struct state *s)
         s->stale |= s->entry[i] == CACHED && s->pinned[i] != s->generation;
 }
 
-/* The model starts with what an earlier debt left in `afterwards`. */
-enum { EARLIER_DEBT = 1 };
-
-static void tell_mappers(struct state *s, int self)
-{
-    s->afterwards = protocol.repeats ? EARLIER_DEBT : EARLIER_DEBT + 1 + self;
-}
-
 /* Each of these takes its thread's next step, or returns false if there is none to take now. */
 
 static bool release(struct state *s, uint8_t *saw, int step)
 {
     switch (step) {
     case 0:
-        s->flying = protocol.fenced;
-        return true;
+        return !s->owned++;
     case 1:
-        s->placed = true;
+        s->listed = true;
         return true;
     case 2:
-        s->owed = false;
+        s->published = !(protocol & NO_FENCE);
         return true;
     case 3:
-        *saw = s->watched || protocol.again;
+        *saw = s->watched || !(protocol & WATCHES);
         return true;
     case 4:
-        s->flying = true;
-        s->owed |= protocol.again && protocol.joins;
+        s->published = true;
         return true;
     case 5:
-        if (protocol.again && protocol.joins)
-            tell_mappers(s, RELEASER);
+    case 8:
+        report_if(s, saw);
         return true;
     case 6:
-        report_if(s, saw);
+        s->generation++;
+        s->unmapped = !!(protocol & UNMAPS);
         return true;
     case 7:
-        s->generation++;
-        s->unmapped = protocol.unmaps;
-        return true;
-    case 8:
-        *saw = s->owed;
+        *saw = protocol & AGAIN && !(protocol & NO_LATE_REPORT) &&
+               (s->watched || !(protocol & WATCHES));
         return true;
     case 9:
-        report_if(s, saw);
+        s->published = s->owned = false;
         return true;
     case 10:
-        s->flying = false;
-        return true;
-    case 11:
-        if (!protocol.unmaps)
+        if (!(protocol & UNMAPS))
             use(s);
         return true;
     default:
@@ -110,27 +98,20 @@ static bool pin(struct state *s, uint8_t *saw, int step, int self)
         s->entry[self] = BUILDING;
         return true;
     case 1:
-        s->watched = !protocol.again;
+        s->watched = true;
         return true;
     case 2:
-        *saw = s->flying && protocol.joins && !protocol.again;
+        *saw = s->listed && !(protocol & (AGAIN | NO_REFUSAL));
         return true;
     case 3:
-        *saw &= s->placed;
-        return true;
-    case 4:
-        s->owed |= *saw;
-        return true;
-    case 5:
-        if (*saw)
-            tell_mappers(s, self);
+        s->entry[self] = *saw && s->published ? ABSENT : s->entry[self];
         *saw = false;
         return true;
-    case 6:
+    case 4:
         s->pinned[self] = s->generation;
         s->entry[self] = s->unmapped ? ABSENT : s->entry[self];
         return true;
-    case 7:
+    case 5:
         s->entry[self] = s->entry[self] == BUILDING ? CACHED : ABSENT;
         return true;
     default:
@@ -146,13 +127,13 @@ static bool map(struct state *s, uint8_t *saw, int step)
         s->unmapped = false;
         return *saw;
     case 1:
-        *saw = s->afterwards && protocol.settles;
+        *saw = s->listed && protocol & AGAIN && !(protocol & NO_MAPPER);
         return true;
     case 2:
-        *saw &= s->flying;
+        *saw &= s->published;
         return true;
     case 3:
-        *saw &= s->owed;
+        *saw &= s->watched || !(protocol & WATCHES);
         return true;
     case 4:
         report_if(s, saw);
@@ -165,22 +146,18 @@ static bool map(struct state *s, uint8_t *saw, int step)
     }
 }
 
-static bool stand_by(struct state *s, uint8_t *saw, int step)
+static bool prune(struct state *s, uint8_t *saw, int step)
 {
     switch (step) {
     case 0:
-        s->latest = s->afterwards;
-        return protocol.unmaps;
+        *saw = !s->owned;
+        s->owned |= !(protocol & NO_OWNING);
+        return *saw;
     case 1:
-        *saw = s->flying;
+        s->listed = false;
         return true;
     case 2:
-        *saw &= s->owed;
-        return true;
-    case 3:
-        if (!*saw && s->afterwards == s->latest)
-            s->afterwards = 0;
-        *saw = s->latest = 0;
+        s->owned &= !!(protocol & NO_OWNING);
         return true;
     default:
         return false;
@@ -212,10 +189,10 @@ static void explore(struct search *search, const struct state *from)
         struct state next = *from;
         uint8_t *saw = &next.saw[thread];
         int step = next.step[thread]++;
-        if (thread == RELEASER    ? release(&next, saw, step)
-            : thread == MAPPER    ? map(&next, saw, step)
-            : thread == BYSTANDER ? stand_by(&next, saw, step)
-                                  : pin(&next, saw, step, thread)) {
+        if (thread == RELEASER ? release(&next, saw, step)
+            : thread == MAPPER ? map(&next, saw, step)
+            : thread == PRUNER ? prune(&next, saw, step)
+                               : pin(&next, saw, step, thread)) {
             explore(search, &next);
             ended = false;
         }
@@ -223,11 +200,11 @@ static void explore(struct search *search, const struct state *from)
     search->cached_at_the_end += ended && from->entry[0] == CACHED;
 }
 
-static bool can_be_stale(struct protocol tried)
+static bool can_be_stale(unsigned tried)
 {
     struct search search = {0};
     protocol = tried;
-    explore(&search, &(struct state){.afterwards = EARLIER_DEBT});
+    explore(&search, &(struct state){.listed = true});
     tdestroy(search.seen, free);
     if (search.stale)
         return true;
@@ -236,35 +213,36 @@ static bool can_be_stale(struct protocol tried)
     return false;
 }
 
+static const unsigned caches[] = {WATCHES, AGAIN, WATCHES | AGAIN};
+
 static void the_whole_protocol_is_never_stale(void **state)
 {
-    for (int i = 0; i < 4; i++)
-        assert_false(can_be_stale((struct protocol){true, true, true, i & 1, i & 2}));
+    for (size_t i = 0; i < sizeof caches / sizeof *caches; i++) {
+        assert_false(can_be_stale(caches[i]));
+        assert_false(can_be_stale(caches[i] | UNMAPS));
+    }
 }
 
 static void an_event_before_the_call_is_not_enough(void **state)
 {
-    for (int i = 0; i < 4; i++)
-        assert_true(can_be_stale((struct protocol){false, false, true, i & 1, i & 2}));
+    assert_true(can_be_stale(WATCHES | NO_REFUSAL));
+    assert_true(can_be_stale(AGAIN | NO_LATE_REPORT));
 }
 
 static void a_late_report_is_not_enough_where_the_address_can_be_mapped_again(void **state)
 {
-    for (int again = 0; again < 2; again++) {
-        assert_true(can_be_stale((struct protocol){true, false, true, again, true}));
-        assert_false(can_be_stale((struct protocol){true, false, true, again, false}));
-    }
+    assert_true(can_be_stale(AGAIN | UNMAPS | NO_MAPPER));
+    assert_false(can_be_stale(AGAIN | NO_MAPPER));
 }
 
-static void the_flight_must_be_visible_before_the_watches_are_read(void **state)
+static void the_range_must_be_visible_before_the_watches_are_read(void **state)
 {
-    assert_true(can_be_stale((struct protocol){true, true, false, false, false}));
+    assert_true(can_be_stale(WATCHES | NO_FENCE));
 }
 
-static void each_debt_must_give_mappers_a_new_value(void **state)
+static void only_its_owner_may_unlist_an_entry(void **state)
 {
-    for (int again = 0; again < 2; again++)
-        assert_true(can_be_stale((struct protocol){true, true, true, again, true, true}));
+    assert_true(can_be_stale(WATCHES | NO_OWNING));
 }
 
 int main(void)
@@ -273,8 +251,8 @@ int main(void)
         cmocka_unit_test(the_whole_protocol_is_never_stale),
         cmocka_unit_test(an_event_before_the_call_is_not_enough),
         cmocka_unit_test(a_late_report_is_not_enough_where_the_address_can_be_mapped_again),
-        cmocka_unit_test(the_flight_must_be_visible_before_the_watches_are_read),
-        cmocka_unit_test(each_debt_must_give_mappers_a_new_value),
+        cmocka_unit_test(the_range_must_be_visible_before_the_watches_are_read),
+        cmocka_unit_test(only_its_owner_may_unlist_an_entry),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

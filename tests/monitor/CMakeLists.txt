@@ -2,7 +2,7 @@ add_library(test_denial STATIC denial.c)
 target_link_libraries(test_denial PUBLIC test_listener)
 
 foreach(name IN ITEMS releases objects watches sessions arguments debug_block contexts kernel
-                      kernel_limits forks forked_flights hardship registers window audience lookups)
+                      kernel_limits forks forked_releases hardship registers window audience lookups)
   reltap_test(monitor_${name} SOURCES ${name}.c LIBRARIES test_denial LABELS monitor)
 endforeach()
 reltap_fixture(embedder embedder.c)

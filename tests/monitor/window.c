@@ -1,4 +1,4 @@
-/* Whoever may have pinned pages between their event and their system call hears of them again. */
+/* Between the event of a release and its system call, a watch is refused, or hears it again. */
 #include "denial.h"
 #include "harness/listener.h"
 
@@ -91,7 +91,7 @@ static void *by_detaching(void *unused)
     return NULL;
 }
 
-/* More pieces than one call is given flights for. `pages` is the last. */
+/* More pieces than one call is given entries for. `pages` is the last. */
 enum { PIECES = 40 };
 
 static void *by_detaching_pieces(void *unused)
@@ -129,31 +129,61 @@ static void prepare(void *way, uint32_t flags)
     cache = subscribe(RELTAP_EVENT_RELEASE, flags, on_release, NULL);
 }
 
-static void watch_meanwhile(void *way)
+static pthread_t start_and_hold(void *way)
 {
-    prepare(way, RELTAP_SUBSCRIBE_WATCHED);
     hold_at(0, 1);
     pthread_t releaser = spawn(way, NULL);
     await(&held, 1);
-    assert_ok(reltap_watch(cache, pages, page));
+    return releaser;
+}
+
+static void let_finish(pthread_t releaser)
+{
     let_go = 1;
     join(releaser);
-    assert_int_equal(early, 0);
-    assert_true(late > 0);
+}
+
+static void watch_meanwhile(void *way)
+{
+    prepare(way, RELTAP_SUBSCRIBE_WATCHED);
+    pthread_t releaser = start_and_hold(way);
+    assert_fails(reltap_watch(cache, pages, page), EAGAIN, "being released");
+    assert_int_equal(statistics().watches, 0);
+    let_finish(releaser);
+    assert_int_equal(early + late, 0);
+    assert_ok(reltap_watch(cache, pages, page));
 }
 
 static void watch_again_meanwhile(void *way)
 {
     prepare(way, RELTAP_SUBSCRIBE_WATCHED);
-    hold_at(0, 1);
     assert_ok(reltap_watch(cache, pages, page));
-    pthread_t releaser = spawn(way, NULL);
-    await(&held, 1);
+    pthread_t releaser = start_and_hold(way);
+    assert_fails(reltap_watch(cache, pages, page), EAGAIN, "being released");
+    let_finish(releaser);
     assert_int_equal(early, 1);
+    assert_int_equal(late, 0);
+    assert_ok(reltap_unwatch(cache, pages, page));
+    assert_int_equal(statistics().watches, 0);
+}
+
+static void watch_in_part_meanwhile(void *way)
+{
+    prepare(way, RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_PARTIAL);
+    pthread_t releaser = start_and_hold(way);
+    assert_int_equal(reltap_watch(cache, pages, page), RELTAP_WATCH_PARTIAL);
+    let_finish(releaser);
+    assert_int_equal(statistics().watches, 1);
+}
+
+static void watch_meanwhile_and_hear_again(void *way)
+{
+    prepare(way, RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_AGAIN);
+    pthread_t releaser = start_and_hold(way);
     assert_ok(reltap_watch(cache, pages, page));
-    let_go = 1;
-    join(releaser);
-    assert_true(late > 0);
+    let_finish(releaser);
+    assert_int_equal(early, 0);
+    assert_int_equal(late, 1);
 }
 
 static void watch_before(void *way)
@@ -192,8 +222,7 @@ static void map_before_the_releaser_reports(void *way, bool by_name)
     assert_ptr_equal((by_name ? mmap : saved_mmap)(pages, page, READ_WRITE, ANONYMOUS, -1, 0),
                      pages);
     assert_true(late > 0);
-    let_go = 1;
-    join(releaser);
+    let_finish(releaser);
 }
 
 static void a_thread_that_maps_the_address_makes_the_report_that_is_owed(void)
@@ -213,47 +242,99 @@ static void so_does_one_that_maps_the_last_of_many_ranges_of_one_call(void)
     map_before_the_releaser_reports(by_detaching_pieces, true);
 }
 
-static void a_mapper_does_not_call_a_subscriber_of_abi_1_0(void)
+/* Its callback may want a lock that is held around mmap. */
+static void a_mapper_does_not_call_a_watcher(void)
 {
     prepare(by_munmap, RELTAP_SUBSCRIBE_WATCHED);
-    const reltap_subscribe_options old = {.size = offsetof(reltap_subscribe_options, on_end),
-                                          .events = RELTAP_EVENT_RELEASE,
-                                          .flags = RELTAP_SUBSCRIBE_WATCHED,
-                                          .callback = on_release};
-    assert_ok(reltap_subscribe(session(), &old, &cache));
+    assert_ok(reltap_watch(cache, pages, page));
     hold_at(RELTAP_FLAG_LATE, -1);
     pthread_t releaser = spawn(by_munmap, NULL);
     await(&held, 1);
-    assert_ok(reltap_watch(cache, pages, page));
     assert_ptr_equal(mmap(pages, page, READ_WRITE, ANONYMOUS, -1, 0), pages);
+    let_finish(releaser);
     assert_int_equal(late, 0);
-    let_go = 1;
-    join(releaser);
+}
+
+static void *map_file(int descriptor)
+{
+    void *mapped = mmap(NULL, page, READ_WRITE, MAP_SHARED, descriptor, 0);
+    assert_ptr_not_equal(mapped, MAP_FAILED);
+    return mapped;
+}
+
+static void a_cut_of_a_file_keeps_no_other_memory_from_being_watched(void)
+{
+    prepare(by_truncating, RELTAP_SUBSCRIBE_WATCHED);
+    pthread_t releaser = start_and_hold(by_truncating);
+    assert_ok(reltap_watch(cache, map_pages(1), page));
+    assert_ok(reltap_watch(cache, map_file(memfd_create("other", 0)), page));
+    let_finish(releaser);
+}
+
+static void it_does_keep_a_new_mapping_of_that_file(void)
+{
+    prepare(by_truncating, RELTAP_SUBSCRIBE_WATCHED);
+    pthread_t releaser = start_and_hold(by_truncating);
+    assert_fails(reltap_watch(cache, map_file(file), page), EAGAIN, "being released");
+    let_finish(releaser);
+}
+
+enum { CROWD = 200 };
+static char *crowded;
+static atomic_int parked;
+static pthread_barrier_t dispersal;
+
+static void park(const reltap_event *event, void *data)
+{
+    if (holds(crowded, CROWD * page, event->address)) {
+        parked++;
+        pthread_barrier_wait(&dispersal);
+    }
+}
+
+static void *discard(void *address)
+{
+    return (void *)(long)madvise(address, page, MADV_DONTNEED);
+}
+
+static void any_number_of_threads_may_be_in_a_release(void)
+{
+    static pthread_t threads[CROWD];
+    prepare(by_munmap, RELTAP_SUBSCRIBE_WATCHED);
+    crowded = map_pages(CROWD);
+    pthread_barrier_init(&dispersal, NULL, CROWD + 1);
+    subscribe(RELTAP_EVENT_RELEASE, 0, park, NULL);
+    for (int i = 0; i < CROWD; i++) {
+        threads[i] = spawn(discard, crowded + i * page);
+        await(&parked, i + 1);
+    }
+    for (int i = 0; i < CROWD; i++) /* enough to prune the table */
+        assert_ok(reltap_watch(cache, pages, page));
+    for (int i = CROWD - 1; i >= 0; i -= 33)
+        assert_fails(reltap_watch(cache, crowded + i * page, page), EAGAIN, "being released");
+    pthread_barrier_wait(&dispersal);
+    for (int i = 0; i < CROWD; i++)
+        join(threads[i]);
+    assert_ok(reltap_watch(cache, crowded, CROWD * page));
 }
 
 static void a_watch_of_other_pages_meanwhile_changes_nothing(void)
 {
     prepare(by_madvise, RELTAP_SUBSCRIBE_WATCHED);
-    hold_at(0, 1);
     assert_ok(reltap_watch(cache, pages, page));
-    pthread_t releaser = spawn(by_madvise, NULL);
-    await(&held, 1);
+    pthread_t releaser = start_and_hold(by_madvise);
     assert_ok(reltap_watch(cache, pages - page, page));
     assert_ok(reltap_watch(cache, pages + page, page));
-    let_go = 1;
-    join(releaser);
+    let_finish(releaser);
     assert_int_equal(late, 0);
 }
 
 static void a_subscriber_that_starts_meanwhile_and_asks_hears_it_late(void)
 {
     prepare(by_munmap, RELTAP_SUBSCRIBE_WATCHED);
-    hold_at(0, 1);
-    pthread_t releaser = spawn(by_munmap, NULL);
-    await(&held, 1);
+    pthread_t releaser = start_and_hold(by_munmap);
     subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_AGAIN, on_release, NULL);
-    let_go = 1;
-    join(releaser);
+    let_finish(releaser);
     assert_int_equal(late, 1);
 }
 
@@ -283,7 +364,7 @@ static void watch_unmap_and_map(int signal)
 /* No callback runs in this window, so a trap stands in for the system call. */
 static void a_mapper_reports_a_detach_that_began_with_nothing_watched(void)
 {
-    prepare(by_munmap, RELTAP_SUBSCRIBE_WATCHED);
+    prepare(by_munmap, RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_AGAIN);
     signal(SIGSYS, watch_unmap_and_map);
     filter_system_call(SYS_shmdt, SECCOMP_RET_TRAP);
     shmdt(pages);
@@ -293,14 +374,19 @@ static void a_mapper_reports_a_detach_that_began_with_nothing_watched(void)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        each_way(a_watch_made_meanwhile_hears_the_release_late, watch_meanwhile),
-        each_way(so_does_a_watch_that_is_repeated_meanwhile, watch_again_meanwhile),
+        each_way(a_watch_made_meanwhile_is_refused, watch_meanwhile),
+        each_way(so_is_a_watch_that_is_repeated_meanwhile, watch_again_meanwhile),
+        each_way(a_partial_watch_is_kept, watch_in_part_meanwhile),
+        each_way(one_that_hears_again_is_kept_and_hears_it_late, watch_meanwhile_and_hear_again),
         each_way(a_watch_made_before_hears_it_once, watch_before),
         each_way(a_subscriber_that_asks_hears_it_before_and_after, hear_again),
         isolated(a_thread_that_maps_the_address_makes_the_report_that_is_owed),
         isolated(so_does_one_that_maps_it_inside_libc),
         isolated(so_does_one_that_maps_the_last_of_many_ranges_of_one_call),
-        isolated(a_mapper_does_not_call_a_subscriber_of_abi_1_0),
+        isolated(a_mapper_does_not_call_a_watcher),
+        isolated(a_cut_of_a_file_keeps_no_other_memory_from_being_watched),
+        isolated(it_does_keep_a_new_mapping_of_that_file),
+        isolated(any_number_of_threads_may_be_in_a_release),
         isolated(a_watch_of_other_pages_meanwhile_changes_nothing),
         isolated(a_subscriber_that_starts_meanwhile_and_asks_hears_it_late),
         isolated(a_callback_that_maps_the_address_is_not_entered_again),

@@ -12,16 +12,18 @@
 #include <errno.h>
 #include <string.h>
 
-/* call_back_one without its fence, which the unsubscriber supplies. */
+/* Without callback_enter's fence, which the unsubscriber supplies. */
 static inline void call_back(reltap_subscription *to, struct thread *self, uint32_t type,
                              const reltap_event *event)
 {
     uint32_t *inside = &self->inside[to->abi.index];
+    self->callbacks++;
     STORE(*inside, LOAD(*inside, RELAXED) + 1, RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (likely(LOAD(to->abi.events, ACQUIRE) & type))
         to->abi.callback(event, to->data);
     STORE(*inside, LOAD(*inside, RELAXED) - 1, RELEASE);
+    self->callbacks--;
 }
 
 /* The subscription, if just one listens to either event. */

@@ -6,7 +6,7 @@
 #include "monitor/control/update.h"
 #include "monitor/control/watch_calls.h"
 #include "monitor/events/dispatch.h"
-#include "monitor/events/flight.h"
+#include "monitor/events/watch.h"
 #include "monitor/sources/source.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
@@ -20,62 +20,22 @@ struct request {
     const char *unheard; /* the allocations that it will not hear */
 };
 
-static void list_places(void)
-{
-    for (uint32_t i = MAX_SUBSCRIPTIONS; i-- > 0;) {
-        subscriptions[i].abi = (reltap_debug_subscription){
-            .size = sizeof subscriptions->abi, .index = i, .next = debug_block.subscriptions};
-        debug_block.subscriptions = &subscriptions[i].abi;
-    }
-}
-
 static void set_events(reltap_subscription *subscription, uint32_t events)
 {
-    uint64_t bit = bit_of(subscription);
     watch_lock();
     watches_end(subscription);
-    STORE(subscription->abi.events, events, SEQ_CST);
-    for (int i = 0; i < EVENT_TYPES; i++)
-        STORE(listeners[i], events >> i & 1 ? listeners[i] | bit : listeners[i] & ~bit, SEQ_CST);
-    bool watches = events && subscription->abi.flags & RELTAP_SUBSCRIBE_WATCHED;
-    STORE(watchers, watches ? watchers | bit : watchers & ~bit, RELEASE);
-    audience_update();
-    if (audience.again & bit) {
-        __atomic_thread_fence(__ATOMIC_SEQ_CST);
-        flights_join(subscription, 0, UINTPTR_MAX);
-    }
+    audience_set_events(subscription, events);
     watch_unlock();
 }
 
 static int start(void *argument)
 {
-    static uint32_t age;
     struct request *request = argument;
     const reltap_subscribe_options *options = &request->options;
-    if (!debug_block.subscriptions)
-        list_places();
-    reltap_subscription *s = subscriptions;
-    while (s < subscriptions + MAX_SUBSCRIPTIONS && s->taken)
-        s++;
-    if (s == subscriptions + MAX_SUBSCRIPTIONS)
+    reltap_subscription *s =
+        subscription_take(options, request->session->name, request->session->sources);
+    if (!s)
         return fail(ENOSPC, "the process has %d subscriptions already", MAX_SUBSCRIPTIONS);
-
-    s->taken = true;
-    if (s->abi.index == inside_used)
-        STORE(inside_used, inside_used + 1, RELAXED);
-    s->abi.owner = request->session->name;
-    s->abi.callback = options->callback;
-    s->abi.flags = options->flags;
-    s->abi.priority = options->priority;
-    s->data = options->backlog ? options->backlog : options->data;
-    s->end_data = options->data;
-    s->displaced = LOAD(statistics.displaced, RELAXED);
-    s->on_end = NULL; /* until reltap_subscribe has succeeded */
-    s->sources = request->session->sources;
-    s->may_cache = options->flags & (RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_AGAIN);
-    STORE(s->may_run_in_mmap, options->size > offsetof(reltap_subscribe_options, on_end), RELAXED);
-    STORE(s->rank, options->priority * (1LL << 32) + age++, RELAXED);
-    ADD(statistics.subscriptions, 1, RELAXED);
     request->subscription = s;
     if (request->out)
         *request->out = s;
@@ -108,8 +68,7 @@ static void end_subscription(struct owned *owned)
     dispatch_finish(subscription);
     checks_end(subscription);
     patcher_lock();
-    subscription->taken = false;
-    ADD(statistics.subscriptions, -1, RELAXED);
+    subscription_give_back(subscription);
     patcher_unlock();
     if (on_end)
         on_end(data);

@@ -2,8 +2,10 @@
 
 #include "monitor/alloc/events.h"
 #include "monitor/control/coverage.h"
+#include "monitor/control/fork.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/evidence.h"
+#include "monitor/sources/selftest.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
 #include "patcher/sites.h"
@@ -42,6 +44,7 @@ void announce_object(uint32_t type, const struct object *object, uint32_t flags,
 
 static void on_loaded(const struct object *object, bool late)
 {
+    process_hear_forks_of(object);
     if (evidence_lies_in(object) || object->refused || object->is_libc) {
         demand.evidence = evidence_find();
         demand.heard = coverage_ask(false);
@@ -117,13 +120,18 @@ static int set_sources(bool fallbacks, int result)
 
 int monitor_update(void)
 {
+    process_notice_fork();
+    selftest_end();
     uint64_t everyone = 0, releases = listeners_to(RELTAP_EVENT_RELEASE);
     for (int i = 0; i < EVENT_TYPES; i++)
         everyone |= listeners[i];
     unsigned asked = sources_of(everyone) | (hook_users_with_sites ? RELTAP_SOURCE_SITE : 0);
     bool runs = asked || hook_users, valgrind = runs && under_valgrind();
+    bool was_running = objects_first();
     int result = runs ? patcher_start(&observer, asked & RELTAP_SOURCE_SITE && !valgrind) : 0;
     int allocations = allocation_events_set();
+    for (const struct object *o = was_running ? NULL : objects_first(); o; o = o->next)
+        process_hear_forks_of(o);
 
     needs_update = false;
     demand = (struct demand){.sources = sources_of(releases | listeners_to(RELTAP_EVENT_MAP)),

@@ -9,19 +9,30 @@ void dispatch_to(uint64_t set, reltap_event *event)
 {
     if (!set)
         return;
-    struct thread *own = thread_self();
+    int saved_errno = errno;
+    struct thread *own = thread_self(), *self = own ? own : thread_borrow();
     event->size = sizeof *event;
-    deliver(set, own ? own : thread_borrow(), event->type, event);
+    if (event->address && self->scratch_page - (uintptr_t)event->address < event->length)
+        set &= self->scratch_audience;
+    while (set) {
+        const reltap_subscription *to = take_next(&set);
+        struct callback callback;
+        callback_enter(&callback, self, to);
+        if (likely(LOAD(to->abi.events, SEQ_CST) & event->type)) {
+            thread_count_delivery(self);
+            to->abi.callback(event, to->data);
+        }
+        callback_leave(&callback);
+    }
     if (!own)
         thread_give_back();
+    errno = saved_errno;
 }
 
 void dispatch_among(reltap_event *event, uint64_t among)
 {
-    if (event->type == RELTAP_EVENT_RELEASE)
-        among &= audience_of(event);
-    if (event->type != RELTAP_EVENT_MAP || !audience_hides(event))
-        dispatch_to(listeners_to(event->type) & among, event);
+    bool is_release = event->type == RELTAP_EVENT_RELEASE;
+    dispatch_to((is_release ? audience_of(event) : listeners_to(event->type)) & among, event);
 }
 
 void dispatch_gap(uint64_t among)
@@ -62,7 +73,7 @@ static void tell_side(reltap_subscription *to, struct thread *self, uint16_t cau
         return;
     if (cause == RELTAP_CAUSE_FORK_PARENT && !take_fork(to))
         tell_fork(to, RELTAP_CAUSE_FORK_PREPARE);
-    count_delivery(self);
+    thread_count_delivery(self);
     tell_fork(to, cause);
     ADD(to->forks, cause == RELTAP_CAUSE_FORK_PREPARE, RELEASE);
 }
@@ -77,10 +88,11 @@ void dispatch_fork(uint16_t cause)
     int saved_errno = errno;
     struct thread *own = thread_self(), *self = own ? own : thread_borrow();
     while (set) {
-        size_t index = take_next(&set)->abi.index;
-        ADD(self->inside[index], 1, SEQ_CST);
-        tell_side(&subscriptions[index], self, cause);
-        ADD(self->inside[index], -1, RELEASE);
+        reltap_subscription *to = take_next(&set);
+        struct callback callback;
+        callback_enter(&callback, self, to);
+        tell_side(to, self, cause);
+        callback_leave(&callback);
     }
     if (!own)
         thread_give_back();

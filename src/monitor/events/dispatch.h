@@ -1,5 +1,5 @@
 /* Delivering events. It takes no lock and allocates nothing, so it is safe inside a release. A
- * release that is yet to be made goes through flight.h. */
+ * release that is yet to be made goes through release.h. */
 #ifndef MONITOR_EVENTS_DISPATCH_H
 #define MONITOR_EVENTS_DISPATCH_H
 
@@ -16,7 +16,8 @@
                      .length = (end) - (start),    \
                      __VA_ARGS__})
 
-/* To exactly the subscriptions in `set`, in order. `size` is filled in. */
+/* To the subscriptions in `set`, in order, unless the event is about the thread's scratch page.
+ * `size` is filled in. */
 void dispatch_to(uint64_t set, reltap_event *event);
 
 /* To those in `among` that asked for the event. */

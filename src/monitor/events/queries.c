@@ -45,11 +45,10 @@ int reltap_get_statistics(reltap_session *session, reltap_statistics *out)
         .sites = LOAD(statistics.sites, RELAXED),
         .watches = LOAD(statistics.watches, RELAXED),
         .watch_bytes = LOAD(statistics.watch_bytes, RELAXED),
+        .deliveries = threads_deliveries(),
         .gaps = LOAD(statistics.gaps, RELAXED),
         .displaced = LOAD(statistics.displaced, RELAXED) + patcher_count_overwritten(),
     };
-    for (struct thread *thread = thread_first(); thread; thread = thread_next(thread))
-        now.deliveries += LOAD(thread->abi.deliveries, RELAXED);
     return struct_write(out, &now, sizeof now);
 }
 

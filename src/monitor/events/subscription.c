@@ -1,5 +1,7 @@
 #include "monitor/events/subscription.h"
 
+#include "base/debug.h"
+
 reltap_subscription subscriptions[MAX_SUBSCRIPTIONS];
 uint64_t listeners[EVENT_TYPES], watchers;
 
@@ -12,11 +14,63 @@ uint64_t first_by_rank(uint64_t set)
     return first;
 }
 
-uint64_t call_back_earlier(uint64_t set, struct thread *self, const reltap_event *event)
+static void list_places(void)
 {
-    for (uint64_t next; set & (set - 1); set ^= next) {
-        next = first_by_rank(set);
-        call_back_one(next, self, event->type, event);
+    for (uint32_t i = MAX_SUBSCRIPTIONS; i-- > 0;) {
+        subscriptions[i].abi = (reltap_debug_subscription){
+            .size = sizeof subscriptions->abi, .index = i, .next = debug_block.subscriptions};
+        debug_block.subscriptions = &subscriptions[i].abi;
     }
-    return set;
+}
+
+reltap_subscription *subscription_take(const reltap_subscribe_options *options, const char *owner,
+                                       unsigned sources)
+{
+    static uint32_t age;
+    if (!debug_block.subscriptions)
+        list_places();
+    reltap_subscription *s = subscriptions;
+    while (s < subscriptions + MAX_SUBSCRIPTIONS && s->taken)
+        s++;
+    if (s == subscriptions + MAX_SUBSCRIPTIONS)
+        return NULL;
+    s->taken = true;
+    s->abi.owner = owner;
+    s->abi.callback = options->callback;
+    s->abi.flags = options->flags;
+    s->abi.priority = options->priority;
+    s->data = options->backlog ? options->backlog : options->data;
+    s->end_data = options->data;
+    s->displaced = LOAD(statistics.displaced, RELAXED);
+    s->on_end = NULL;
+    s->sources = sources;
+    s->may_cache = options->flags & (RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_AGAIN);
+    STORE(s->rank, options->priority * (1LL << 32) + age++, RELAXED);
+    ADD(statistics.subscriptions, 1, RELAXED);
+    return s;
+}
+
+void subscription_give_back(reltap_subscription *subscription)
+{
+    subscription->taken = false;
+    ADD(statistics.subscriptions, -1, RELAXED);
+}
+
+void callback_enter(struct callback *callback, struct thread *self, const reltap_subscription *to)
+{
+    callback->thread = self;
+    callback->inside = &self->inside[to - subscriptions];
+    callback->inside_before = LOAD(*callback->inside, RELAXED);
+    callback->callbacks_before = self->callbacks;
+    jump_guard_push(&callback->guard, callback_leave, callback);
+    self->callbacks++;
+    ADD(*callback->inside, 1, SEQ_CST);
+}
+
+void callback_leave(void *argument)
+{
+    struct callback *callback = argument;
+    STORE(*callback->inside, callback->inside_before, RELEASE);
+    callback->thread->callbacks = callback->callbacks_before;
+    jump_guard_pop(&callback->guard, false);
 }

@@ -1,4 +1,4 @@
-/* Subscriptions, and calling one back with no lock and no write to a line that threads share.
+/* Subscriptions, and calling one back with no lock.
  *
  * Subscriptions live in a fixed array, so a stale pointer to one is always safe to read. A thread
  * counts itself into `inside[index]` of its own record, and only then reads the subscription's
@@ -9,6 +9,7 @@
 #ifndef MONITOR_EVENTS_SUBSCRIPTION_H
 #define MONITOR_EVENTS_SUBSCRIPTION_H
 
+#include "base/jump_guard.h"
 #include "base/ranges.h"
 #include "base/thread.h"
 #include "monitor/session/session.h"
@@ -22,9 +23,8 @@ struct reltap_subscription {
     int64_t rank;     /* priority, then age */
     unsigned sources; /* that its session asked for */
     bool taken;
-    bool may_cache;       /* it watches, hears again, or has asked for its coverage */
-    bool may_run_in_mmap; /* ABI 1.0 let a callback wait for a lock that is held around mmap */
-    uint32_t forks;       /* FORK_PREPARE events whose other half it has yet to hear */
+    bool may_cache; /* it watches, hears again, or has asked for its coverage */
+    uint32_t forks; /* FORK_PREPARE events whose other half it has yet to hear */
     struct owned owned;
     void (*on_end)(void *data);
     void *end_data;
@@ -32,9 +32,8 @@ struct reltap_subscription {
 
     /* Under the watch lock. */
     _Alignas(64) struct ranges watches;
-    uint64_t watched_at; /* watch_serial, as of its latest watch */
-    uint64_t undrawn;    /* how many of its watches the watch map does not show */
-    uint8_t column;      /* its bit in the watch map, or 0 */
+    uint64_t tree_only; /* how many of its watches the watch map does not show */
+    uint8_t column;     /* its bit in the watch map, or 0 */
 };
 
 INTERNAL reltap_subscription subscriptions[MAX_SUBSCRIPTIONS];
@@ -71,39 +70,22 @@ static inline reltap_subscription *take_next(uint64_t *set)
     return first_of(next);
 }
 
-/* It is not atomic: at worst, a signal handler's delivery goes uncounted. */
-RACY static inline void count_delivery(struct thread *self)
-{
-    self->abi.deliveries++;
-}
+/* A place for a subscription that hears nothing yet, or NULL if all are taken. Both need the
+ * patcher's lock. */
+reltap_subscription *subscription_take(const reltap_subscribe_options *options, const char *owner,
+                                       unsigned sources);
+void subscription_give_back(reltap_subscription *subscription);
 
-static inline void call_back_one(uint64_t member, struct thread *self, uint32_t type,
-                                 const reltap_event *event)
-{
-    size_t index = (unsigned)__builtin_ctzll(member);
-    const reltap_subscription *to = &subscriptions[index];
-    uint32_t *inside = &self->inside[index];
-    ADD(*inside, 1, SEQ_CST);
-    if (likely(LOAD(to->abi.events, SEQ_CST) & type)) {
-        count_delivery(self);
-        to->abi.callback(event, to->data);
-    }
-    ADD(*inside, -1, RELEASE);
-}
+/* A thread's stay in a subscription's callback, which a jump ends too. It must be on the stack. */
+struct callback {
+    jump_guard guard;
+    struct thread *thread;
+    uint32_t *inside;
+    uint32_t inside_before, callbacks_before;
+};
 
-/* Calls back all but the last of a set, and returns the last. */
-uint64_t call_back_earlier(uint64_t set, struct thread *self, const reltap_event *event);
-
-/* Calls back, in order, those of a set that still want the event, and keeps errno. */
-static inline void deliver(uint64_t set, struct thread *self, uint32_t type,
-                           const reltap_event *event)
-{
-    int *errno_at = self->errno_at, saved_errno = *errno_at;
-    if (unlikely(set & (set - 1)))
-        set = call_back_earlier(set, self, event);
-    if (likely(set))
-        call_back_one(set, self, type, event);
-    *errno_at = saved_errno;
-}
+/* The caller reads the subscription's `events` only after entering. */
+void callback_enter(struct callback *callback, struct thread *self, const reltap_subscription *to);
+void callback_leave(void *callback);
 
 #endif

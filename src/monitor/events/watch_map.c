@@ -1,31 +1,85 @@
 #include "monitor/events/watch_map.h"
 
 #include <sys/mman.h>
+#include <sys/param.h>
 
-/* A leaf takes 2 MiB of address space, and a page of memory for each 16 MiB that has a watch. */
+/* In a leaf, granule g's byte is at GRANULES + g, and the byte above the one at i is at i / 8. */
+enum { GRANULE_SHIFT = 12, GRANULES = 1 << (LEAF_SHIFT - GRANULE_SHIFT) };
+
+/* A leaf takes 2 MiB of address space, and a page of memory for each 16 MiB that has had a watch.
+ * So scattered watches soon use up the allowance, and the rest of them are left to the trees. */
 enum { LEAF_BYTES = 2 * GRANULES + 8, MOST_LEAVES = 256 };
+enum { ALLOWED_PAGES = 256, ALLOWED_BYTES_PER_WATCH = 64 };
 #define LONGEST_WATCH (1UL << 30)
 
-struct watch_map watch_map;
+/* Between the levels lie bytes that nothing reads. Some hold a flag for each page of the leaf that
+ * has been paid for. They follow the second level, which ends at GRANULES / 4. */
+enum { PAID_AT = GRANULES / 4 + 8 };
+
+static uint8_t *leaves[1 << (MAPPED_BITS - LEAF_SHIFT)];
+static size_t pages_paid_for;
 
 static uint8_t **leaf_of(uintptr_t address)
 {
-    return &watch_map.leaves[address >> LEAF_SHIFT];
+    return &leaves[address >> LEAF_SHIFT];
 }
 
-static bool has_leaf(uintptr_t address)
+static size_t index_of(uintptr_t address)
+{
+    return GRANULES + ((uint32_t)address >> GRANULE_SHIFT);
+}
+
+/* The bytes from `at` on, of which there are at most eight, in one word. */
+static uint64_t read_bytes(const uint8_t *at, size_t count)
+{
+    return count ? load_unaligned64(at) << (64 - 8 * count) : 0;
+}
+
+uint8_t watch_map_read(uintptr_t start, uintptr_t last)
+{
+    const uint8_t *leaf = LOAD(*leaf_of(start), ACQUIRE);
+    if (!leaf || last < start)
+        return 0;
+    /* The range lies between the bytes at `below` and `above`, which are not part of it. The eight
+     * bytes inside each end cover whatever the level above leaves out. */
+    uint64_t columns = 0;
+    size_t below = index_of(start) - 1, above = index_of(last) + 1;
+    for (; above - below > 9; below /= 8, above /= 8)
+        columns |= load_unaligned64(leaf + below + 1) | load_unaligned64(leaf + above - 8);
+    columns |= read_bytes(leaf + below + 1, above - below - 1);
+    columns |= columns >> 32;
+    columns |= columns >> 16;
+    return (uint8_t)(columns | columns >> 8);
+}
+
+static uint8_t *add_leaf(uintptr_t address)
 {
     static unsigned count;
-    if (likely(*leaf_of(address)))
-        return true;
     uint8_t *leaf = count < MOST_LEAVES ? sys_map(LEAF_BYTES) : NULL;
     if (!leaf)
-        return false;
-    for (int n = 1; !count && n <= 8; n++)
-        watch_map.first_bytes[n] = UINT64_MAX >> (64 - 8 * n);
+        return NULL;
     count++;
+    pages_paid_for++; /* for the flags */
     sys3(SYS_madvise, (long)leaf, LEAF_BYTES, MADV_NOHUGEPAGE);
     STORE(*leaf_of(address), leaf, RELEASE);
+    return leaf;
+}
+
+/* Pays for the pages that drawing a range within one leaf would write, while the allowance lasts.
+ * Once a level's pages are paid for, so are those above them. */
+static bool afford(uintptr_t start, uintptr_t last, uint64_t watches)
+{
+    int shift = __builtin_ctzl(page_size());
+    size_t allowed = ALLOWED_PAGES + (watches * ALLOWED_BYTES_PER_WATCH >> shift);
+    uint8_t *leaf = *leaf_of(start);
+    if (!leaf && (pages_paid_for >= allowed || !(leaf = add_leaf(start))))
+        return false;
+    for (size_t page = index_of(start) >> shift; page <= index_of(last) >> shift; page++) {
+        if (!leaf[PAID_AT + page] && pages_paid_for >= allowed)
+            return false;
+        for (size_t paid = page; !leaf[PAID_AT + paid]; paid /= 8, pages_paid_for++)
+            leaf[PAID_AT + paid] = true;
+    }
     return true;
 }
 
@@ -37,11 +91,6 @@ RACY static inline void paint(uint8_t *at, const uint8_t *end, uint8_t column, b
         *(bytes *)at = (*(bytes *)at & keep) | add;
     for (; at < end; at++)
         *at = (*at & keep) | add;
-}
-
-static size_t index_of(uintptr_t address)
-{
-    return GRANULES + ((uint32_t)address >> GRANULE_SHIFT);
 }
 
 RACY static void draw_in_leaf(uint8_t column, uintptr_t start, uintptr_t last)
@@ -59,7 +108,7 @@ RACY static void draw_in_leaf(uint8_t column, uintptr_t start, uintptr_t last)
 
 static bool has_column_below(const uint8_t *leaf, size_t index, uint8_t column)
 {
-    return watch_map_word(leaf + 8 * index) & column * (UINT64_MAX / UINT8_MAX);
+    return load_unaligned64(leaf + 8 * index) & column * (UINT64_MAX / UINT8_MAX);
 }
 
 static void erase_in_leaf(uint8_t column, uintptr_t start, uintptr_t last)
@@ -90,11 +139,14 @@ static bool can_be_drawn(uintptr_t start, uintptr_t end)
     return end - start <= LONGEST_WATCH && !((end - 1) >> MAPPED_BITS);
 }
 
-bool watch_map_draw(uint8_t column, uintptr_t start, uintptr_t end)
+bool watch_map_draw(uint8_t column, uintptr_t start, uintptr_t end, uint64_t watches)
 {
-    if (!column || !can_be_drawn(start, end) || !has_leaf(start) || !has_leaf(end - 1))
+    uintptr_t last = end - 1, last_leaf = last & ~(uintptr_t)UINT32_MAX;
+    if (!column || !can_be_drawn(start, end) ||
+        !afford(start, MIN(last, start | UINT32_MAX), watches) ||
+        (start < last_leaf && !afford(last_leaf, last, watches)))
         return false;
-    in_each_leaf(draw_in_leaf, column, start, end - 1);
+    in_each_leaf(draw_in_leaf, column, start, last);
     return true;
 }
 

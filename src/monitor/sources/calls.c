@@ -5,7 +5,6 @@
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/file_cuts.h"
 #include "monitor/sources/kernel_ranges.h"
-#include "patcher/sites.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -19,13 +18,22 @@
 /* No CPU has a hugetlb page smaller than this many ordinary ones. */
 #define SMALLEST_HUGE_PAGE (16 * page_size())
 
+/* The argument that says in what manner a call releases. */
+static uint32_t manner_of(const struct call *call)
+{
+    if (call->number == SYS_mremap || call->number == SYS_process_madvise)
+        return (uint32_t)call->arguments[3];
+    return call->number == SYS_madvise ? (uint32_t)call->arguments[2] : 0;
+}
+
 static void announce(struct call *call, uintptr_t start, uintptr_t end, uint16_t cause,
                      uint32_t flags)
 {
-    releases_announce(&call->releases,
-                      RELEASE_OF(start, end, .cause = cause, .source = call->source,
-                                 .flags = flags | RELTAP_FLAG_IN_ALLOCATOR,
-                                 .caller = call->caller));
+    release_announce(&call->release,
+                     RELEASE_OF(start, end, .cause = cause, .source = call->source,
+                                .flags = flags | RELTAP_FLAG_IN_ALLOCATOR, .caller = call->caller,
+                                .argument = manner_of(call), .onward = call->onward),
+                     EVERYONE);
 }
 
 /* The kernel source would report the range again, slowly, and make a growing mremap fail. */
@@ -33,8 +41,8 @@ static void take_from_kernel(struct call *call, uintptr_t start, uintptr_t end)
 {
     if (start >= end || !kernel_is_running())
         return;
-    kernel_switch(start, end, false);
     call->suspended = span_union(call->suspended, (struct span){start, end});
+    kernel_switch(start, end, false);
 }
 
 /* The kernel refuses a start that is not a page's, and a range that wraps. */
@@ -211,7 +219,7 @@ static uintptr_t visit_segment(const struct mapping *mapping, void *argument)
 }
 
 /* If nothing above the address is watched, the segment is not looked for. Nobody then hears what is
- * announced, but its flight covers a watch that is made meanwhile. */
+ * announced, but it keeps a watch from being made meanwhile. */
 static void before_shmdt(struct call *call)
 {
     uintptr_t base = page_down(call->arguments[0]), top = page_down(UINTPTR_MAX);
@@ -245,9 +253,14 @@ static void before_shmat(struct call *call)
     }
 }
 
-void call_before(struct call *call)
+void call_before(struct call *call, void (*on_jump)(void *release))
 {
     const long *a = call->arguments;
+    call->cuts_files = false;
+    call->tries = 0;
+    call->suspended = (struct span){0};
+    call->old_end = call->length = 0;
+    release_begin(&call->release, on_jump);
     switch (call->number) {
     case SYS_munmap:
         return release(call, a[0], a[1], RELTAP_CAUSE_MUNMAP, 0);
@@ -307,7 +320,7 @@ static void describe_map(const struct call *call, uintptr_t address, reltap_even
 
 static void after_mapping(const struct call *call, uintptr_t address)
 {
-    if (!LOAD(site_mmap_afterwards, SEQ_CST) && !listeners_to(RELTAP_EVENT_MAP))
+    if (!LOAD(audience.again, SEQ_CST) && !listeners_to(RELTAP_EVENT_MAP))
         return;
     reltap_event event = {.type = RELTAP_EVENT_MAP,
                           .source = call->source,
@@ -317,7 +330,8 @@ static void after_mapping(const struct call *call, uintptr_t address)
     describe_map(call, address, &event);
     if (!event.length)
         return;
-    flights_settle((uintptr_t)event.address, (uintptr_t)event.address + event.length);
+    uintptr_t start = (uintptr_t)event.address;
+    release_notice_mapping((struct span){start, start + event.length});
     dispatch(&event);
 }
 
@@ -350,9 +364,9 @@ void call_after(struct call *call, long result)
 {
     if (call->suspended.end)
         give_back_to_kernel(call, result);
-    releases_finish(&call->releases);
     if (call->cuts_files)
         file_cuts_after(call);
+    release_end(&call->release);
     long number = call->number;
     if (!sys_failed(result) &&
         (number == SYS_mmap || number == SYS_mremap || number == SYS_brk || number == SYS_shmat))

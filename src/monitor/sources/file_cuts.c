@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -18,7 +19,7 @@ struct open_request {
 
 /* Part of a file, and who is to be told that it goes. */
 struct cut {
-    const struct call *call;
+    struct call *call;
     uint64_t among;
     uint32_t flags; /* AFTERWARDS once the call has been made */
     uint16_t cause;
@@ -38,8 +39,16 @@ static void tell(const struct cut *cut, uintptr_t start, uintptr_t end, uint32_t
                        cut->among);
 }
 
+/* Any address may yet be given a mapping of the file, so it is the file that is published. */
+static void publish(const struct cut *cut, uint64_t inode)
+{
+    if (!cut->flags)
+        release_publish_file(&cut->call->release, inode);
+}
+
 static void tell_unknown(const struct cut *cut)
 {
+    publish(cut, ANY_FILE);
     tell(cut, 0, page_down(UINTPTR_MAX), RELTAP_FLAG_CONSERVATIVE);
 }
 
@@ -117,7 +126,8 @@ static uintptr_t cut_mapping(const struct mapping *mapping, void *argument)
 
 static void cut_mappings(struct cut *cut)
 {
-    if (!maps_walk(watches_next(cut->among, 0), cut_mapping, cut))
+    uintptr_t first = watches_next(cut->among, 0);
+    if (first != UINTPTR_MAX && !maps_walk(first, cut_mapping, cut))
         tell_unknown(cut);
 }
 
@@ -144,8 +154,7 @@ static void cut_file(struct cut cut, int folder, const char *path, uint64_t from
     if (from >= size)
         return;
     cut.file = *path ? -1 : folder;
-    if (audience_hides_file(cut.file)) /* so only the self-test's page is looked up */
-        cut.among = 0;
+    publish(&cut, status.st_ino);
     cut.device = status.st_dev;
     cut.inode = status.st_ino;
     cut.from = from;
@@ -211,7 +220,10 @@ static void remove_range(struct cut cut, uintptr_t start, uint64_t length)
     cut.cause = RELTAP_CAUSE_MADVISE;
     cut.told_start = untagged(start);
     cut.told_end = cut.told_start + page_up(length);
-    if (!(start & page_mask) && cut.told_start < cut.told_end &&
+    if (start & page_mask || cut.told_start >= cut.told_end)
+        return;
+    publish(&cut, ANY_FILE);
+    if (watches_next(cut.among, 0) != UINTPTR_MAX &&
         !maps_walk(cut.told_start, punch_file_behind, &cut))
         tell_unknown(&cut);
 }
@@ -222,12 +234,10 @@ static void remove_ranges(struct cut cut, const struct iovec *ranges, size_t cou
         remove_range(cut, (uintptr_t)ranges->iov_base, ranges->iov_len);
 }
 
-static void report(const struct call *call, uint64_t among, uint32_t flags)
+static void report(struct call *call, uint64_t among, uint32_t flags)
 {
     const long *a = call->arguments;
     struct cut cut = {call, among, flags, RELTAP_CAUSE_TRUNCATE, .file = -1};
-    if (watches_next(among, 0) == UINTPTR_MAX)
-        return;
     switch (call->number) {
     case SYS_ftruncate:
         return cut_file(cut, (int)a[0], "", a[1], UINT64_MAX);
@@ -253,13 +263,32 @@ static void report(const struct call *call, uint64_t among, uint32_t flags)
 void file_cuts_before(struct call *call)
 {
     call->cuts_files = true;
-    call->serial = LOAD(watch_serial, SEQ_CST);
     report(call, EVERYONE, 0);
 }
 
-void file_cuts_after(const struct call *call)
+void file_cuts_after(struct call *call)
 {
-    uint64_t among = may_have_pinned_since(call->serial);
+    uint64_t among = LOAD(audience.again, SEQ_CST);
     if (among)
         report(call, among, AFTERWARDS);
+}
+
+struct reach {
+    const struct pending *cut;
+    bool found;
+};
+
+static uintptr_t look_for_file(const struct mapping *mapping, void *argument)
+{
+    struct reach *reach = argument;
+    const struct pending *cut = reach->cut;
+    reach->found = mapping->start < cut->span.end && mapping->device &&
+                   (cut->inode == ANY_FILE || cut->inode == mapping->inode);
+    return reach->found || mapping->end >= cut->span.end ? MAPS_END : mapping->end;
+}
+
+bool file_cut_reaches(const struct pending *cut)
+{
+    struct reach reach = {cut, false};
+    return !maps_walk(cut->span.start, look_for_file, &reach) || reach.found;
 }

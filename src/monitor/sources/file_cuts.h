@@ -12,8 +12,10 @@ bool flags_truncate(int flags);
  * MADV_REMOVE takes from mappings other than the range that it is given. */
 void file_cuts_before(struct call *call);
 
-/* The mappings stay where they are, so no flight is needed: this looks for them again, on behalf of
- * those who may have pinned since file_cuts_before. */
-void file_cuts_after(const struct call *call);
+/* Looks for the mappings again, on behalf of those who hear again. */
+void file_cuts_after(struct call *call);
+
+/* Whether a span may hold a mapping of the file that a pending release cuts. */
+bool file_cut_reaches(const struct pending *cut);
 
 #endif

@@ -2,7 +2,8 @@
  * released when it is freed. */
 #include "monitor/alloc/allocator.h"
 #include "monitor/events/dispatch.h"
-#include "monitor/events/watch.h"
+#include "monitor/events/release.h"
+#include "monitor/sources/selftest.h"
 #include "monitor/sources/source.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
@@ -11,8 +12,7 @@
 
 static bool running, failed;
 
-/* Every page that the block touches, since the last block freed in a page lets it go. A flight
- * would not help: the allocator gives the addresses out again with no system call. */
+/* Every page that the block touches, since the last block freed in a page lets it go. */
 static void *report_around(void *block, uintptr_t b, uintptr_t c, const reltap_link *link,
                            uint16_t cause, const void *caller)
 {
@@ -24,13 +24,11 @@ static void *report_around(void *block, uintptr_t b, uintptr_t c, const reltap_l
     reltap_event *event =
         RELEASE_OF(page_down(start), end, .cause = cause, .source = RELTAP_SOURCE_RELOC,
                    .flags = RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_IN_ALLOCATOR, .caller = caller);
-    uint64_t serial = LOAD(watch_serial, SEQ_CST);
-    dispatch_among(event, LOAD(watchers, ACQUIRE));
+    struct release release;
+    release_begin(&release, release_end);
+    release_announce(&release, event, LOAD(watchers, ACQUIRE));
     void *result = allocator_next(link, (uintptr_t)block, b, c);
-    uint64_t late = may_have_pinned_since(serial) & LOAD(watchers, ACQUIRE);
-    event->flags = AFTERWARDS;
-    if (late)
-        dispatch_among(event, late);
+    release_end(&release);
     return result;
 }
 
@@ -77,9 +75,9 @@ static void test(void)
         return;
     /* Allocation subscribers did not hear our malloc, so they must not hear the free. */
     this_thread->deleting = block;
-    audience_expect((void *)untagged((uintptr_t)block), -1);
+    selftest_expect(block);
     patcher_shim()->free(block);
-    failed = !audience_heard();
+    failed = !selftest_heard(RELTAP_SOURCE_RELOC);
     this_thread->deleting = NULL;
 }
 

@@ -2,6 +2,28 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <string.h>
+
+struct interception {
+    struct call call;
+    int cancel_state; /* to be restored */
+};
+
+static const struct site *munmap_site, *madvise_site;
+
+void bypass_sites(const struct site *for_munmap, const struct site *for_madvise)
+{
+    STORE(munmap_site, for_munmap, RELEASE);
+    STORE(madvise_site, for_madvise, RELEASE);
+}
+
+RACY static bool can_bypass(long number, const void *next)
+{
+    const struct site *site = number == SYS_munmap    ? LOAD(munmap_site, ACQUIRE)
+                              : number == SYS_madvise ? LOAD(madvise_site, ACQUIRE)
+                                                      : NULL;
+    return site && next == site->bypassable && load_unaligned64(next) == site->head;
+}
 
 /* A second word tells calls apart, where the call has one. */
 static void identify(long words[3], long number, const long *arguments)
@@ -11,32 +33,65 @@ static void identify(long words[3], long number, const long *arguments)
     words[2] = number == SYS_brk || number == SYS_shmdt ? 0 : arguments[1];
 }
 
+static void finish(struct interception *interception, long result)
+{
+    struct thread *self = interception->call.release.thread;
+    if (self)
+        self->reported[0] = 0;
+    call_after(&interception->call, result);
+    if (interception->cancel_state != PTHREAD_CANCEL_DISABLE)
+        pthread_setcancelstate(interception->cancel_state, NULL);
+}
+
+static void abandon(void *release)
+{
+    finish(CONTAINER(release, struct interception, call.release), CALL_ABANDONED);
+}
+
+static void start(struct interception *interception, long number, const long *arguments,
+                  const void *caller, const void *onward, uint16_t source)
+{
+    struct call *call = &interception->call;
+    call->number = number;
+    call->arguments = arguments;
+    call->caller = caller;
+    call->onward = onward;
+    call->source = source;
+    interception->cancel_state = PTHREAD_CANCEL_DISABLE;
+    /* Around this one call, libc lets the thread be cancelled at any instruction. */
+    if (number == SYS_fallocate && source == RELTAP_SOURCE_SITE)
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &interception->cancel_state);
+    call_before(call, abandon);
+}
+
+/* Returns what the function does, and sets errno as it does. */
 static long call_next(const struct call *call, const reltap_link *link, const long *a)
 {
     long (*next)(long, long, long, long, long, long, long) = (void *)link_next(link);
-    struct thread *self = call_is_memory(call->number) ? thread_self() : NULL;
-    if (self)
-        identify(self->reported, call->number, call->arguments);
-    long result = next(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
-    if (self)
-        self->reported[0] = 0;
-    return result;
+    if (can_bypass(call->number, next)) {
+        long result = sys3(call->number, a[0], a[1], a[2]);
+        return sys_failed(result) ? (errno = (int)-result, -1) : result;
+    }
+    if (call->release.thread && call_is_memory(call->number))
+        identify(call->release.thread->reported, call->number, call->arguments);
+    return next(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
 }
 
 long intercept_at_hook(long number, const long *as, const long *passed, const reltap_link *link,
                        const void *caller)
 {
-    struct call call = call_of(number, as, caller, RELTAP_SOURCE_RELOC);
-    call_before(&call);
+    struct interception interception;
+    start(&interception, number, as, caller, as == passed ? (void *)link_next(link) : NULL,
+          RELTAP_SOURCE_RELOC);
     long result, outcome;
     int saved_errno = errno;
     do {
         errno = saved_errno;
-        result = call_next(&call, link, passed);
+        result = call_next(&interception.call, link, passed);
         /* Of an int only the lower half counts, and no mapping's address ends as -1 does. */
         outcome = (int)result == -1 ? -(errno ? errno : EINVAL) : result;
-    } while (call_again(&call, outcome));
-    call_after(&call, outcome);
+    } while (unlikely(outcome < 0) && call_again(&interception.call, outcome));
+    finish(&interception, outcome);
     return result;
 }
 
@@ -53,25 +108,14 @@ static bool was_reported(long number, const long *arguments)
 
 long intercept_at_site(const struct site *site, const long *arguments)
 {
-    if (!site) { /* an mmap that has been made, with its result in place of the number */
-        if (!sys_failed(arguments[6]))
-            flights_settle(arguments[6], page_end(arguments[6], arguments[1]));
-        return arguments[6];
-    }
-    struct call call = call_of(site_number(arguments), arguments, site->call, RELTAP_SOURCE_SITE);
-    if (!call_is_memory(call.number) || was_reported(call.number, arguments))
+    long number = site_number(arguments), result;
+    if (!call_is_memory(number) || was_reported(number, arguments))
         return site_call(site, arguments);
-    /* Around this one call, libc lets the thread be cancelled at any instruction. */
-    int cancel_state = PTHREAD_CANCEL_DISABLE;
-    if (call.number == SYS_fallocate)
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    call_before(&call);
-    long result;
+    struct interception interception;
+    start(&interception, number, arguments, site->call, NULL, RELTAP_SOURCE_SITE);
     do
         result = site_call(site, arguments);
-    while (call_again(&call, result));
-    call_after(&call, result);
-    if (cancel_state != PTHREAD_CANCEL_DISABLE)
-        pthread_setcancelstate(cancel_state, NULL);
+    while (unlikely(result < 0) && call_again(&interception.call, result));
+    finish(&interception, result);
     return result;
 }

@@ -3,6 +3,7 @@
 #include "base/helper_thread.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/kernel_ranges.h"
+#include "monitor/sources/selftest.h"
 #include "monitor/sources/userfault.h"
 
 #include <errno.h>
@@ -29,7 +30,6 @@ static enum { RUNNING, STOPPING, STOPPED } state;
 static struct {
     reltap_event events[QUEUE_LENGTH];
     uint32_t queued, delivered, reads;
-    uint32_t spare_events;
     uint32_t hushes_asked, hushes_begun; /* the reader copies the first, while `reads` is odd */
 } queue;
 
@@ -157,9 +157,8 @@ static void *deliver_events(void *unused)
             dispatch_loss(audience);
         else if (event.cause == RELTAP_CAUSE_GAP)
             dispatch_gap(audience);
-        else if (type && event.address != userfault_spare_page())
+        else if (type)
             dispatch_among(&event, audience);
-        ADD(queue.spare_events, type && event.address == userfault_spare_page(), RELAXED);
         STORE(queue.delivered, queue.delivered + 1, SEQ_CST);
     }
     return NULL;
@@ -191,9 +190,10 @@ long queue_sync(void)
 
 bool queue_hears_spare_page(void)
 {
-    uint32_t before = LOAD(queue.spare_events, RELAXED);
+    selftest_expect(userfault_spare_page());
     userfault_discard_spare_page();
-    return !queue_sync() && LOAD(queue.spare_events, RELAXED) != before;
+    bool synced = !queue_sync();
+    return selftest_heard(RELTAP_SOURCE_KERNEL) && synced;
 }
 
 /* A thread is still counted for a moment after it has been joined, and unshare would refuse. */

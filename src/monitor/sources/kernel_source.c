@@ -87,11 +87,8 @@ static void sync_events(void)
         dispatch_loss(LOAD(watchers, ACQUIRE));
 }
 
-/* The lock is freed at once, before a new thread can be given the id of the one that held it. */
 static void after_fork(void)
 {
-    fork_lock_take(&lock);
-    fork_lock_give(&lock);
     forked_from_threads = !thread_is_alone();
     asleep |= kernel_takes_watches;
     kernel_takes_watches = false;

@@ -1,7 +1,7 @@
 /* The `reloc` source: hooks on the functions that release memory. */
 #include "monitor/sources/file_cuts.h"
 #include "monitor/sources/intercept.h"
-#include "monitor/sources/munmap_madvise.h"
+#include "monitor/sources/selftest.h"
 #include "monitor/sources/source.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
@@ -10,6 +10,7 @@
 #include <limits.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -28,9 +29,14 @@ static bool pass_as(long number, const long *as, long arguments[7], const reltap
 /* For a function with the arguments of the system call whose number is link->data. */
 static bool on_call(long arguments[7], const reltap_link *link, void *caller)
 {
-    long as[6];
-    return pass_as((long)link_data(link), memcpy(as, arguments, sizeof as), arguments, link,
-                   caller);
+    return pass_as((long)link_data(link), arguments, arguments, link, caller);
+}
+
+/* The same for the two frequent calls, with no gate to save every register. */
+static long on_short_call(long a, long b, long c, const reltap_link *link, void *caller)
+{
+    const long arguments[7] = {a, b, c};
+    return intercept_at_hook((long)link_data(link), arguments, arguments, link, caller);
 }
 
 static bool on_sbrk(long arguments[7], const reltap_link *link, void *caller)
@@ -39,18 +45,26 @@ static bool on_sbrk(long arguments[7], const reltap_link *link, void *caller)
            pass_as(SYS_brk, (long[6]){sys2(SYS_brk, 0, 0) + arguments[0]}, arguments, link, caller);
 }
 
-/* libseccomp first tries each operation with no filter, to see what the kernel has. */
-static void note_sandbox(long number, const long *a)
+static bool adds_filter(long number, const long *a)
 {
-    if ((number == SYS_prctl && (int)a[0] == PR_SET_SECCOMP && a[2]) ||
-        (number == SYS_seccomp && (int)a[0] == SECCOMP_SET_MODE_FILTER && a[2]))
-        STORE(sys_sandboxed, true, SEQ_CST);
+    return (number == SYS_prctl && (int)a[0] == PR_SET_SECCOMP && a[2]) ||
+           (number == SYS_seccomp && (int)a[0] == SECCOMP_SET_MODE_FILTER && a[2]);
+}
+
+/* It counts from before the call, since a filter can take effect on every thread at once. */
+static bool pass_filter(long a[7], const reltap_link *link)
+{
+    long (*next)(long, long, long, long, long, long, long) = (void *)link_next(link);
+    ADD(sys_sandboxed, 1, SEQ_CST);
+    a[0] = next(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
+    if ((int)a[0] == -1)
+        ADD(sys_sandboxed, -1, SEQ_CST);
+    return true;
 }
 
 static bool on_prctl(long arguments[7], const reltap_link *link, void *caller)
 {
-    note_sandbox(SYS_prctl, arguments);
-    return false;
+    return adds_filter(SYS_prctl, arguments) && pass_filter(arguments, link);
 }
 
 static bool on_openat(long arguments[7], const reltap_link *link, void *caller)
@@ -66,7 +80,8 @@ static bool pass_open(const void *path, long arguments[7], const reltap_link *li
 static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
 {
     long number = (int)arguments[0];
-    note_sandbox(number, arguments + 1);
+    if (adds_filter(number, arguments + 1))
+        return pass_filter(arguments, link);
 #ifdef SYS_open
     if (number == SYS_creat || (number == SYS_open && flags_truncate((int)arguments[2])))
         return pass_open((const void *)arguments[1], arguments, link, caller);
@@ -85,16 +100,21 @@ static bool on_open(long arguments[7], const reltap_link *link, void *caller)
     return flags_truncate((int)arguments[1]) && on_creat(arguments, link, caller);
 }
 
+/* An `x` makes the call fail if the file exists. libc looks no further than seven letters. */
+static bool mode_truncates(const char *mode)
+{
+    return mode && *mode == 'w' && !memchr(mode, 'x', strnlen(mode, 7));
+}
+
 static bool on_fopen(long arguments[7], const reltap_link *link, void *caller)
 {
-    const char *mode = (const char *)arguments[1];
-    return mode && *mode == 'w' && on_creat(arguments, link, caller);
+    return mode_truncates((const char *)arguments[1]) && on_creat(arguments, link, caller);
 }
 
 /* With no path, it opens the stream's own file again. */
 static bool on_freopen(long arguments[7], const reltap_link *link, void *caller)
 {
-    if (arguments[0] || *(const char *)arguments[1] != 'w')
+    if (arguments[0] || !mode_truncates((const char *)arguments[1]))
         return on_fopen(arguments, link, caller);
     const long as[6] = {((FILE *)arguments[2])->_fileno};
     return pass_as(SYS_ftruncate, as, arguments, link, caller);
@@ -145,10 +165,8 @@ static int set_call_hook(struct hook *hook, const struct memory_call *call, cons
     if (name && !hook->symbol) {
         struct hook made =
             HOOK(name, on_call, call->flags & CALL_OVERWRITTEN ? HOOK_UNLISTED : 0, call->number);
-        if (call->number == SYS_munmap)
-            made.function = (reltap_function)on_munmap, made.words = 2;
-        if (call->number == SYS_madvise)
-            made.function = (reltap_function)on_madvise, made.words = 3;
+        if (call->number == SYS_munmap || call->number == SYS_madvise)
+            made.function = (reltap_function)on_short_call, made.words = 3;
         *hook = made;
     }
     return name ? hook_set(hook, running) : 0;
@@ -184,10 +202,10 @@ static bool hears_unmap(void)
     void *page = sys_map(page_size());
     if (!page)
         return false;
-    audience_expect(page, -1);
+    selftest_expect(page);
     if (patcher_shim()->munmap(page, page_size()))
         sys_unmap(page, page_size());
-    return audience_heard();
+    return selftest_heard(EARLY_SOURCES);
 }
 
 /* Where no file can be made, the hooks that pass the other test are all there is to go by. */
@@ -202,9 +220,9 @@ static bool hears_truncation(void)
         page = sys6(SYS_mmap, 0, size, PROT_READ, MAP_SHARED, file, 0);
     bool heard = true;
     if (!sys_failed(page)) {
-        audience_expect((void *)page, (int)file);
+        selftest_expect((void *)page);
         patcher_shim()->ftruncate((int)file, 0);
-        heard = audience_heard();
+        heard = selftest_heard(EARLY_SOURCES);
         sys_unmap((void *)page, size);
     }
     if (file >= 0)

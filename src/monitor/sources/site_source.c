@@ -1,9 +1,9 @@
 /* The `site` source: the memory system calls that loaded objects make themselves. */
 #include "base/kernel.h"
 #include "base/memory_calls.h"
-#include "monitor/events/watch.h"
-#include "monitor/sources/munmap_madvise.h"
+#include "monitor/sources/intercept.h"
 #include "monitor/sources/rings.h"
+#include "monitor/sources/selftest.h"
 #include "monitor/sources/source.h"
 #include "patcher/slots.h"
 
@@ -17,7 +17,7 @@ static long on_call(const struct site *site, const long *arguments)
 {
     long number = site_number(arguments);
     if (call_is_memory(number))
-        return on_site(site, arguments);
+        return intercept_at_site(site, arguments);
     if (number == SYS_io_uring_enter)
         rings_before_enter(arguments);
     long result = site_call(site, arguments);
@@ -101,19 +101,19 @@ static void test(void)
     void *(*map)(void *, size_t, int, int, int, off_t) = image_function_named(libc, "mmap");
     void *(*remap)(void *, size_t, size_t, int, ...) = image_function_named(libc, "mremap");
     int (*unmap)(void *, size_t) = image_function_named(libc, "munmap");
-    audience_expect(pages, -1);
+    selftest_expect(pages);
     advise(pages, page, MADV_DONTNEED);
-    bool all = audience_heard();
-    audience_expect(pages, -1);
+    bool all = selftest_heard(EARLY_SOURCES);
+    selftest_expect(pages);
     map(pages, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-    all &= audience_heard();
-    audience_expect(pages + page, -1);
+    all &= selftest_heard(EARLY_SOURCES);
+    selftest_expect(pages + page);
     size_t left = remap(pages, 2 * page, page, 0) == pages ? page : 2 * page;
-    all &= audience_heard();
-    audience_expect(pages, -1);
+    all &= selftest_heard(EARLY_SOURCES);
+    selftest_expect(pages);
     if (unmap(pages, left))
         sys_unmap(pages, left);
-    failed = !audience_heard() || !all;
+    failed = !selftest_heard(EARLY_SOURCES) || !all;
 }
 
 const struct source site_source = {

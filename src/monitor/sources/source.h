@@ -29,7 +29,8 @@ struct source {
     int (*set)(const struct demand *demand);
     /* The reltap_way bits that it hears now. *why_not says what it lacks, if anything. */
     unsigned (*hears)(const char **why_not);
-    /* Really releases scratch memory. What goes unheard is left out of `hears` from then on. */
+    /* Really releases scratch memory, as selftest.h describes. What goes unheard is left out of
+     * `hears` from then on. */
     void (*test)(void);
 
     /* ---- These may be NULL, and use no lock of the patcher's ---- */
@@ -40,7 +41,8 @@ struct source {
     void (*unwatch)(const struct range *watch);
     /* Returns once every release made before the call has been delivered. */
     void (*sync)(void);
-    /* In a forked child: the first at once, and the second whenever the child calls the library. */
+    /* In a forked child: the first as soon as the fork is noticed, and the second whenever the
+     * child calls the library. */
     void (*after_fork)(void);
     void (*wake)(void);
 };

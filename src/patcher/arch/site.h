@@ -49,6 +49,5 @@ __attribute__((visibility("hidden"))) long site_entered(const struct site *site,
 
 /* By the low half of a number, so that a stub needs no comparison, which would change the flags. */
 INTERNAL bool site_numbers[1 << 16];
-INTERNAL uint64_t site_mmap_afterwards;
 
 #endif

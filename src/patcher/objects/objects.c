@@ -4,6 +4,7 @@
 #include "base/intern.h"
 #include "base/maps.h"
 #include "base/ranges.h"
+#include "base/thread.h"
 #include "patcher/arch/plt.h"
 #include "patcher/objects/loader.h"
 
@@ -242,6 +243,8 @@ static int add(struct link_map *map, const struct segments *segments)
     image_read(&object->image, segments);
     audited |= is_auditor(object);
     object->is_libc = !strcmp(object->image.soname, "libc.so.6");
+    if (object->is_libc && objects_libc())
+        thread_note_second_libc();
     object->listed = true;
     object->unbound = false;
     object->refused = 0;

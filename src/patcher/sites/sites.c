@@ -15,7 +15,6 @@
 #include <sys/auxv.h>
 
 bool site_numbers[1 << 16];
-uint64_t site_mmap_afterwards;
 
 static site_fn *handler, *handle = site_call; /* `handle` is never NULL */
 static void (*listener)(long number, const long *arguments);

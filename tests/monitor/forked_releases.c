@@ -13,12 +13,10 @@ static int (*volatile unmap)(void *, size_t), (*volatile advise)(void *, size_t,
 static pid_t child = -1;
 static char *bystander;
 
-/* The munmap moves the thread to its next flight. The mremap needs a second one, and so would take
- * that of the interrupted release if the child had freed it. */
+/* The child makes a release of its own inside the one that was interrupted. */
 static void release_and_fork(int signal)
 {
     char *moved = map_pages(1);
-    munmap(map_pages(1), page);
     *moved = 1;
     if (!(child = fork()))
         mremap(moved, page, page, MREMAP_MAYMOVE | MREMAP_FIXED, bystander);
@@ -38,7 +36,6 @@ static void release_with_a_fork_inside(void *argument)
     unmap = munmap;
     advise = madvise;
     subscribe(RELTAP_EVENT_RELEASE, 0, interrupt, NULL);
-    munmap(map_pages(1), page); /* gives the thread a flight of its own */
     bystander = map_pages(1);
     *(target = map_pages(1)) = 1;
     signal(SIGUSR1, release_and_fork);
@@ -72,49 +69,26 @@ static void *unmap_target(void *unused)
     return NULL;
 }
 
-static void *unmap_a_page(void *unused)
-{
-    munmap(map_pages(1), page);
-    return NULL;
-}
-
 static void map_the_target_again(void)
 {
+    assert_int_equal(late, 1);
+    assert_ok(reltap_watch(listen_to_watched()->subscription, target, page));
     munmap(target, page);
     late = 0;
     assert_ptr_equal(mmap(target, page, READ_WRITE, ANONYMOUS, -1, 0), target);
     assert_int_equal(late, 0);
 }
 
-static atomic_int waiting, may_end;
-
-static void *take_a_flight_and_wait(void *unused)
+static void a_child_ends_the_release_of_a_thread_that_was_left_behind(void)
 {
-    unmap_a_page(NULL);
-    waiting++;
-    await(&may_end, 1);
-    return NULL;
-}
-
-/* Threads are dealt 64 flights in turn, so the releaser, the 65th, shares the main thread's. */
-static void a_child_lands_another_threads_release_on_a_flight_that_they_share(void)
-{
-    enum { OTHERS = 63 };
-    pthread_t others[OTHERS];
     subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_AGAIN, hold, NULL);
-    unmap_a_page(NULL);
-    for (int i = 0; i < OTHERS; i++) {
-        others[i] = spawn(take_a_flight_and_wait, NULL);
-        await(&waiting, i + 1);
-    }
     target = map_pages(3) + page;
     pthread_t releaser = spawn(unmap_target, NULL);
     await(&entered, 1);
+    late = 0;
     in_fork(map_the_target_again);
-    may_leave = may_end = 1;
+    may_leave = 1;
     join(releaser);
-    for (int i = 0; i < OTHERS; i++)
-        join(others[i]);
 }
 
 static pthread_t worker;
@@ -134,10 +108,9 @@ static void start_a_release_in_the_child(const reltap_event *event, void *data)
 static void watch_meanwhile(void)
 {
     struct listener *listener = listen_to_watched();
-    assert_ok(reltap_watch(listener->subscription, target, page));
+    assert_fails(reltap_watch(listener->subscription, target, page), EAGAIN, "being released");
     may_leave = 1;
     join(worker);
-    assert_true(only_event(listener, RELTAP_EVENT_RELEASE, target).flags & RELTAP_FLAG_LATE);
     close_session(); /* which waits for ever if the worker's count of callbacks was reset */
 }
 
@@ -164,7 +137,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_child_of_a_signal_handler_finishes_the_release_that_was_interrupted),
-        isolated(a_child_lands_another_threads_release_on_a_flight_that_they_share),
+        isolated(a_child_ends_the_release_of_a_thread_that_was_left_behind),
         isolated(a_thread_that_a_fork_callback_starts_keeps_its_release),
         isolated(so_does_one_that_a_fork_handler_starts_before_ours),
     };

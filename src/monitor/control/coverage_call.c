@@ -3,14 +3,15 @@
 #include "base/error.h"
 #include "monitor/alloc/events.h"
 #include "monitor/control/coverage.h"
+#include "monitor/control/fork.h"
 #include "monitor/control/update.h"
 #include "monitor/events/dispatch.h"
+#include "monitor/sources/selftest.h"
 #include "patcher/patcher.h"
 
 #include <signal.h>
 
-/* A handler that ran inside a test could be given the scratch page's address, and its release would
- * be taken for the test's. The signals of faults and traps kill if they are blocked. */
+/* The signals of faults and traps kill if they are blocked. */
 static void test_sources(void)
 {
     static const int raised_here[] = {SIGSEGV, SIGBUS, SIGTRAP, SIGSYS};
@@ -19,7 +20,9 @@ static void test_sources(void)
     for (size_t i = 0; i < COUNT(raised_here); i++)
         sigdelset(&blocked, raised_here[i]);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    EACH_SOURCE(test);
+    if (selftest_begin())
+        EACH_SOURCE(test);
+    selftest_end();
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
@@ -72,7 +75,7 @@ int reltap_get_coverage(reltap_subscription *subscription, reltap_coverage *cove
     int result = check_call(subscription, __func__);
     if (result)
         return result;
-    EACH_SOURCE(wake);
+    process_catch_up();
     result = patcher_run(answer, &request);
     return result ? result : struct_write(coverage, &request.coverage, sizeof request.coverage);
 }
