@@ -1,4 +1,5 @@
-/* The audit group: patch-audit on the system's libraries, and on a process with many objects. */
+/* The audit group: patch-audit on the system's libraries, a process with many objects, and the
+ * records of many ranks. */
 #include "bench.h"
 
 #include <dlfcn.h>
@@ -7,10 +8,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define PATCH_AUDIT BUILD_DIR "/bin/patch-audit"
+
+#define CACHE(name)                                                                               \
+    "{\"cache\":\"" name "\",\"state\":\"told\",\"releases\":3,\"detail\":\"it has hooks of its " \
+    "own\",\"missed\":3,\"missed_registered\":0,\"missed_by\":[{\"object\":\"/opt/solver\","      \
+    "\"missed\":3,\"missed_registered\":0}]}"
+#define RECORD                                                                                 \
+    "{\"record\":\"reltap rank\",\"schema_version\":1,\"job\":\"%d\",\"step\":\"0\",\"host\":" \
+    "\"n%d\",\"pid\":%d,\"rank\":%d,\"size\":100,\"program\":\"solver\",\"mpi\":true,\"end\":" \
+    "\"exit\",\"caches\":[" CACHE("Open MPI") "," CACHE("UCX") "]}\n"
 
 enum { OBJECTS = 1000 };
 
@@ -90,6 +101,30 @@ static void measure_pid(const char *name, const char *line)
     });
 }
 
+/* A thousand jobs of a hundred ranks, beside merely reading their files. */
+static void measure_report(void)
+{
+    BENCH_REQUIRE(mkdir("records", 0700) == 0);
+    for (int i = 0; i < (bench_is_quick() ? 200 : 100000); i++) {
+        char name[32];
+        snprintf(name, sizeof name, "records/%d", i);
+        FILE *file = fopen(name, "w");
+        BENCH_REQUIRE(file);
+        fprintf(file, RECORD, i / 100, i / 50, i, i % 100);
+        fclose(file);
+    }
+    static const struct command ours = {PATCH_AUDIT " report records >/dev/null", 0};
+    static const struct command theirs = {"find records -type f | xargs cat >/dev/null", 0};
+    bench_run(&(struct bench_measure){
+        .name = "report on 100,000 records",
+        .unit = "ms",
+        .peers = {{"patch-audit", .sample = milliseconds_of, .argument = &ours},
+                  {"cat", .sample = milliseconds_of, .argument = &theirs}},
+        .against = "cat",
+        .at_most = 5,
+    });
+}
+
 void bench_group(void)
 {
     char line[PATH_MAX];
@@ -102,4 +137,5 @@ void bench_group(void)
     measure_pid("pid --code all with 1,000 objects",
                 PATCH_AUDIT " pid --code all $SUBJECT >/dev/null");
     measure_file();
+    measure_report();
 }
