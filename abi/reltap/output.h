@@ -2,10 +2,10 @@
  * 1.1.
  *
  * The program may close standard error, close every descriptor, reuse their numbers, change folder,
- * root or user, or fork: the output still goes where it should, and never into a file of the program's. The
- * exception is a standard stream that is a pipe or a socket, which has no name to open again:
- * writes give -EBADF once the program has closed both the stream and reltap's copy, of which a
- * forked child has none. No write raises SIGPIPE or SIGXFSZ. */
+ * root or user, or fork: the output still goes where it should, and never into a file of the
+ * program's. The exception is a standard stream that is a pipe or a socket, which has no name to
+ * open again: writes give -EBADF once the program has closed both the stream and reltap's copy, of
+ * which a forked child has none. No write raises SIGPIPE or SIGXFSZ. */
 #ifndef RELTAP_OUTPUT_H
 #define RELTAP_OUTPUT_H
 
@@ -28,7 +28,9 @@ enum reltap_output_flag {
     RELTAP_OUTPUT_NO_WAIT = 1 << 1,
     /* With REPORT: it is text for people. On a standard stream, which the ranks of a job share,
      * each later line that is indented or empty gets the rank in front. Since ABI 1.2. */
-    RELTAP_OUTPUT_TEXT = 1 << 2
+    RELTAP_OUTPUT_TEXT = 1 << 2,
+    /* With REPORT: `open` makes the folders of the name that are not there. Since ABI 1.2. */
+    RELTAP_OUTPUT_MAKE_FOLDERS = 1 << 3
 };
 
 typedef struct reltap_output_info {
@@ -41,6 +43,11 @@ typedef struct reltap_output_info {
     const char *host;
     const char *path; /* this process's, or NULL for standard error and standard output */
     const char *run;  /* names the run, the same in all its processes. Since ABI 1.2 */
+    /* The scheduler's job and the launch within it, or NULL; and how many ranks that launch has, or
+     * -1. Since ABI 1.2. */
+    const char *job;
+    const char *step;
+    int64_t ranks;
 } reltap_output_info;
 
 #define RELTAP_SERVICE_OUTPUT "reltap.output/1"
@@ -78,14 +85,14 @@ enum reltap_checkpoint {
 typedef struct reltap_reports_service {
     uint32_t size;
     uint32_t reserved;
-    /* Gives text to put in the next report, with at most 256 bytes after it; or NULL if that goes to
-     * no regular file. It needs no escaping in JSON. A stamped report never replaces another of the
-     * same run. The process that the user most likely meant gets the name, with a greater `weight`
-     * deciding between equals, and each of the others gets NAME.PROGRAM.PID. */
+    /* Gives text to put in the next report, with at most 256 bytes after it; or NULL if that goes
+     * to no regular file. It needs no escaping in JSON. A stamped report never replaces another of
+     * the same run. The process that the user most likely meant gets the name, with a greater
+     * `weight` deciding between equals, and each of the others gets NAME.PROGRAM.PID. */
     const char *(*stamp)(reltap_output *, uint64_t weight);
     /* Has the host make the plugin's last call now, with RELTAP_LAST_CHECKPOINT, on a stack of its
-     * own. `kind` is a reltap_checkpoint. Gives -EAGAIN if it costs too much or another last call is
-     * being made. Except when numbered, it does nothing unless the output is a regular file. */
+     * own. `kind` is a reltap_checkpoint. Gives -EAGAIN if it costs too much or another last call
+     * is being made. Except when numbered, it does nothing unless the output is a regular file. */
     int (*checkpoint)(reltap_output *, uint32_t kind);
 } reltap_reports_service;
 

@@ -63,14 +63,26 @@ void report_text(const struct report *report)
         PRINT("# %s\n", report->stamp);
 }
 
+static void print_name(const struct report *report, const char *before, const char *name)
+{
+    PRINT("%s%s", before, name ? "" : "null");
+    if (name)
+        print_escaped(report, name, true);
+}
+
+static void print_known(const struct report *report, const char *before, int64_t number)
+{
+    if (number >= 0)
+        PRINT("%s%" PRId64, before, number);
+    else
+        PRINT("%snull", before);
+}
+
 static void print_json_row(const struct report *report, const struct row *row)
 {
     PRINT("\n    {\"event\": \"%s\", \"cause\": \"%s\", \"object\": ",
           report->events->event_name(row->type), report->events->cause_name(row->cause));
-    if (row->object)
-        print_escaped(report, row->object, true);
-    else
-        PRINT("null");
+    print_name(report, "", row->object);
     PRINT(", \"count\": %" PRIu64 ", \"bytes\": %" PRIu64 "}", row->count, row->bytes);
 }
 
@@ -81,10 +93,10 @@ void report_json(const struct report *report)
     print_escaped(report, program_invocation_short_name, true);
     PRINT(",\n  \"pid\": %d,\n  \"host\": ", getpid());
     print_escaped(report, origin.host, true);
-    if (origin.rank >= 0)
-        PRINT(",\n  \"rank\": %" PRId64, origin.rank);
-    else
-        PRINT(",\n  \"rank\": null");
+    print_name(report, ",\n  \"job\": ", origin.job);
+    print_name(report, ",\n  \"step\": ", origin.step);
+    print_known(report, ",\n  \"rank\": ", origin.rank);
+    print_known(report, ",\n  \"size\": ", origin.ranks);
     PRINT(",\n  \"uncounted\": %" PRIu64 ",\n  \"totals\": {", report->uncounted);
     for (size_t i = 0; i < report->count;) {
         PRINT("%s", i ? "," : "");

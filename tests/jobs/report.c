@@ -140,10 +140,11 @@ static void finding_no_record_is_an_error(void **state)
 
 static void the_files_of_stats_are_merged_and_count_no_rank_twice(void **state)
 {
-    must("for rank in 0 1 2; do SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=$rank " AUDIT
-         " run --plugin stats:file=all/stats-%%r -- ls; done");
-    json_t *report = audit(0, REPORT "all");
+    must("for rank in 0 1 2; do SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=$rank "
+         "SLURM_STEP_NUM_TASKS=4 " AUDIT " run --plugin stats:file=all/stats-%%r -- ls; done");
+    json_t *report = audit(1, REPORT "all");
     assert_int_equal(json_integer_value(at(report, "summary.ranks")), 3);
+    assert_matches(at(report, "missing.where"), "job=7;step=0;ranks=3", 1);
     leave(JOB("7", "0"), 3, 0, 2, FED);
     assert_contains(must(REPORT "all"), "1 job, 3 ranks: no findings");
     assert_contains(must(REPORT "all"), "stats of 3 processes");

@@ -251,8 +251,12 @@ static int output_get_info(reltap_output *output, reltap_output_info *info)
 {
     if (!output)
         return fail_with(EINVAL, "get_info: the output is NULL");
+    const struct rank_info *place = &output->destination.name.place;
     reltap_output_info now = {.size = sizeof now,
-                              .rank = output->destination.name.place.rank,
+                              .rank = place->rank,
+                              .job = *place->job ? place->job : NULL,
+                              .step = *place->step ? place->step : NULL,
+                              .ranks = place->size,
                               .host = output->destination.name.host,
                               .path = output->standard ? NULL : output->destination.name.path,
                               .run = output->run.name};
@@ -346,15 +350,33 @@ static int check_writable(char *path)
     return access(path, W_OK | X_OK) == 0 ? 0 : -errno;
 }
 
+/* Those that lead to a file. Other processes may be making them too. After a failure `path` is left
+ * as the folder at fault. */
+static int make_folders(char *path)
+{
+    char *slash = strrchr(path, '/');
+    if (!slash || slash == path)
+        return 0;
+    *slash = '\0';
+    int status = access(path, F_OK) == 0 ? 1 : make_folders(path);
+    if (status == 0 && mkdir(path, 0777) != 0 && errno != EEXIST)
+        status = -errno;
+    if (status < 0)
+        return status;
+    *slash = '/';
+    return 0;
+}
+
 static int open_named(reltap_output *output)
 {
     struct stat about;
     output->is_regular =
         !output->destination.name.is_stream &&
         (stat(output->destination.name.path, &about) != 0 || S_ISREG(about.st_mode));
-    int status = output->flags & RELTAP_OUTPUT_REPORT
-                     ? check_writable(output->destination.name.path)
-                     : keep_path(output);
+    char *path = output->destination.name.path;
+    int status = output->flags & RELTAP_OUTPUT_MAKE_FOLDERS ? make_folders(path) : 0;
+    if (status == 0)
+        status = output->flags & RELTAP_OUTPUT_REPORT ? check_writable(path) : keep_path(output);
     if (status < 0)
         return fail(-status, "cannot write to %s: %s", output->destination.name.path,
                     strerror(-status));
@@ -392,7 +414,8 @@ static int output_open(reltap_session *session, const char *name, uint32_t flags
     int status = service_open(session, opened, &pool);
     if (status < 0)
         return status;
-    if (flags && (flags & ~RELTAP_OUTPUT_TEXT) != RELTAP_OUTPUT_REPORT &&
+    if (flags &&
+        (flags & ~(RELTAP_OUTPUT_TEXT | RELTAP_OUTPUT_MAKE_FOLDERS)) != RELTAP_OUTPUT_REPORT &&
         flags != RELTAP_OUTPUT_NO_WAIT)
         return fail(EINVAL, "an output cannot have the reltap_output_flag bits %#x", flags);
     reltap_output *output = memory_allocate(pool, sizeof *output);
