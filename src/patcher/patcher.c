@@ -151,27 +151,28 @@ static void take_back(size_t count)
 /* Interposers tend to write to every object, so a look at a few mostly shows them. */
 enum { FEW_OBJECTS = 16 };
 
-/* Whether the patcher is started. Every change begins here, so this is also where a child mends
- * what a fork has torn: it lists the objects anew, and takes up the patches that it finds. */
-static bool is_following(void)
+/* Every change begins here. A child whose fork tore a change lists the objects anew, and takes up
+ * the patches that it finds. */
+static void mend_if_torn(void)
 {
     if (!patcher_was_torn())
-        return observer;
+        return;
     slots_abandon();
     objects_abandon();
     chains_mend();
     if (!observer)
-        return false;
+        return;
     take_in(AT_START, 0);
     routes_forget_unloaded();
     update_slots(SLOTS_ALL);
     sites_update();
-    return mended = true;
+    mended = true;
 }
 
 void patcher_catch_up(void)
 {
-    if (!is_following())
+    mend_if_torn();
+    if (!observer)
         return;
     take_in(AFTERWARDS, 0);
     take_back(FEW_OBJECTS);
@@ -181,7 +182,8 @@ void patcher_catch_up(void)
 
 static int before_constructors(void *inside)
 {
-    if (!is_following())
+    mend_if_torn();
+    if (!observer)
         return 0;
     /* Starting twice: it was unloaded unheard, and has come back to the same address. */
     struct object *object = objects_at(inside);
@@ -213,11 +215,11 @@ static void on_loader_call(long number, const long *arguments)
     struct thread *self = thread_self();
     uint8_t was = own_calls_begin(self);
     patcher_lock();
-    bool following = is_following();
-    if (following && number == SYS_mprotect)
+    mend_if_torn();
+    if (observer && number == SYS_mprotect)
         take_in(AT_RELRO, (uintptr_t)arguments[0]);
     struct object *object = number == SYS_munmap ? objects_at((void *)arguments[0]) : NULL;
-    if (following && object && object->extent.start == (uintptr_t)arguments[0])
+    if (observer && object && object->extent.start == (uintptr_t)arguments[0])
         drop(object, false);
     patcher_unlock();
     own_calls_end(self, was);
@@ -267,7 +269,8 @@ static void around_gotcha(bool after);
 /* A lone thread has made no call since GOTCHA wrote. */
 static int take_back_from_gotcha(void *after)
 {
-    if (!is_following())
+    mend_if_torn();
+    if (!observer)
         return 0;
     take_in(AFTERWARDS, 0);
     take_back(SIZE_MAX);

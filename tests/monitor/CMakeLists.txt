@@ -2,9 +2,13 @@ add_library(test_denial STATIC denial.c)
 target_link_libraries(test_denial PUBLIC test_listener)
 
 foreach(name IN ITEMS releases objects watches sessions arguments debug_block contexts kernel
-                      kernel_limits forks forked_releases hardship registers window audience lookups)
+                      kernel_limits forks forked_releases hardship registers window audience lookups
+                      jumps other_forks failures)
   reltap_test(monitor_${name} SOURCES ${name}.c LIBRARIES test_denial LABELS monitor)
 endforeach()
+reltap_test(monitor_broken_map SOURCES broken_map.c $<TARGET_OBJECTS:reltap>
+  LIBRARIES $<TARGET_PROPERTY:reltap,LINK_LIBRARIES> reltap_linked_in LABELS monitor)
+target_link_options(test_monitor_broken_map PRIVATE LINKER:--wrap=watch_map_read)
 reltap_fixture(embedder embedder.c)
 target_link_libraries(fixture_embedder PRIVATE reltap)
 reltap_fixture(holed holed.c)
@@ -50,4 +54,5 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_C_FLAGS MATCHES -fsanitize)
 endif()
 
 reltap_sanitize(monitor_objects monitor_watches monitor_sessions monitor_arguments
-                monitor_debug_block)
+                monitor_debug_block monitor_window monitor_audience monitor_forks
+                monitor_forked_releases monitor_failures)

@@ -92,6 +92,28 @@ static void many_ranges_take_under_128_bytes_each(void)
         assert_int_equal(hears((char *)TIB + i * page, 1), i % 2 == 0);
 }
 
+static size_t resident_bytes(void)
+{
+    size_t pages = 0;
+    FILE *file = fopen("/proc/self/statm", "r");
+    assert_int_equal(fscanf(file, "%*u %zu", &pages), 1);
+    fclose(file);
+    return pages * (EMULATED ? 4096 : page);
+}
+
+static void scattered_ranges_take_little_more(void)
+{
+    const size_t ranges = 100000, apart = 4 * MIB;
+    listener = listen_to_watched();
+    size_t before = resident_bytes();
+    for (size_t i = 0; i < ranges; i++)
+        assert_ok(reltap_watch(listener->subscription, (char *)TIB + i * apart, page));
+    if (!dlsym(RTLD_DEFAULT, "__tsan_init")) /* whose shadow is several times as large */
+        assert_in_range((resident_bytes() - before) / ranges, 1, 256);
+    for (size_t i = 0; i < 2 * ranges; i += 997)
+        assert_int_equal(hears((char *)TIB + i * apart / 2, 1), i % 2 == 0);
+}
+
 static void overlapping_watches_agree_with_a_count_for_each_page(void)
 {
     enum { PAGES = 2048, RANGES = 96, STEPS = 20000 };
@@ -155,6 +177,7 @@ int main(void)
         isolated(watches_belong_to_their_subscription),
         isolated(a_terabyte_is_watched_in_no_more_memory_than_a_page),
         isolated(many_ranges_take_under_128_bytes_each),
+        isolated(scattered_ranges_take_little_more),
         isolated(overlapping_watches_agree_with_a_count_for_each_page),
         isolated(a_standing_watch_is_never_missed_while_others_change),
     };

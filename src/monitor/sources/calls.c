@@ -7,6 +7,7 @@
 #include "monitor/sources/kernel_ranges.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <string.h>
@@ -83,11 +84,26 @@ static uint64_t mapped_length(const long *a)
     return a[1];
 }
 
+/* For these faults the kernel fails the call before it unmaps anything. */
+static bool mmap_is_refused(const long *a)
+{
+    return !(a[3] & MAP_TYPE) || a[5] & page_mask ||
+           (!(a[3] & MAP_ANONYMOUS) && !LOAD(sys_sandboxed, RELAXED) &&
+            sys2(SYS_fcntl, (int)a[4], F_GETFD) == -EBADF);
+}
+
+static bool mremap_is_refused(const long *a)
+{
+    int flags = (int)a[3];
+    return a[0] & page_mask || (flags & MREMAP_FIXED && a[4] & page_mask) ||
+           (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) && !(flags & MREMAP_MAYMOVE));
+}
+
 static void before_mmap(struct call *call)
 {
     const long *a = call->arguments;
     call->length = mapped_length(a);
-    if ((a[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED)
+    if ((a[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED && !mmap_is_refused(a))
         release(call, a[0], call->length, RELTAP_CAUSE_MMAP, 0);
 }
 
@@ -105,6 +121,8 @@ static void before_mremap(struct call *call)
     uintptr_t old = untagged(a[0]), unit = page_size();
     uint64_t most = round_up(a[1], LARGEST_HUGE_PAGE);
     int flags = (int)a[3];
+    if (mremap_is_refused(a))
+        return;
     /* A hugetlb mapping cannot grow, and its lengths are rounded up to its pages. */
     if (may_round_to_huge(old) && (uint64_t)a[2] <= most &&
         (flags & MREMAP_FIXED || (uint64_t)a[2] < (uint64_t)a[1]) &&
@@ -149,7 +167,9 @@ static void advise(struct call *call, uintptr_t start, uint64_t length, int advi
 {
     bool known = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
                  advice == MADV_DONTNEED_LOCKED || advice == MADV_GUARD_INSTALL;
-    release(call, start, length, RELTAP_CAUSE_MADVISE, known ? 0 : RELTAP_FLAG_CONSERVATIVE);
+    /* With no length, the kernel only says whether it knows the advice. */
+    if (known || LOAD(sys_sandboxed, RELAXED) || sys3(SYS_madvise, 0, 0, advice) != -EINVAL)
+        release(call, start, length, RELTAP_CAUSE_MADVISE, known ? 0 : RELTAP_FLAG_CONSERVATIVE);
 }
 
 static void before_process_madvise(struct call *call)

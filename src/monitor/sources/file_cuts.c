@@ -106,12 +106,32 @@ static uint64_t largest_folio(const struct mapping *mapping, const struct cut *c
     return page_size() * MIN(page_size() / sizeof(uint64_t), 2048);
 }
 
+/* Whether the call is certain to fail. Rights to a path are not asked for, since a file system may
+ * answer that question otherwise than it answers the call. */
+static bool is_refused(const struct call *call)
+{
+    const long *a = call->arguments;
+    struct stat status = {0};
+    if (call->number == SYS_openat)
+        return a[2] & O_NOFOLLOW &&
+               !sys6(SYS_newfstatat, (int)a[0], a[1], (long)&status, AT_SYMLINK_NOFOLLOW, 0, 0) &&
+               S_ISLNK(status.st_mode);
+    if (call->number != SYS_ftruncate && call->number != SYS_fallocate)
+        return false;
+    long seals = sys2(SYS_fcntl, (int)a[0], F_GET_SEALS),
+         mode = sys2(SYS_fcntl, (int)a[0], F_GETFL);
+    return (mode >= 0 && (mode & O_ACCMODE) == O_RDONLY) ||
+           (seals > 0 && seals & (call->number == SYS_ftruncate ? F_SEAL_SHRINK : F_SEAL_WRITE));
+}
+
 /* A page that is only partly cut is zeroed where it is, and stays. */
 static uintptr_t cut_mapping(const struct mapping *mapping, void *argument)
 {
     const struct cut *cut = argument;
     uint32_t flags = 0;
     if (!is_other_file(mapping, cut, &flags)) {
+        if (is_refused(cut->call))
+            return MAPS_END;
         uint64_t from = page_up(cut->from), to = page_down(cut->to);
         uint64_t in_folio = largest_folio(mapping, cut) - 1;
         tell_part(cut, mapping, from, to, flags);
@@ -170,7 +190,7 @@ static void truncate_path(struct cut cut, int folder, const char *path, uint64_t
 
 bool flags_truncate(int flags)
 {
-    return flags & O_TRUNC && !(flags & O_PATH) && ~flags & (O_CREAT | O_EXCL);
+    return flags & O_TRUNC && !(flags & (O_PATH | O_DIRECTORY)) && ~flags & (O_CREAT | O_EXCL);
 }
 
 static void open_as_asked(struct cut cut, const long *a)

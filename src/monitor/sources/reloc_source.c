@@ -72,9 +72,11 @@ static bool on_openat(long arguments[7], const reltap_link *link, void *caller)
     return flags_truncate((int)arguments[2]) && on_call(arguments, link, caller);
 }
 
-static bool pass_open(const void *path, long arguments[7], const reltap_link *link, void *caller)
+static bool pass_open(const void *path, long flags, long arguments[7], const reltap_link *link,
+                      void *caller)
 {
-    return pass_as(SYS_openat, (long[6]){AT_FDCWD, (long)path, O_TRUNC}, arguments, link, caller);
+    return flags_truncate((int)flags) &&
+           pass_as(SYS_openat, (long[6]){AT_FDCWD, (long)path, flags}, arguments, link, caller);
 }
 
 static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
@@ -83,8 +85,9 @@ static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
     if (adds_filter(number, arguments + 1))
         return pass_filter(arguments, link);
 #ifdef SYS_open
-    if (number == SYS_creat || (number == SYS_open && flags_truncate((int)arguments[2])))
-        return pass_open((const void *)arguments[1], arguments, link, caller);
+    if (number == SYS_creat || number == SYS_open)
+        return pass_open((const void *)arguments[1], number == SYS_open ? arguments[2] : O_TRUNC,
+                         arguments, link, caller);
 #endif
     return (call_is_memory(number) || number == SYS_openat || number == SYS_openat2) &&
            pass_as(number, arguments + 1, arguments, link, caller);
@@ -92,12 +95,12 @@ static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
 
 static bool on_creat(long arguments[7], const reltap_link *link, void *caller)
 {
-    return pass_open((const void *)arguments[0], arguments, link, caller);
+    return pass_open((const void *)arguments[0], O_TRUNC, arguments, link, caller);
 }
 
 static bool on_open(long arguments[7], const reltap_link *link, void *caller)
 {
-    return flags_truncate((int)arguments[1]) && on_creat(arguments, link, caller);
+    return pass_open((const void *)arguments[0], arguments[1], arguments, link, caller);
 }
 
 /* An `x` makes the call fail if the file exists. libc looks no further than seven letters. */
@@ -111,28 +114,29 @@ static bool on_fopen(long arguments[7], const reltap_link *link, void *caller)
     return mode_truncates((const char *)arguments[1]) && on_creat(arguments, link, caller);
 }
 
-/* With no path, it opens the stream's own file again. */
+/* With no path, it opens the stream's own file again, as libc does: through /proc. */
 static bool on_freopen(long arguments[7], const reltap_link *link, void *caller)
 {
     if (arguments[0] || !mode_truncates((const char *)arguments[1]))
         return on_fopen(arguments, link, caller);
-    const long as[6] = {((FILE *)arguments[2])->_fileno};
-    return pass_as(SYS_ftruncate, as, arguments, link, caller);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", ((FILE *)arguments[2])->_fileno);
+    return pass_open(path, O_TRUNC, arguments, link, caller);
 }
 
 static bool on_shm_open(long arguments[7], const reltap_link *link, void *caller)
 {
     const char *name = (const char *)arguments[0];
     char path[sizeof "/dev/shm/" + NAME_MAX] = "/dev/shm/";
-    return flags_truncate((int)arguments[1]) &&
-           pass_open(strncat(path, name + strspn(name, "/"), NAME_MAX), arguments, link, caller);
+    return pass_open(strncat(path, name + strspn(name, "/"), NAME_MAX), arguments[1] | O_NOFOLLOW,
+                     arguments, link, caller);
 }
 
-#define HOOK(name, gate, hook_flags, number)                                               \
-    {                                                                                      \
-        .symbol = (name), .function = (reltap_function)(gate), .words = HOOK_GATE,         \
-        .priority = PRIORITY_LAST, .owner = "reltap", .flags = HOOK_INSIST | (hook_flags), \
-        .data = (void *)(long)(number)                                                     \
+#define HOOK(name, gate, hook_flags, number)                                       \
+    {                                                                              \
+        .symbol = (name), .function = (reltap_function)(gate), .words = HOOK_GATE, \
+        .priority = PRIORITY_LAST, .owner = "reltap", .flags = (hook_flags),       \
+        .data = (void *)(long)(number)                                             \
     }
 
 /* The functions that are not simply one of the memory_calls. Those that open a file have no site:

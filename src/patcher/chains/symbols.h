@@ -6,8 +6,7 @@
 
 enum hook_flag {
     HOOK_UNLISTED = 1 << 0, /* dlsym goes on returning the symbol's real address */
-    HOOK_INSIST = 1 << 1,   /* running twice does no harm, so a lost slot may be taken again */
-    HOOK_EXPECTED = 1 << 2  /* a user gave this very name, and expects some object to import it */
+    HOOK_EXPECTED = 1 << 1  /* a user gave this very name, and expects some object to import it */
 };
 
 struct hook {
