@@ -77,8 +77,9 @@ static bool step(const struct mapping *mapping, void *argument)
 
 /* The kernel passes over anonymous mappings a hundred times faster than we can, but cannot be told
  * where to stop. So it is asked to only once they have proved many. */
-static bool walk_by_query(long file, struct walk *walk)
+static bool walk_by_query(long file, void *argument)
 {
+    struct walk *walk = argument;
     enum { PATIENCE = 32 };
     char path[512] = "";
     uint32_t room = sizeof path;
@@ -116,11 +117,7 @@ bool maps_walk(uintptr_t from, uintptr_t (*visit)(const struct mapping *, void *
     struct walk walk = {from, visit, argument};
     if (from == MAPS_END)
         return true;
-    long file = sys_open("/proc/thread-self/maps", O_RDONLY);
-    bool done = file >= 0 && walk_by_query(file, &walk);
-    if (file >= 0)
-        sys2(SYS_close, file, 0);
-    return done || maps_each(step, &walk);
+    return proc_with_file("/proc/thread-self/maps", walk_by_query, &walk) || maps_each(step, &walk);
 }
 
 struct field {

@@ -1,5 +1,6 @@
 #include "base/proc.h"
 
+#include "base/jump_guard.h"
 #include "base/sys.h"
 #include "base/text.h"
 
@@ -7,12 +8,43 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* The buffer is small because a signal stack may be. */
-bool proc_each_line(const char *path, bool (*visit)(const char *, void *), void *argument)
+/* No signal comes between a system call and the note of what it did. */
+static void close_if_open(void *argument)
 {
-    long file = sys_open(path, O_RDONLY), got = 0;
-    if (file < 0)
+    long *file = argument;
+    uint64_t mask = sys_block_signals();
+    if (*file >= 0)
+        sys2(SYS_close, *file, 0);
+    *file = -1;
+    sys_mask_signals(mask);
+}
+
+bool proc_with_file(const char *path, bool (*use)(long file, void *), void *argument)
+{
+    if (LOAD(sys_sandboxed, RELAXED))
         return false;
+    long file = -1;
+    jump_guard guard;
+    jump_guard_push(&guard, close_if_open, &file);
+    uint64_t mask = sys_block_signals();
+    file = sys_open(path, O_RDONLY);
+    sys_mask_signals(mask);
+    bool result = file >= 0 && use(file, argument);
+    close_if_open(&file);
+    jump_guard_pop(&guard, false);
+    return result;
+}
+
+struct visitor {
+    bool (*visit)(const char *, void *);
+    void *argument;
+};
+
+/* The buffer is small because a signal stack may be. */
+static bool visit_lines(long file, void *argument)
+{
+    const struct visitor *visitor = argument;
+    long got = 0;
     char buffer[1024] = "";
     size_t held = 0;
     bool any = false, more = true, skipping = false;
@@ -27,19 +59,23 @@ bool proc_each_line(const char *path, bool (*visit)(const char *, void *), void 
         char *line = buffer, *end;
         for (; more && (end = memchr(line, '\n', held - (size_t)(line - buffer))); line = end + 1) {
             *end = '\0';
-            more = skipping || visit(line, argument);
+            more = skipping || visitor->visit(line, visitor->argument);
             skipping = false;
         }
         held -= (size_t)(line - buffer);
         memmove(buffer, line, held);
         if (more && held == sizeof buffer - 1) {
-            more = skipping || visit(buffer, argument);
+            more = skipping || visitor->visit(buffer, visitor->argument);
             skipping = true;
             held = 0;
         }
     }
-    sys2(SYS_close, file, 0);
     return any && got >= 0;
+}
+
+bool proc_each_line(const char *path, bool (*visit)(const char *, void *), void *argument)
+{
+    return proc_with_file(path, visit_lines, &(struct visitor){visit, argument});
 }
 
 uint64_t proc_number(const char **at, unsigned base)

@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Returns use(descriptor, argument), or false if the file cannot be opened for reading. The
+ * descriptor is closed even if the thread leaves by a jump. */
+bool proc_with_file(const char *path, bool (*use)(long file, void *), void *argument);
+
 /* Calls `visit` for each line, cut to 1,023 bytes, until it returns false. Returns whether there
  * were lines and none was lost. */
 bool proc_each_line(const char *path, bool (*visit)(const char *line, void *), void *argument);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -53,6 +54,14 @@ bool sys_readable(const void *address)
     static uint32_t nobody_waits_here;
     return sys6(SYS_futex, (long)address & ~3L, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0,
                 (long)&nobody_waits_here, 0) != -EFAULT;
+}
+
+uint64_t sys_block_signals(void)
+{
+    uint64_t before = 0, more = ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGTRAP) |
+                                  signal_bit(SIGSYS));
+    sys6(SYS_rt_sigprocmask, SIG_BLOCK, (long)&more, (long)&before, sizeof more, 0, 0);
+    return before;
 }
 
 void sys_wait(const uint32_t *word, uint32_t while_it_is)

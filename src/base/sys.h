@@ -147,6 +147,10 @@ static inline uint64_t sys_mask_signals(uint64_t mask)
     return before;
 }
 
+/* Adds those that come from outside the thread, and returns which it blocked before. A fault or a
+ * trap, such as a sandbox's, would kill if it were blocked. */
+uint64_t sys_block_signals(void);
+
 void sys_wait(const uint32_t *word, uint32_t while_it_is);
 void sys_wake(const uint32_t *word);
 

@@ -79,7 +79,6 @@ static void memory_calls_with_bad_arguments(void)
     assert_fails_unheard(mremap(pages, page, page, MREMAP_FIXED, other));
     assert_fails_unheard(mremap(pages, page, page, MREMAP_FIXED | MREMAP_MAYMOVE, other + 1));
     assert_fails_unheard(mremap(other + 1, page, page, MREMAP_FIXED | MREMAP_MAYMOVE, pages));
-    assert_fails_unheard(madvise(pages, page, 9999));
 }
 
 /* In a sandbox, every truncation would count as a release of everything. */

@@ -167,9 +167,7 @@ static void advise(struct call *call, uintptr_t start, uint64_t length, int advi
 {
     bool known = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
                  advice == MADV_DONTNEED_LOCKED || advice == MADV_GUARD_INSTALL;
-    /* With no length, the kernel only says whether it knows the advice. */
-    if (known || LOAD(sys_sandboxed, RELAXED) || sys3(SYS_madvise, 0, 0, advice) != -EINVAL)
-        release(call, start, length, RELTAP_CAUSE_MADVISE, known ? 0 : RELTAP_FLAG_CONSERVATIVE);
+    release(call, start, length, RELTAP_CAUSE_MADVISE, known ? 0 : RELTAP_FLAG_CONSERVATIVE);
 }
 
 static void before_process_madvise(struct call *call)
