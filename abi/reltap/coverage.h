@@ -25,10 +25,12 @@ typedef struct reltap_coverage {
      * trusting a cached entry. */
     uint32_t late;
     uint32_t cacheable; /* 1 if this is enough to cache registrations by address, else 0 */
+    uint32_t reserved;
+    char reason[256]; /* what is denied or missing and what to do about it; may be empty */
     /* The ways that this process is known to use. INLINE is among them only on evidence of a call
      * that is not redirected. Since ABI 1.2. */
     uint32_t needed;
-    char reason[256]; /* what is denied or missing and what to do about it; may be empty */
+    uint32_t padding;
 } reltap_coverage;
 
 /* From this call on, or from the start for a WATCHED or AGAIN subscription, the system calls in

@@ -21,8 +21,9 @@ bool maps_parse_line(const char *line, struct mapping *mapping);
 /* Calls `visit` for each mapping in order, until it returns false. False if they cannot be read. */
 bool maps_each(bool (*visit)(const struct mapping *, void *), void *argument);
 
-/* The same for the mappings of files that end above `from`, and perhaps for others. `visit` returns
- * the next address that matters, or MAPS_END. From Linux 6.11 what lies between costs nothing. */
+/* The same for the first few mappings that end above `from`, and then at least those of files.
+ * `visit` returns the next address that matters, or MAPS_END. From Linux 6.11 what lies between
+ * costs nothing. */
 #define MAPS_END UINTPTR_MAX
 bool maps_walk(uintptr_t from, uintptr_t (*visit)(const struct mapping *, void *), void *argument);
 

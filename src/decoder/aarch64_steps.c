@@ -28,7 +28,9 @@ static void read_branch(uint32_t word, struct step *step)
     bool by_register = (word & 0xfe000000) == 0xd6000000;
     unsigned kind = word >> 21 & 3; /* br, blr or ret */
     step->target = words ? (uintptr_t)step->at + words * WORD : 0;
-    step->calls = (word & 0xfc000000) == 0x94000000 || (by_register && kind == 1);
+    if ((word & 0xfc000000) == 0x94000000) /* bl */
+        step->callee = (uintptr_t)step->at + signed_field(word, 0, 26) * WORD;
+    step->calls = step->callee || (by_register && kind == 1);
     step->dispatches = by_register && kind == 0;
     step->ends = (word & 0xfc000000) == 0x14000000 || (by_register && !step->calls);
     step->is_system_call = word == SVC;

@@ -6,6 +6,7 @@ struct flow_node {
     struct step step;
     struct flow_node *first_jump, *next_jump; /* to this one, and to the same one as this */
     bool is_entry;                            /* it is the first of a function, or of a part */
+    bool is_padding;
     uint32_t asked, traced; /* the registers whose value before this instruction matters */
 };
 
@@ -81,7 +82,8 @@ const struct step *flow_step_at(const struct flow *flow, const uint8_t *address)
 void flow_open(struct flow *flow, const struct instruction_set *cpu, const struct code *code,
                const uint8_t *start, const uint8_t *end)
 {
-    *flow = (struct flow){.cpu = cpu};
+    *flow = (struct flow){.cpu = cpu,
+                          .listed = start < code->end && start < code_function(code, start).end};
     flow->whole = add_part(flow, start, end);
     size_t own = flow->count;
     add_distant_parts(flow, code, start, end);
@@ -98,6 +100,9 @@ void flow_open(struct flow *flow, const struct instruction_set *cpu, const struc
             to->first_jump = node;
         }
     }
+    for (struct flow_node *node = flow->nodes; node && node < flow->nodes + flow->count; node++)
+        node->is_padding = node->step.is_filler && !node->is_entry && !node->first_jump &&
+                           !flow_before(flow, &node->step);
 }
 
 void flow_close(struct flow *flow)
@@ -114,7 +119,7 @@ bool flow_is_label(const struct step *step)
 const struct step *flow_before(const struct flow *flow, const struct step *step)
 {
     const struct flow_node *node = node_of(step);
-    return node->is_entry || node[-1].step.ends ? NULL : &node[-1].step;
+    return node->is_entry || node[-1].step.ends || node[-1].is_padding ? NULL : &node[-1].step;
 }
 
 struct trace {
@@ -147,10 +152,10 @@ static void trace_into(struct trace *trace, struct flow *flow, struct flow_node 
         trace_through(trace, node_of(before), registers);
     for (struct flow_node *jump = node->first_jump; jump; jump = jump->next_jump)
         trace_through(trace, jump, registers);
-    if (node->is_entry || before || node->first_jump || node->step.is_filler) {
-        trace->origin.unknown |= node->is_entry;
+    /* With no unwind entries to say, a function may start wherever a path has ended. */
+    trace->origin.unknown |= node->is_entry || (!before && !flow->listed);
+    if (node->is_entry || before || node->first_jump)
         return;
-    }
     /* A case of a switch, or else the handler of an exception. */
     trace->origin.unknown |= !flow->dispatches;
     for (size_t i = 0; flow->dispatches && i < flow->count; i++)

@@ -9,6 +9,7 @@ struct flow {
     struct flow_node *nodes; /* by address */
     size_t count, capacity;
     bool dispatches; /* some jump's target is computed, so it may be any instruction */
+    bool listed;     /* in the unwind table */
     bool whole;      /* every instruction was decoded */
     bool failed;     /* memory ran out */
 };

@@ -220,6 +220,9 @@ const uint8_t *search_padding(const struct instruction_set *cpu, const struct co
         struct function function = code_function(code, at);
         if (function.start < function.end)
             padding = padding_in(cpu, code, function, low, end - 1);
+        struct function unlisted = {function.end, function.next, function.next};
+        if (!padding && unlisted.end - unlisted.start <= UNLISTED_REACH)
+            padding = padding_in(cpu, code, unlisted, low, end - 1);
         at = function.next;
     }
     return padding;

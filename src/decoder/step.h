@@ -10,6 +10,7 @@ enum { NO_REGISTER = -1 };
 struct step {
     const uint8_t *at, *next;
     uintptr_t target; /* of a direct jump, taken or not; else 0 */
+    uintptr_t callee; /* of a direct call; else 0 */
     uint32_t written; /* a bit for each register that it may change */
     /* If `to` is a register, it gets one of the registers in `from`, or if none `constant`. */
     uint32_t from, constant;

@@ -137,6 +137,8 @@ static void read_control(const struct x86_64_parts *parts, struct step *step)
         step->target = (uintptr_t)step->next + (uintptr_t)(int8_t)step->next[-1];
     else if (opcode == 0xe9 || (opcode & ~15U) == 0x180 || begins_transaction)
         step->target = (uintptr_t)step->next + (uintptr_t)read_int32(step->next - 4);
+    else if (opcode == 0xe8)
+        step->callee = (uintptr_t)step->next + (uintptr_t)read_int32(step->next - 4);
     bool by_address = parts->has_modrm && (parts->modrm & 0xc7) == 5; /* relative to %rip */
     step->dispatches = member == 4 && !by_address;
     step->ends = opcode == 0xc3 || opcode == 0xc2 || opcode == 0xe9 || opcode == 0xeb ||

@@ -4,7 +4,7 @@ target_include_directories(reltap PRIVATE arch/${RELTAP_CPU})
 # Each line uses only those above it.
 target_sources(reltap PRIVATE
   objects/image.c objects/image_function.c objects/imports.c objects/loader.c objects/objects.c
-  objects/protect.c objects/scope.c objects/unwind_table.c
+  objects/protect.c objects/scope.c
 
   shim_loader.c
   lock.c

@@ -6,9 +6,8 @@ add_library(audit_harness STATIC harness.c)
 target_link_libraries(audit_harness PUBLIC test_support PkgConfig::RELTAP_AUDIT)
 add_dependencies(audit_harness patch-audit)
 
-add_library(audit_fuzz_targets STATIC fuzz/targets.c fuzz/frames.c
-  ../../src/host/services/eh_frame.c ../../src/host/services/frame_rules.c
-  ../../src/patcher/objects/unwind_table.c)
+add_library(audit_fuzz_targets STATIC fuzz/targets.c fuzz/code.c fuzz/frames.c
+  ../../src/host/services/eh_frame.c ../../src/host/services/frame_rules.c)
 target_link_libraries(audit_fuzz_targets PUBLIC reltap_audit)
 
 reltap_test(audit_parts SOURCES parts.c LIBRARIES audit_harness reltap_audit LABELS sanitize)
@@ -64,7 +63,7 @@ endif()
 
 # Needs clang, and -fsanitize=fuzzer-no-link,address in CMAKE_C_FLAGS.
 if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
-  foreach(target IN ITEMS elf process maps cache baseline records text frames)
+  foreach(target IN ITEMS code elf process maps cache baseline records text frames)
     add_executable(fuzz_${target} fuzz/libfuzzer.c)
     target_compile_definitions(fuzz_${target} PRIVATE FUZZ_TARGET=fuzz_${target})
     target_link_libraries(fuzz_${target} PRIVATE audit_fuzz_targets -fsanitize=fuzzer)

@@ -65,6 +65,10 @@ static void expect_no_hit_after_inline_calls(void)
                            -1, 0);
         assert_int_equal(*memory, 0);
         assert_int_equal(use(memory, page), key + 1);
+        if (i % 2) { /* a range that has been discarded unseen is not cached until it is unmapped */
+            assert_int_equal(use(memory, page), key + 2);
+            map_again(memory, 1);
+        }
     }
 }
 

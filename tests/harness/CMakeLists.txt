@@ -16,3 +16,6 @@ endif()
 reltap_fixture(releaser releaser.c)
 target_link_options(fixture_releaser PRIVATE LINKER:-z,now,-z,relro)
 add_dependencies(test_process fixture_releaser)
+
+reltap_fixture(own_calls own_calls.c)
+add_dependencies(test_process fixture_own_calls)

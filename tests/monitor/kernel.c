@@ -68,46 +68,51 @@ static void ending_one_watch_leaves_those_that_overlap_it(void)
     assert_int_equal(releases_after_inline_unmap(pages + page), 1);
 }
 
-static void ending_a_watch_takes_the_kernel_off_just_the_pages_that_nobody_else_watches(void)
+/* With no neighbour that it could be merged with. */
+static char *map_alone(size_t count)
 {
-    enum { PAGES = 30 };
-    start();
-    const struct listener *every_nth[] = {
-        [2] = listen_to_watched(), [3] = listen_to_watched(), [5] = listener};
-    pages = watched_pages(listener, PAGES);
-    for (size_t n = 0; n < COUNT(every_nth); n++)
-        for (size_t i = n; every_nth[n] && i < PAGES; i += n)
-            assert_ok(reltap_watch(every_nth[n]->subscription, pages + i * page, page));
-    assert_ok(reltap_unwatch(listener->subscription, pages, PAGES * page));
-    for (size_t i = 0; i < PAGES; i++)
-        assert_int_equal(is_under_userfaultfd(pages + i * page), i && !(i % 2 && i % 3 && i % 5));
+    char *guarded = map_pages(count + 2);
+    assert_int_equal(mprotect(guarded, page, PROT_NONE), 0);
+    assert_int_equal(mprotect(guarded + (count + 1) * page, page, PROT_NONE), 0);
+    return guarded + page;
 }
 
-static void *end_the_wide_watch(void *length)
+static void the_kernel_leaves_a_mapping_with_its_last_watch(void)
 {
-    assert_ok(reltap_unwatch(listener->subscription, pages, (size_t)length));
-    return NULL;
+    start();
+    struct listener *other = listen_to_watched();
+    pages = map_alone(8);
+    assert_ok(reltap_watch(listener->subscription, pages + page, page));
+    assert_ok(reltap_watch(other->subscription, pages + 5 * page, page));
+    assert_ok(reltap_unwatch(listener->subscription, pages + page, page));
+    assert_true(is_under_userfaultfd(pages + 5 * page));
+    assert_ok(reltap_unsubscribe(other->subscription));
+    for (size_t i = 0; i < 8; i++)
+        assert_false(is_under_userfaultfd(pages + i * page));
 }
 
-static void ending_a_watch_over_those_of_many_subscribers_fits_the_smallest_stack(void)
+static void a_range_that_was_discarded_unseen_takes_no_watch_until_it_is_unmapped(void)
 {
-    enum { SUBSCRIBERS = 63, EACH = 127, PAGES = 2 * SUBSCRIBERS * EACH };
     start();
-    pages = watched_pages(listener, PAGES);
-    for (size_t i = 0; i < SUBSCRIBERS; i++) {
-        reltap_subscription *other = listen_to_watched()->subscription;
-        for (size_t j = 0; j < EACH; j++)
-            assert_ok(reltap_watch(other, pages + (PAGES - 1 - 2 * (i * EACH + j)) * page, page));
+    for (int hooked = 0; hooked < 2; hooked++) {
+        pages = map_alone(3);
+        assert_ok(reltap_watch(listener->subscription, pages, 3 * page));
+        assert_int_equal(madvise(pages, page, MADV_DONTNEED), 0);
+        inline_syscall(SYS_madvise, (long)(pages + page), 2 * (long)page, MADV_DONTNEED, 0, 0, 0);
+        assert_ok(reltap_sync(session()));
+        assert_ok(reltap_unwatch(listener->subscription, pages, 3 * page));
+        assert_fails(reltap_watch(listener->subscription, pages + page, page), EAGAIN, "madvise");
+        if (hooked)
+            munmap(pages + page, page);
+        else
+            inline_syscall(SYS_munmap, (long)(pages + page), (long)page, 0, 0, 0, 0);
+        assert_true(mmap(pages + page, page, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) !=
+                    MAP_FAILED);
+        assert_ok(reltap_sync(session()));
+        assert_ok(reltap_watch(listener->subscription, pages, 2 * page));
+        assert_fails(reltap_watch(listener->subscription, pages + 2 * page, page), EAGAIN,
+                     "madvise");
     }
-    pthread_attr_t small;
-    pthread_t thread;
-    pthread_attr_init(&small);
-    assert_int_equal(pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN), 0);
-    assert_int_equal(pthread_create(&thread, &small, end_the_wide_watch, (void *)(PAGES * page)),
-                     0);
-    join(thread);
-    assert_false(is_under_userfaultfd(pages));
-    assert_true(is_under_userfaultfd(pages + page));
 }
 
 static void a_subscriber_that_never_watches_is_not_told_that_it_is_served(void)
@@ -141,17 +146,42 @@ static void a_range_that_the_kernel_cannot_take_is_refused_unless_partial_will_d
     assert_int_equal(releases_of(lenient, pages), 1);
 }
 
-static void many_watches_leave_the_program_room_for_mappings(void)
+static long count_mappings(void)
 {
-    enum { RANGES = 40000, MAPPINGS = 2000 };
+    return strtol(run_shell("wc -l </proc/%d/maps", getpid()).out, NULL, 10);
+}
+
+static void watches_and_hooked_discards_split_no_mapping(void)
+{
+    enum { RANGES = 10000, OF_OUR_OWN = 32 };
     start();
     pages = map_pages(2 * RANGES);
+    long before = count_mappings();
     for (size_t i = 0; i < RANGES; i++)
-        assert_int_equal(reltap_watch(listener->subscription, pages + 2 * i * page, page),
-                         i < 8192 ? 0 : -EAGAIN);
-    char *more = map_pages(MAPPINGS);
-    for (size_t i = 0; i < MAPPINGS; i += 2)
-        assert_int_equal(mprotect(more + i * page, page, PROT_READ), 0);
+        assert_ok(reltap_watch(listener->subscription, pages + 2 * i * page, page));
+    for (size_t i = 0; i < RANGES; i += 25)
+        assert_int_equal(madvise(pages + i * page, page, MADV_DONTNEED), 0);
+    assert_in_range(count_mappings(), before - OF_OUR_OWN, before + OF_OUR_OWN);
+}
+
+static long huge_kib(void)
+{
+    return strtol(run_shell("awk '/^AnonHuge/ {print $2}' /proc/%d/smaps_rollup", getpid()).out,
+                  NULL, 10);
+}
+
+static void a_small_watch_leaves_a_huge_page_whole(void)
+{
+    start();
+    pages = map_bytes(8 * MIB);
+    madvise(pages, 8 * MIB, MADV_HUGEPAGE);
+    memset(pages, 1, 8 * MIB);
+    long before = huge_kib();
+    for (size_t at = MIB / 2; at < 8 * MIB; at += MIB)
+        assert_ok(reltap_watch(listener->subscription, pages + at, page));
+    assert_true(huge_kib() >= before);
+    close_session();
+    assert_true(huge_kib() >= before);
 }
 
 static void unmap_in_child(void)
@@ -320,12 +350,13 @@ int main(void)
         isolated(a_hooked_unmap_is_not_heard_again),
         isolated(a_watch_outlasts_a_hooked_discard),
         isolated(ending_one_watch_leaves_those_that_overlap_it),
-        isolated(ending_a_watch_takes_the_kernel_off_just_the_pages_that_nobody_else_watches),
-        isolated(ending_a_watch_over_those_of_many_subscribers_fits_the_smallest_stack),
+        isolated(the_kernel_leaves_a_mapping_with_its_last_watch),
+        isolated(a_range_that_was_discarded_unseen_takes_no_watch_until_it_is_unmapped),
         isolated(a_subscriber_that_never_watches_is_not_told_that_it_is_served),
         isolated(untouched_watched_pages_work_for_the_program_and_the_kernel),
         isolated(a_range_that_the_kernel_cannot_take_is_refused_unless_partial_will_do),
-        isolated(many_watches_leave_the_program_room_for_mappings),
+        isolated(watches_and_hooked_discards_split_no_mapping),
+        isolated(a_small_watch_leaves_a_huge_page_whole),
         isolated(both_sides_of_a_fork_go_on_hearing),
         isolated(sync_waits_for_the_release_of_an_address_that_was_reused),
         isolated(closing_ends_the_thread_and_the_descriptors),

@@ -38,12 +38,15 @@ static void it_hears_what_the_manual_says(void)
     start();
     pages = map_pages(1);
     assert_true(hears_inline(SYS_madvise, size, MADV_DONTNEED, 0, 0));
+    pages = map_pages(1);
     assert_true(hears_inline(SYS_madvise, size, MADV_FREE, 0, 0));
+    pages = map_pages(1);
     assert_true(hears_inline(SYS_mmap, size, READ_WRITE, ANONYMOUS | MAP_FIXED, -1));
     assert_true(
         hears_inline(SYS_mremap, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, (long)map_pages(1)));
     pages = shared_pages(2);
     assert_true(hears_inline(SYS_madvise, size, MADV_REMOVE, 0, 0));
+    pages = shared_pages(2);
     assert_false(hears_inline(SYS_remap_file_pages, size, 0, 1, 0));
     int id = shmget(IPC_PRIVATE, page, 0600);
     pages = shmat(id, NULL, 0);
@@ -59,16 +62,16 @@ static void it_cannot_take_a_shared_mapping_that_can_never_be_written(void)
     assert_fails(reltap_watch(listener->subscription, pages, page), EAGAIN, "userfaultfd");
 }
 
-static void it_cannot_take_part_of_a_huge_page(void)
+static void it_takes_part_of_a_huge_page(void)
 {
     start();
     pages = mmap(NULL, 2 * MIB, READ_WRITE, ANONYMOUS | MAP_HUGETLB | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED)
         give_up("this kernel cannot map or move a huge page of 2 MiB");
-    assert_fails(reltap_watch(listener->subscription, pages, page), EAGAIN, "userfaultfd");
+    assert_true(hears_inline(SYS_munmap, 2 * MIB, 0, 0, 0));
 }
 
-static void only_an_inline_mremap_of_a_partly_watched_mapping_can_fail(void)
+static void a_partly_watched_mapping_can_be_moved_by_any_call(void)
 {
     start();
     pages = watched_pages(listener, 4);
@@ -77,7 +80,7 @@ static void only_an_inline_mremap_of_a_partly_watched_mapping_can_fail(void)
     char *to = map_pages(4);
     long moved = inline_syscall(SYS_mremap, (long)pages, 4 * (long)page, 4 * (long)page,
                                 MREMAP_MAYMOVE | MREMAP_FIXED, (long)to, 0);
-    assert_int_equal(moved, -EFAULT);
+    assert_ptr_equal(moved, to);
     pages = map_pages(4);
     assert_ok(reltap_watch(listener->subscription, pages + page, page));
     to = map_pages(4);
@@ -162,6 +165,7 @@ static void sync_does_not_wait_for_releases_made_after_it(void)
     assert_ok(reltap_sync(session()));
     assert_int_equal(strays, statistics().gaps); /* which only a full queue makes */
     listener = listen_to_watched();
+    pages = map_pages(1);
     assert_true(hears_inline(SYS_madvise, (long)page, MADV_DONTNEED, 0, 0));
 }
 
@@ -208,8 +212,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         isolated(it_hears_what_the_manual_says),
         isolated(it_cannot_take_a_shared_mapping_that_can_never_be_written),
-        isolated(it_cannot_take_part_of_a_huge_page),
-        isolated(only_an_inline_mremap_of_a_partly_watched_mapping_can_fail),
+        isolated(it_takes_part_of_a_huge_page),
+        isolated(a_partly_watched_mapping_can_be_moved_by_any_call),
         isolated(its_descriptor_is_never_a_standard_one),
         isolated(a_child_has_no_thread_of_ours_until_it_calls_and_then_hears_a_gap),
         isolated(sync_does_not_wait_for_releases_made_after_it),

@@ -3,6 +3,23 @@ target_link_libraries(probed PRIVATE reltap ${CMAKE_DL_LIBS})
 reltap_test(sites_breakpoints SOURCES breakpoints.c LIBRARIES test_process LABELS monitor)
 add_dependencies(test_sites_breakpoints probed)
 
+reltap_test(sites_search SOURCES search.c LIBRARIES reltap_decoder LABELS monitor sanitize)
+reltap_test(sites_state SOURCES state.c LIBRARIES test_listener LABELS monitor)
+
+reltap_test(sites_everywhere SOURCES everywhere.c LIBRARIES test_denial LABELS monitor)
+set(bare -fno-asynchronous-unwind-tables -fno-unwind-tables -fno-exceptions)
+set(O0 -O0)
+set(Os -Os)
+foreach(build IN ITEMS O0 Os bare)
+  reltap_fixture(own_calls_${build} ../harness/own_calls.c)
+  target_compile_options(fixture_own_calls_${build} PRIVATE ${${build}} -U_FORTIFY_SOURCE)
+  add_dependencies(test_sites_everywhere fixture_own_calls_${build})
+endforeach()
+
+if(TARGET reltap::uring)
+  reltap_test(sites_rings SOURCES rings.c LIBRARIES test_denial PkgConfig::RELTAP_URING LABELS monitor)
+endif()
+
 # Only where a jump is longer than the instruction can its place matter.
 if(RELTAP_CPU STREQUAL x86_64)
   reltap_fixture(placed x86_64/placed.S)

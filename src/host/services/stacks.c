@@ -3,6 +3,7 @@
 #include "host/services/stacks.h"
 
 #include "base/error.h"
+#include "decoder/unwind_table.h"
 #include "host/services/frame_cpu.h"
 #include "host/services/generated_code.h"
 #include "host/services/memory.h"
@@ -10,7 +11,6 @@
 #include "host/services/storage.h"
 #include "host/services/symbols.h"
 #include "patcher/objects/objects.h"
-#include "patcher/objects/unwind_table.h"
 
 #include <errno.h>
 #include <reltap/events.h>

@@ -80,9 +80,10 @@ static int add_watch(reltap_subscription *subscription, struct span span, bool m
     if (taken || subscription->abi.flags & RELTAP_SUBSCRIBE_PARTIAL)
         return taken ? 0 : RELTAP_WATCH_PARTIAL;
     count_down(watch);
-    return fail_with(EAGAIN, raced ? "reltap_watch: that range is being released"
-                                   : "reltap_watch: userfaultfd cannot take that range, or has "
-                                     "too many");
+    return fail_with(
+        EAGAIN,
+        raced ? "reltap_watch: that range is being released"
+              : "reltap_watch: userfaultfd cannot take that range, or has heard a madvise of it");
 }
 
 /* As a rule a release that is in the way has been made, and its thread has yet to run again. But it

@@ -7,10 +7,7 @@
 #include "monitor/events/watch_map.h"
 
 /* A watch is a node whose `value` is its subscription, and which has these `marks`. */
-enum {
-    WATCH_DRAWN = 1 << 0,    /* in the watch map */
-    WATCH_IN_KERNEL = 1 << 1 /* registered with the kernel source */
-};
+enum { WATCH_DRAWN = 1 << 0 /* in the watch map */ };
 
 /* Sets of subscriptions to releases. Written under the watch lock, and read with none. */
 INTERNAL struct audience {

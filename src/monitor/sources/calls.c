@@ -5,6 +5,7 @@
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/file_cuts.h"
 #include "monitor/sources/kernel_ranges.h"
+#include "monitor/sources/rings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,13 +38,13 @@ static void announce(struct call *call, uintptr_t start, uintptr_t end, uint16_t
                      EVERYONE);
 }
 
-/* The kernel source would report the range again, slowly, and make a growing mremap fail. */
-static void take_from_kernel(struct call *call, uintptr_t start, uintptr_t end)
+/* The kernel source would report the range again, slowly. */
+static void take_from_kernel(struct call *call, struct span span, bool unmaps)
 {
-    if (start >= end || !kernel_is_running())
+    if (!kernel_is_running())
         return;
-    call->suspended = span_union(call->suspended, (struct span){start, end});
-    kernel_switch(start, end, false);
+    call->suspended = span_union(call->suspended, span);
+    kernel_suspend(span, unmaps);
 }
 
 /* The kernel refuses a start that is not a page's, and a range that wraps. */
@@ -54,7 +55,8 @@ static void release(struct call *call, uintptr_t start, uint64_t length, uint16_
     uintptr_t end = start + page_up(length);
     if (start & page_mask || start >= end)
         return;
-    take_from_kernel(call, start, end);
+    rings_before_release(start);
+    take_from_kernel(call, (struct span){start, end}, cause != RELTAP_CAUSE_MADVISE);
     announce(call, start, end, cause, flags);
 }
 
@@ -150,8 +152,6 @@ static void before_mremap(struct call *call)
         call->old_end = old + before;
         if (after < before)
             release(call, old + after, before - after, RELTAP_CAUSE_MREMAP, 0);
-        else
-            take_from_kernel(call, old, old + before);
     }
 }
 
@@ -353,14 +353,15 @@ static void after_mapping(const struct call *call, uintptr_t address)
     dispatch(&event);
 }
 
-/* On older kernels, ending a watch registers its range for a moment, whoever has mapped it since.
- * That splits the mapping, and mremap takes only a whole one. */
+/* mremap takes only a whole mapping, and the kernel source may have split one for a moment. */
 bool call_again(struct call *call, long result)
 {
-    if (result != -EFAULT || call->number != SYS_mremap || !call->suspended.end ||
+    if (result != -EFAULT || call->number != SYS_mremap || !kernel_is_running() ||
         ++call->tries > 3)
         return false;
-    kernel_unregister(call->arguments[0], page_end(call->arguments[0], call->arguments[1]));
+    struct span old = {call->arguments[0], page_end(call->arguments[0], call->arguments[1])};
+    call->suspended = span_union(call->suspended, old);
+    kernel_unregister(old);
     return true;
 }
 
@@ -369,12 +370,13 @@ static void give_back_to_kernel(const struct call *call, long result)
 {
     long number = call->number;
     if (!sys_failed(result) && number == SYS_mremap) {
-        kernel_switch(result, page_end(result, call->length), true);
+        kernel_resume((struct span){result, page_end(result, call->length)});
         if (call->arguments[3] & MREMAP_DONTUNMAP)
-            kernel_switch(call->arguments[0], page_end(call->arguments[0], call->length), true);
+            kernel_resume(
+                (struct span){call->arguments[0], page_end(call->arguments[0], call->length)});
     } else if (sys_failed(result) ||
                (number != SYS_munmap && number != SYS_brk && number != SYS_shmdt)) {
-        kernel_switch(call->suspended.start, call->suspended.end, true);
+        kernel_resume(call->suspended);
     }
 }
 

@@ -10,28 +10,34 @@
 #include <linux/userfaultfd.h>
 #include <poll.h>
 
-enum { QUEUE_LENGTH = 1024, MOST_HUSHED = 512 };
+enum { QUEUE_LENGTH = 1024, MOST_SUSPENDED = 512 };
 
 static struct helper {
     pthread_t thread;
     long id;
-} reader, courier;
+} reader, delivery_thread;
 static bool started;
 
 /* Stopping sends the reader one last event, and sleeps until it is read. If that cannot be sent,
  * the reader finds STOPPED when its wait times out. */
 static enum { RUNNING, STOPPING, STOPPED } state;
 
-/* The reader alone advances `queued` and the courier alone `delivered`, each with release order
- * after it is done with the entry. `reads` is odd from before a read until what it got is queued.
- * The last free entry takes a gap, which stands for all that is dropped until there is room. An
- * entry with no type ends the courier. The counts run on when the threads stop and start again,
- * since a sync may still be waiting for one. */
+/* The reader alone advances `queued` and the delivery thread alone `delivered`, each with release
+ * order after it is done with the entry. `reads` is odd from before a read until what it got is
+ * queued. The last free entry takes a gap, which stands for all that is dropped until there is
+ * room. An entry with no type ends the delivery thread. The counts run on when the threads stop and
+ * start again, since a sync may still be waiting for one. */
 static struct {
     reltap_event events[QUEUE_LENGTH];
     uint32_t queued, delivered, reads;
-    uint32_t hushes_asked, hushes_begun; /* the reader copies the first, while `reads` is odd */
+    uint32_t pauses_asked, pauses_begun; /* the reader copies the first, while `reads` is odd */
+    struct span dropped_advice; /* around each madvise that a gap stands for; it only grows */
 } queue;
+
+static struct span span_of(const reltap_event *event)
+{
+    return (struct span){(uintptr_t)event->address, (uintptr_t)event->address + event->length};
+}
 
 bool queue_is_started(void)
 {
@@ -41,14 +47,20 @@ bool queue_is_started(void)
 static void enqueue(reltap_event event)
 {
     unsigned steps = 0;
-    uint32_t used;
-    while ((used = queue.queued - LOAD(queue.delivered, SEQ_CST)) == QUEUE_LENGTH) {
+    uint32_t used = queue.queued - LOAD(queue.delivered, SEQ_CST);
+    if (used >= QUEUE_LENGTH - 1 && event.type == RELTAP_EVENT_RELEASE) {
+        struct span lost = queue.dropped_advice;
+        if (event.cause == RELTAP_CAUSE_MADVISE && event.address != userfault_spare_page())
+            lost = span_union(lost, span_of(&event));
+        STORE(queue.dropped_advice.start, lost.start, SEQ_CST);
+        STORE(queue.dropped_advice.end, lost.end, SEQ_CST);
+        event.cause = RELTAP_CAUSE_GAP;
+    }
+    while (queue.queued - LOAD(queue.delivered, SEQ_CST) == QUEUE_LENGTH) {
         if (event.type == RELTAP_EVENT_RELEASE)
             return;
         sys_pause(&steps);
     }
-    if (used == QUEUE_LENGTH - 1 && event.type == RELTAP_EVENT_RELEASE)
-        event.cause = RELTAP_CAUSE_GAP;
     queue.events[queue.queued % QUEUE_LENGTH] = event;
     STORE(queue.queued, queue.queued + 1, RELEASE);
     sys_wake(&queue.queued);
@@ -72,13 +84,13 @@ static reltap_event event_of(const struct uffd_msg *message)
 }
 
 /* The ranges that the kernel has been taken off, so that releases of them pause. */
-struct hush {
+struct suspended_ranges {
     size_t count, events;
-    reltap_event muted[MOST_HUSHED];
+    reltap_event ranges[MOST_SUSPENDED];
 };
 
-/* Returns false after the event that stopping sends. `hush` may be NULL. */
-static bool read_some(int file, struct hush *hush)
+/* Returns false after the event that stopping sends. `suspended` may be NULL. */
+static bool read_some(int file, struct suspended_ranges *suspended)
 {
     struct uffd_msg messages[16] = {0};
     bool more = true;
@@ -90,10 +102,10 @@ static bool read_some(int file, struct hush *hush)
         if (!event.length || messages[i].event == UFFD_EVENT_PAGEFAULT)
             continue;
         enqueue(event);
-        if (hush && hush->events++ < MOST_HUSHED && event.cause == RELTAP_CAUSE_MADVISE &&
-            !is_spare) {
-            kernel_switch((uintptr_t)event.address, (uintptr_t)event.address + event.length, false);
-            hush->muted[hush->count++] = event;
+        if (suspended && suspended->events++ < MOST_SUSPENDED &&
+            event.cause == RELTAP_CAUSE_MADVISE && !is_spare) {
+            kernel_suspend(span_of(&event), false);
+            suspended->ranges[suspended->count++] = event;
         }
     }
     return more;
@@ -104,16 +116,17 @@ static bool read_some(int file, struct hush *hush)
  * one, and then reported once more for whatever happened to it meanwhile. */
 static bool read_until_pause(int file)
 {
-    static struct hush hush;
+    static struct suspended_ranges suspended;
     bool more = true, paused = false;
-    hush.count = hush.events = 0;
-    for (unsigned steps = 0; more && hush.events < MOST_HUSHED; sys_pause(&steps)) {
+    suspended.count = suspended.events = 0;
+    for (unsigned steps = 0; more && suspended.events < MOST_SUSPENDED; sys_pause(&steps)) {
         if ((paused = userfault_probe() != -EAGAIN))
             break;
-        more = read_some(file, &hush);
+        more = read_some(file, &suspended);
     }
-    for (reltap_event *event = hush.muted; event < hush.muted + hush.count; event++) {
-        kernel_switch((uintptr_t)event->address, (uintptr_t)event->address + event->length, true);
+    for (reltap_event *event = suspended.ranges; event < suspended.ranges + suspended.count;
+         event++) {
+        kernel_resume(span_of(event));
         event->flags |= RELTAP_FLAG_CONSERVATIVE;
         enqueue(*event);
     }
@@ -135,24 +148,38 @@ static void *read_events(void *unused)
             break;
         }
         ADD(queue.reads, 1, SEQ_CST);
-        uint32_t asked = LOAD(queue.hushes_asked, SEQ_CST);
-        bool hush = __atomic_exchange_n(&queue.hushes_begun, asked, __ATOMIC_SEQ_CST) != asked;
-        more = hush ? read_until_pause(wanted.fd) : read_some(wanted.fd, NULL);
+        uint32_t asked = LOAD(queue.pauses_asked, SEQ_CST);
+        bool pause = __atomic_exchange_n(&queue.pauses_begun, asked, __ATOMIC_SEQ_CST) != asked;
+        more = pause ? read_until_pause(wanted.fd) : read_some(wanted.fd, NULL);
         ADD(queue.reads, 1, RELEASE);
     }
+    userfault_close(); /* or a thread that ends could wait for ever to discard its stack */
     enqueue((reltap_event){0});
     return NULL;
 }
 
+static void note_event(const reltap_event *event)
+{
+    if (event->cause == RELTAP_CAUSE_GAP) {
+        uintptr_t end = LOAD(queue.dropped_advice.end, SEQ_CST);
+        kernel_heard_madvise((struct span){LOAD(queue.dropped_advice.start, SEQ_CST), end});
+    } else if (event->cause == RELTAP_CAUSE_MUNMAP) {
+        kernel_heard_unmap(span_of(event));
+    } else if (event->cause == RELTAP_CAUSE_MADVISE && event->address != userfault_spare_page()) {
+        kernel_heard_madvise(span_of(event));
+    }
+}
+
 static void *deliver_events(void *unused)
 {
-    courier.id = sys2(SYS_gettid, 0, 0);
+    delivery_thread.id = sys2(SYS_gettid, 0, 0);
     for (uint32_t type = 1; type;) {
         while (LOAD(queue.queued, ACQUIRE) == queue.delivered)
             sys_wait(&queue.queued, queue.delivered);
         reltap_event event = queue.events[queue.delivered % QUEUE_LENGTH];
         uint64_t audience = LOAD(watchers, ACQUIRE);
         type = event.type;
+        note_event(&event);
         if (type == RELTAP_EVENT_COVERAGE_LOST)
             dispatch_loss(audience);
         else if (event.cause == RELTAP_CAUSE_GAP)
@@ -168,13 +195,13 @@ static void *deliver_events(void *unused)
 long queue_sync(void)
 {
     enum { PATIENCE = 8 };
-    uint32_t hush = 0;
+    uint32_t pause = 0;
     unsigned steps = 0;
     long result;
     for (; (result = userfault_probe()) == -EAGAIN; sys_pause(&steps)) {
         if (steps == PATIENCE)
-            hush = ADD(queue.hushes_asked, 1, SEQ_CST);
-        if (steps >= PATIENCE && (int32_t)(LOAD(queue.hushes_begun, SEQ_CST) - hush) >= 0)
+            pause = ADD(queue.pauses_asked, 1, SEQ_CST);
+        if (steps >= PATIENCE && (int32_t)(LOAD(queue.pauses_begun, SEQ_CST) - pause) >= 0)
             break;
     }
     if (result == -ECHILD)
@@ -211,12 +238,14 @@ static void join(const struct helper *helper)
 int queue_start(bool after_gap)
 {
     STORE(state, RUNNING, RELAXED);
-    int error = helper_thread_start(&courier.thread, "reltap/deliver", deliver_events, NULL);
+    queue.dropped_advice = (struct span){0};
+    int error =
+        helper_thread_start(&delivery_thread.thread, "reltap/deliver", deliver_events, NULL);
     if (!error && after_gap)
         enqueue((reltap_event){.type = RELTAP_EVENT_RELEASE, .cause = RELTAP_CAUSE_GAP});
     if (!error && (error = helper_thread_start(&reader.thread, "reltap/read", read_events, NULL))) {
         enqueue((reltap_event){0});
-        join(&courier);
+        join(&delivery_thread);
     }
     STORE(started, !error, RELEASE);
     return error;
@@ -229,7 +258,7 @@ void queue_stop(void)
         userfault_discard_spare_page();
     STORE(state, STOPPED, RELEASE);
     join(&reader);
-    join(&courier);
+    join(&delivery_thread);
     STORE(started, false, RELEASE);
 }
 

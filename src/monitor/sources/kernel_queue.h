@@ -1,8 +1,8 @@
 /* The kernel source's two threads, and the queue between them.
  *
  * A thread that releases registered memory sleeps until its event is read. So the reader does
- * nothing else, and the courier makes the callbacks: one of those may release registered memory
- * itself, or want a lock that the sleeper holds. */
+ * nothing else, and the delivery thread makes the callbacks: one of those may release registered
+ * memory itself, or want a lock that the sleeper holds. */
 #ifndef MONITOR_SOURCES_KERNEL_QUEUE_H
 #define MONITOR_SOURCES_KERNEL_QUEUE_H
 

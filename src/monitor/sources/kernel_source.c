@@ -91,7 +91,7 @@ static void after_fork(void)
 {
     forked_from_threads = !thread_is_alone();
     asleep |= kernel_takes_watches;
-    kernel_takes_watches = false;
+    kernel_ranges_after_fork();
     queue_after_fork();
     userfault_close();
 }

@@ -93,6 +93,9 @@ static int register_spare(long file)
 {
     if (!spare)
         STORE(spare, sys_map(page_size()), RELAXED);
+    /* Unusual flags keep it a mapping of its own, which is never unregistered with a neighbour. */
+    sys3(SYS_madvise, (long)spare, (long)page_size(), MADV_DONTDUMP);
+    sys3(SYS_madvise, (long)spare, (long)page_size(), MADV_RANDOM);
     struct uffdio_register request = {{(uintptr_t)spare, page_size()}, UFFDIO_REGISTER_MODE_WP, 0};
     return spare ? (int)sys3(SYS_ioctl, file, (long)UFFDIO_REGISTER, (long)&request) : -ENOMEM;
 }

@@ -1,9 +1,9 @@
 #include "targets.h"
 
 #include "base/sys.h"
+#include "decoder/unwind_table.h"
 #include "host/services/eh_frame.h"
 #include "host/services/frame_rules.h"
-#include "patcher/objects/unwind_table.h"
 
 #include <stdlib.h>
 #include <string.h>

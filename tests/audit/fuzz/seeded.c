@@ -58,6 +58,18 @@ static void elf_files_are_survived(void **state)
     fuzz(fuzz_elf, "elf", "aarch64.so", 5000);
 }
 
+static void machine_code_is_survived(void **state)
+{
+#define CODE_OF(compiler)                                                                         \
+    compiler " -shared -fPIC -O2 -Wl,-z,noseparate-code " SOURCE_DIR "/tests/harness/own_calls.c" \
+             " -o code.so; head -c 4096 code.so >"
+    must(CODE_OF("cc") "native");
+    fuzz(fuzz_code, "code", "native", 5000);
+    need_program("aarch64-linux-gnu-gcc");
+    must(CODE_OF("aarch64-linux-gnu-gcc") "aarch64");
+    fuzz(fuzz_code, "code", "aarch64", 5000);
+}
+
 static void unwind_tables_are_survived(void **state)
 {
     must("objcopy -O binary -j .eh_frame_hdr -j .eh_frame " FIXTURE(
@@ -150,6 +162,7 @@ int main(int argc, char **argv)
     corpus = argc > 1 ? realpath(argv[1], NULL) : NULL;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(elf_files_are_survived),
+        cmocka_unit_test(machine_code_is_survived),
         cmocka_unit_test(unwind_tables_are_survived),
         cmocka_unit_test(process_memory_is_survived),
         cmocka_unit_test(texts_and_tables_are_survived),

@@ -13,6 +13,9 @@ bool fuzz_baseline(const uint8_t *data, size_t size);
 bool fuzz_records(const uint8_t *data, size_t size);
 bool fuzz_text(const uint8_t *data, size_t size);
 
+/* The bytes are machine code for either CPU, with an unwind table somewhere among them. */
+bool fuzz_code(const uint8_t *data, size_t size);
+
 /* The bytes are an object's .eh_frame_hdr and the .eh_frame that follows it. */
 bool fuzz_frames(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 /* An object's .eh_frame_hdr: the list of its functions, sorted by address. Safe inside a release.
  */
-#ifndef PATCHER_OBJECTS_UNWIND_TABLE_H
-#define PATCHER_OBJECTS_UNWIND_TABLE_H
+#ifndef DECODER_UNWIND_TABLE_H
+#define DECODER_UNWIND_TABLE_H
 
 #include "base/span.h"
 

@@ -1,4 +1,4 @@
-#include "patcher/objects/unwind_table.h"
+#include "decoder/unwind_table.h"
 
 #include <string.h>
 
