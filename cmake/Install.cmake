@@ -87,8 +87,7 @@ reltap_install(reltap_shim "" LIBRARY COMPONENT runtime NAMELINK_SKIP)
 reltap_install("reltap_preload;reltap_startup;reltap_attach" $ORIGIN LIBRARY COMPONENT runtime)
 reltap_install("${product_plugins}" ""
                LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/reltap COMPONENT runtime)
-# A site may link to the component from another folder, where $ORIGIN leads nowhere.
-reltap_install(mca_memory_reltap "$ORIGIN/../..;${CMAKE_INSTALL_FULL_LIBDIR}"
+reltap_install(mca_memory_reltap ""
                LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/reltap/openmpi COMPONENT runtime)
 reltap_install(patch-audit $ORIGIN/${RELTAP_BIN_TO_LIB} RUNTIME COMPONENT tools)
 if(TARGET patch-audit)

@@ -1,5 +1,5 @@
-/* Every lock of an import plugin, in the order that they are taken. None is taken in an event
- * callback, and the loader's lock is never taken under one. */
+/* Every lock of an import plugin, in the order that they are taken. None is taken in a RELEASE
+ * callback, and the loader's lock is never taken under one. A forked child finds them free. */
 #ifndef IMPORT_LOCKS_H
 #define IMPORT_LOCKS_H
 
@@ -19,15 +19,9 @@ enum lock {
     LOCK_COUNT
 };
 
-void lock(enum lock which);
+/* Returns false if a thread held it at the fork that made this process, so that what it guards may
+ * be half changed. It says so once. */
+bool lock(enum lock which);
 void unlock(enum lock which);
-
-/* Whether a thread held it at the fork that made this process, so that what it guards may be half
- * changed. It says so once. Call it under that lock. */
-bool lock_was_abandoned(enum lock which);
-
-/* Frees the locks in a forked child. Call it after subscribing: the host's locks come after ours,
- * and fork prepares its newest handlers first. */
-void carry_locks_across_fork(void);
 
 #endif

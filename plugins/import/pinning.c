@@ -36,6 +36,11 @@ void pinning_begin(uintptr_t start, uintptr_t end)
     pinning.trusted = relay_is_trusted();
 }
 
+bool pinning_covers(uintptr_t start, uintptr_t end)
+{
+    return pinning.start <= start && end <= pinning.end;
+}
+
 void pinning_spoil(uintptr_t start, uintptr_t end)
 {
     count_releases(start, end, 1);

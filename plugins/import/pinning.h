@@ -11,6 +11,9 @@
 /* The calling thread is about to pin these pages. */
 void pinning_begin(uintptr_t start, uintptr_t end);
 
+/* Whether this thread is pinning all of the range. */
+bool pinning_covers(uintptr_t start, uintptr_t end);
+
 /* Call it before the library is told of a release. Bound by a RELEASE callback's rules. */
 void pinning_spoil(uintptr_t start, uintptr_t end);
 

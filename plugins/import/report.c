@@ -3,47 +3,30 @@
 #include "base/rank.h"
 #include "base/text.h"
 
-#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-void history_add(struct history *history, const reltap_plugin_status *status)
-{
-    if (status->state == RELTAP_PLUGIN_DECLINED)
-        history->refusal = *status;
-    else if (status->state > history->furthest.state)
-        history->furthest = *status;
-    if (status->state == RELTAP_PLUGIN_ACTIVE)
-        history->refusal.state = 0;
-}
+enum { LONGEST_PATH = 120 };
 
 /* A process that no launcher started is its node's first. */
-static bool is_first_on_node(void)
+void report_warning(const reltap_log_service *log, reltap_session *session, const char *message)
 {
-    /* Slurm's is last: it is also set for a job script, and inherited through mpirun. */
-    static const char *const VARIABLES[] = {
-        "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",    "MV2_COMM_WORLD_LOCAL_RANK",
-        "PALS_LOCAL_RANKID",          "FLUX_TASK_LOCAL_ID", "SLURM_LOCALID",
-    };
-    for (size_t i = 0; i < sizeof VARIABLES / sizeof *VARIABLES; i++) {
-        const char *value = getenv(VARIABLES[i]);
-        if (value)
-            return strtol(value, NULL, 10) == 0;
-    }
-    return true;
+    bool is_first = rank_of_self().local_rank <= 0;
+    log->message(session, is_first ? RELTAP_LOG_WARNING : RELTAP_LOG_INFO, message);
 }
 
-void report_change(const reltap_log_service *log, reltap_session *session, const char *library,
-                   const reltap_plugin_status *status)
+void report_change(const reltap_log_service *log, reltap_session *session, enum cache cache,
+                   const reltap_plugin_status *status, bool quiet)
 {
-    bool declined = status->state == RELTAP_PLUGIN_DECLINED;
+    bool declined = status->state == RELTAP_PLUGIN_DECLINED, fed = accounts.of[cache].fed;
     char message[sizeof status->detail + 64];
-    snprintf(message, sizeof message, "%s%s: %s", declined ? "not feeding " : "", library,
-             status->detail);
-    log->message(session, declined && is_first_on_node() ? RELTAP_LOG_WARNING : RELTAP_LOG_INFO,
-                 message);
+    snprintf(message, sizeof message, "%s%s%s: %s", declined && !fed ? "not feeding " : "",
+             cache_summary(cache).name, declined && fed ? " caches nothing" : "", status->detail);
+    if (declined && !quiet)
+        report_warning(log, session, message);
+    else
+        log->message(session, RELTAP_LOG_INFO, message);
 }
 
 void report_open(struct report *report, const reltap_host *host)
@@ -58,58 +41,124 @@ void report_open(struct report *report, const reltap_host *host)
     report->rank = mpi_rank();
 }
 
-struct verdict {
-    const char *state; /* "fed", "stopped", "declined" or "unused" */
-    const char *detail;
-};
-
-static struct verdict judge(const struct history *history)
+/* A count below zero is not known. */
+static void add_count(struct text *text, const char *before, int64_t count)
 {
-    bool fed = history->furthest.state == RELTAP_PLUGIN_ACTIVE;
-    if (history->refusal.state)
-        return (struct verdict){fed ? "stopped" : "declined", history->refusal.detail};
-    return (struct verdict){fed ? "fed" : "unused", history->furthest.detail};
-}
-
-static void write_json(const struct report *report, const char *library, struct verdict verdict,
-                       uint64_t releases)
-{
-    char detail[1600], rank[24] = "null";
-    struct text text = text_in(detail, sizeof detail);
-    text_escaped(&text, verdict.detail, true, sizeof detail - 32);
-    if (report->rank >= 0)
-        snprintf(rank, sizeof rank, "%ld", report->rank);
-    report->outputs->print(
-        report->output,
-        "{\"pid\":%d,\"rank\":%s,\"cache\":\"%s\",\"state\":\"%s\",\"releases\":%" PRIu64
-        ",\"detail\":\"%s\"}\n",
-        report->process, rank, library, verdict.state, releases, detail);
-}
-
-static void write_text(const struct report *report, const char *library, struct verdict verdict,
-                       uint64_t releases)
-{
-    char prefix[80], line[400];
-    bool in_job = report->rank >= 0, stopped = !strcmp(verdict.state, "stopped");
-    snprintf(prefix, sizeof prefix, "reltap: %s %ld: %s: ", in_job ? "rank" : "pid",
-             in_job ? report->rank : (long)report->process, library);
-    if (!strcmp(verdict.state, "unused"))
-        snprintf(line, sizeof line, "UNUSED (%s)", verdict.detail);
-    else if (!strcmp(verdict.state, "declined"))
-        snprintf(line, sizeof line, "NOT FED by reltap, left to other hooks (%s)", verdict.detail);
+    text_add(text, before);
+    if (count < 0)
+        text_add(text, "null");
     else
-        snprintf(line, sizeof line, "fed by reltap, %" PRIu64 " release%s%s%s", releases,
-                 releases == 1 ? "" : "s", stopped ? ", then STOPPED: " : "",
-                 stopped ? verdict.detail : "");
-    report->outputs->print(report->output, "%s%s\n", prefix, line);
+        text_number(text, (uint64_t)count, 10, 1);
+}
+
+static void add_string(struct text *text, const char *before, const char *string, size_t limit)
+{
+    text_add(text, before);
+    text_add(text, "\"");
+    text_escaped(text, string, true, limit);
+    text_add(text, "\"");
+}
+
+static void add_json(struct text *line, const struct report *report,
+                     const struct cache_summary *cache)
+{
+    add_count(line, "{\"pid\":", report->process);
+    add_count(line, ",\"rank\":", report->rank);
+    add_string(line, ",\"cache\":", cache->name, LONGEST_PATH);
+    add_string(line, ",\"state\":", cache_state_name(cache->state), LONGEST_PATH);
+    add_count(line, ",\"releases\":", (int64_t)cache->releases);
+    add_string(line, ",\"detail\":", cache->detail, 512);
+    add_count(line, ",\"uncached\":", (int64_t)cache->uncached);
+    add_count(line, ",\"missed\":", cache->missed);
+    add_count(line, ",\"missed_registered\":", cache->missed_registered);
+    text_add(line, ",\"missed_by\":[");
+    for (size_t i = 0; cache->missed > 0 && i < RELEASERS && cache->releasers[i].path; i++) {
+        const struct releaser *releaser = &cache->releasers[i];
+        add_string(line, i ? ",{\"object\":" : "{\"object\":", releaser->path, LONGEST_PATH);
+        add_count(line, ",\"missed\":", (int64_t)releaser->missed);
+        add_count(line, ",\"missed_registered\":",
+                  cache->missed_registered < 0 ? -1 : (int64_t)releaser->missed_registered);
+        text_add(line, "}");
+    }
+    text_add(line, "]}");
+}
+
+static void add_releases(struct text *line, const char *before, uint64_t count)
+{
+    add_count(line, before, (int64_t)count);
+    text_add(line, count == 1 ? " release" : " releases");
+}
+
+/* It names who released registered memory, or where that cannot be known, who released any. */
+static void add_missed(struct text *line, const struct cache_summary *cache)
+{
+    bool seen = cache->missed_registered >= 0;
+    add_releases(line, "its own hooks missed ", (uint64_t)cache->missed);
+    if (seen) {
+        add_count(line, ", ", cache->missed_registered);
+        text_add(line, " of registered memory");
+    }
+    const char *separator = ": ";
+    for (size_t i = 0; i < RELEASERS && cache->releasers[i].path; i++) {
+        const struct releaser *releaser = &cache->releasers[i];
+        uint64_t count = seen ? releaser->missed_registered : releaser->missed;
+        if (!count)
+            continue;
+        add_count(line, separator, (int64_t)count);
+        text_add(line, " by ");
+        text_escaped(line, basename(releaser->path), false, LONGEST_PATH);
+        separator = ", ";
+    }
+}
+
+static void add_detail(struct text *line, const char *before, const char *detail)
+{
+    text_add(line, before);
+    text_add(line, " (");
+    text_escaped(line, detail, false, 512);
+    text_add(line, ")");
+}
+
+static void add_words(struct text *line, const struct report *report,
+                      const struct cache_summary *cache)
+{
+    bool in_job = report->rank >= 0;
+    add_count(line, in_job ? "reltap: rank " : "reltap: pid ",
+              in_job ? report->rank : report->process);
+    text_add(line, ": ");
+    text_escaped(line, cache->name, false, LONGEST_PATH);
+    if (cache->state == CACHE_UNUSED) {
+        add_detail(line, ": UNUSED", cache->detail);
+    } else if (cache->state == CACHE_DECLINED) {
+        add_detail(line, ": NOT FED by reltap, left to other hooks", cache->detail);
+    } else if (cache->state == CACHE_TOLD) {
+        add_detail(line, ": told by reltap", cache->detail);
+    } else {
+        add_releases(line, ": fed by reltap, ", cache->releases);
+    }
+    if (cache->uncached) {
+        add_count(line, ", ", (int64_t)cache->uncached);
+        text_add(line, " not cached");
+    }
+    if (cache->state == CACHE_STOPPED) {
+        text_add(line, ", then STOPPED: ");
+        text_escaped(line, cache->detail, false, 512);
+    }
+    if (cache->missed >= 0) {
+        text_add(line, "; ");
+        add_missed(line, cache);
+    }
 }
 
 /* A forked child would only repeat its parent's line. */
-void report_close(const struct report *report, const char *library, const struct history *history,
-                  uint64_t releases)
+void report_cache(const struct report *report, enum cache cache)
 {
     if (report->process != getpid())
         return;
-    bool fed = history->furthest.state == RELTAP_PLUGIN_ACTIVE;
-    (report->json ? write_json : write_text)(report, library, judge(history), fed ? releases : 0);
+    struct cache_summary summary = cache_summary(cache);
+    char buffer[4096]; /* which a pipe keeps whole */
+    struct text line = text_in(buffer, sizeof buffer);
+    (report->json ? add_json : add_words)(&line, report, &summary);
+    text_add(&line, "\n");
+    report->outputs->write(report->output, buffer, line.length);
 }

@@ -9,9 +9,7 @@
 #include <rdma/providers/fi_prov.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* 1.13.0 crashes on an import and 1.13.1 can deadlock; fi_version has no patch level. */
-#define OLDEST_VERSION FI_VERSION(1, 14)
+#include <unistd.h>
 
 struct library {
     void *handle;
@@ -46,17 +44,35 @@ static bool find(struct library *library, const void *member)
     return true;
 }
 
-static bool accept_version(const struct library *library)
+static enum standing standing_in(const struct library *library, const char *provider)
+{
+    return standing_of(CACHE_LIBFABRIC, provider, FI_MAJOR(library->version),
+                       FI_MINOR(library->version));
+}
+
+/* `provider` is NULL if it is not known yet. */
+static bool accept_version(const struct library *library, const char *provider)
 {
     unsigned major = FI_MAJOR(library->version), minor = FI_MINOR(library->version);
-    if (library->version < OLDEST_VERSION)
-        relay_show(RELTAP_PLUGIN_DECLINED, "found libfabric %u.%u, and need %u.%u or later", major,
-                   minor, FI_MAJOR(OLDEST_VERSION), FI_MINOR(OLDEST_VERSION));
+    if (standing_in(library, provider) == NOT_KNOWN)
+        relay_leave_alone("found libfabric %u.%u%s%.40s, whose monitor reltap does not replace",
+                          major, minor, provider ? " with " : "", provider ? provider : "");
     else if (!library->open || !library->getparams || !library->freeparams)
         relay_show(RELTAP_PLUGIN_DECLINED, "this libfabric %u.%u lacks fi_open or fi_getparams",
                    major, minor);
     else
         return true;
+    return false;
+}
+
+static bool accept_keeping(const struct library *library, const char *provider)
+{
+    if (!relay_keeps_hooks())
+        return true;
+    if (standing_in(library, provider) == HAS_NO_CACHE)
+        relay_show(RELTAP_PLUGIN_WAITING, "the provider %.40s has no cache", provider);
+    else
+        relay_leave_alone(HOOKS_ARE_KEPT);
     return false;
 }
 
@@ -78,16 +94,34 @@ static bool accept_choice(const struct library *library)
     return false;
 }
 
-/* fi_open does not initialise libfabric, and a monitor imported before that crashes it. */
-static bool initialise_library(const struct library *library)
+/* From 2.0 a site can compile its choice in, and only the parameter's help shows it: it names that
+ * monitor where it would say "Userfaultfd". */
+static bool is_sites_choice(const struct fi_param *parameter)
+{
+    const char *help = parameter->help_string;
+    return parameter->name && !strcmp(parameter->name, "FI_MR_CACHE_MONITOR") && help &&
+           strstr(help, " is the default") && !strstr(help, "Userfaultfd is the default");
+}
+
+/* This initialises libfabric too. fi_open does not, and an import before that crashes it. */
+static bool accept_default(const struct library *library)
 {
     struct fi_param *parameters = NULL;
     int count = 0, result = library->getparams(&parameters, &count);
+    bool chosen = false;
+    for (int i = 0; result >= 0 && i < count; i++)
+        chosen |= is_sites_choice(&parameters[i]);
+    if (result >= 0 && parameters)
+        library->freeparams(parameters);
     if (result < 0)
         relay_show(RELTAP_PLUGIN_DECLINED, "fi_getparams failed: %s", strerror(-result));
-    else if (parameters)
-        library->freeparams(parameters);
-    return result >= 0;
+    else if (chosen)
+        relay_leave_alone("this libfabric was built with a choice of monitor");
+    else if (access("/dev/kdreg2", F_OK) == 0)
+        relay_leave_alone("this node has kdreg2, a monitor in the kernel");
+    else
+        return true;
+    return false;
 }
 
 /* Ends the import if nothing needs it, and gives up LOCK_IMPORT. */
@@ -153,13 +187,16 @@ static bool import_into(const struct library *library)
 }
 
 /* Takes over the library's handle. */
-static bool hold(const struct library *library)
+static bool hold(const struct library *library, const char *provider)
 {
     void *spare = library->handle;
-    bool trusted = relay_start();
+    bool hears_enough = relay_start();
     bool needs_ours = library->open && displaced == (void *)library->open;
-    bool acceptable = needs_ours || (trusted && accept_version(library) &&
-                                     initialise_library(library) && accept_choice(library));
+    bool acceptable = needs_ours || (accept_keeping(library, provider) && hears_enough &&
+                                     accept_version(library, provider) && accept_default(library) &&
+                                     accept_choice(library));
+    if (provider)
+        monitor_note_provider(standing_in(library, provider));
     lock(LOCK_IMPORT);
     if (!imported && acceptable && !exiting && import_into(library)) {
         imported = spare;
@@ -182,14 +219,14 @@ bool import_hold_again(void)
 {
     struct library library;
     const void *member = displaced;
-    return member && find(&library, member) && hold(&library);
+    return member && find(&library, member) && hold(&library, NULL);
 }
 
-bool import_hold(const void *member)
+bool import_hold(const void *member, const char *provider)
 {
     struct library library;
     if (find(&library, member))
-        return hold(&library);
+        return hold(&library, provider);
     relay_show(RELTAP_PLUGIN_DECLINED, "libfabric was called, but its library cannot be found");
     return false;
 }
@@ -200,10 +237,10 @@ void import_hold_while_loaded(bool initialise)
     char *choice = NULL;
     if (!find(&library, NULL))
         return;
-    if (!accept_version(&library) ||
+    if (!accept_version(&library, NULL) ||
         (!initialise && get_monitor_choice(&library, &choice) == -FI_ENOENT)) {
         dlclose(library.handle);
-    } else if (hold(&library)) {
+    } else if (hold(&library, NULL)) {
         lock(LOCK_IMPORT);
         held_while_loaded = true;
         holds--;

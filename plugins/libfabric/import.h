@@ -12,9 +12,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Imports the monitor if need be, or shows why not. `member` is as for library_find. If it returns
- * true, call import_drop once. */
-bool import_hold(const void *member);
+/* Imports the monitor if need be, or shows why not. `member` is as for library_find, and `provider`
+ * is that of the fabric that is about to open. If it returns true, call import_drop once. */
+bool import_hold(const void *member, const char *provider);
 void import_drop(void);
 
 /* Holds the import until the plugin's last load closes, for fabrics that we cannot follow. It does

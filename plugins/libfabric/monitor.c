@@ -1,5 +1,6 @@
 #include "monitor.h"
 
+#include "base/fork.h"
 #include "base/helper_thread.h"
 #include "import/locks.h"
 #include "import/pinning.h"
@@ -17,12 +18,17 @@
 enum phase { WITHDRAWN, IDLE, STARTED };
 static _Atomic enum phase phase;
 
-/* The courier is our thread. `courier_wanted` changes under LOCK_DELIVERY, and the courier gives up
- * its post only under that lock and on finding it false, so whoever has set it and finds the
- * courier alive can count on it. The courier also leaves once the program's threads have. It waits
- * on a semaphore, since the program may close any descriptor. */
-static atomic_bool courier_wanted, courier_alive;
+/* `delivery_wanted` changes under LOCK_DELIVERY, and the delivery thread gives up its post only
+ * under that lock and on finding it false, so whoever has set it and finds the thread running can
+ * count on it. The thread also leaves once the program's threads have. It waits on a semaphore,
+ * since the program may close any descriptor. `delivers_in` is the fork generation that has it, or
+ * 0. */
+static atomic_bool delivery_wanted;
+static _Atomic uint32_t delivers_in;
 static sem_t work;
+
+/* The standings of the providers that have had a fabric, as bits. */
+static atomic_uint providers;
 
 /* Releases that libfabric has yet to be told of. Set once, under LOCK_IMPORT. */
 static const reltap_backlog_service *backlogs;
@@ -36,18 +42,31 @@ int monitor_set_up(const reltap_host *host)
     lock(LOCK_IMPORT);
     if (!backlog) {
         backlogs = host->query(RELTAP_SERVICE_BACKLOG);
-        result = backlogs ? backlogs->open(&backlog) : -ENOSYS;
+        sem_init(&work, 0, 0);
+        result = backlogs->open(&backlog);
     }
     unlock(LOCK_IMPORT);
     return result;
 }
 
-void monitor_release(uintptr_t start, uintptr_t end, uint32_t flags)
+static bool is_delivering(void)
 {
-    if (phase != WITHDRAWN) {
+    return delivers_in == fork_generation();
+}
+
+bool monitor_release(uintptr_t start, uintptr_t end, uint32_t flags)
+{
+    bool imported = phase != WITHDRAWN;
+    if (imported) {
         backlogs->add(backlog, (void *)start, end - start);
         sem_post(&work);
     }
+    return imported;
+}
+
+void monitor_note_provider(enum standing standing)
+{
+    providers |= 1U << standing;
 }
 
 static void evict(uintptr_t start, uintptr_t end)
@@ -79,48 +98,49 @@ static bool wait_for_work(struct timespec *ask_at)
     return true;
 }
 
-static void *run_courier(void *unused)
+/* Under LOCK_DELIVERY. */
+static void deliver_pending(void)
+{
+    if (delivery_wanted)
+        backlogs->drain(backlog, deliver, NULL);
+}
+
+static void *run_delivery_thread(void *unused)
 {
     struct timespec ask_at = {0};
     do {
         lock(LOCK_FORK);
         lock(LOCK_DELIVERY);
-        bool wanted = courier_wanted;
-        if (wanted)
-            backlogs->drain(backlog, deliver, NULL);
-        else
-            courier_alive = false;
+        deliver_pending();
+        bool wanted = delivery_wanted;
+        if (!wanted)
+            delivers_in = 0;
         unlock(LOCK_DELIVERY);
         unlock(LOCK_FORK);
         if (!wanted)
             return NULL;
         relay_recover();
     } while (wait_for_work(&ask_at));
-    courier_alive = false;
+    delivers_in = 0;
     return NULL;
 }
 
-/* A domain works without the courier, only with no cache. */
-static void start_courier_if_due(void)
+/* A domain works without the thread, only with no cache. So a forked child hits nothing until it
+ * starts one, and by then what it has inherited counts as released. */
+static void start_delivery_if_due(void)
 {
     pthread_t thread;
-    if (!courier_wanted || phase != STARTED || atomic_exchange(&courier_alive, true))
+    uint32_t before = delivers_in;
+    if (!delivery_wanted || phase != STARTED || before == fork_generation())
         return;
-    if (helper_thread_start(&thread, "reltap/fabric", run_courier, NULL) == 0)
+    if (before)
+        monitor_release(0, ADDRESS_LIMIT, RELTAP_FLAG_CONSERVATIVE);
+    if (!atomic_compare_exchange_strong(&delivers_in, &before, fork_generation()))
+        return;
+    if (helper_thread_start(&thread, "reltap/fabric", run_delivery_thread, NULL) == 0)
         pthread_detach(thread);
     else
-        courier_alive = false;
-}
-
-static void forget_courier(void)
-{
-    courier_alive = false;
-}
-
-__attribute__((constructor)) static void set_up(void)
-{
-    sem_init(&work, 0, 0);
-    pthread_atfork(NULL, NULL, forget_courier);
+        delivers_in = 0;
 }
 
 void monitor_show(void)
@@ -128,7 +148,7 @@ void monitor_show(void)
     enum phase seen;
     do {
         seen = phase;
-        if (seen == STARTED && courier_wanted && !courier_alive)
+        if (seen == STARTED && delivery_wanted && !is_delivering())
             relay_show(RELTAP_PLUGIN_DECLINED, "no thread can be started, so nothing is cached");
         else if (seen == STARTED)
             relay_show(RELTAP_PLUGIN_ACTIVE, "in use by libfabric's registration cache");
@@ -144,7 +164,7 @@ static int on_start(struct fid_mem_monitor *self)
     enum phase expected = IDLE;
     if (!atomic_compare_exchange_strong(&phase, &expected, STARTED) && expected == WITHDRAWN)
         return -FI_ENOSYS;
-    start_courier_if_due();
+    start_delivery_if_due();
     monitor_show();
     return 0;
 }
@@ -158,29 +178,45 @@ static void on_stop(struct fid_mem_monitor *self)
 
 static bool may_cache(uintptr_t start, size_t length)
 {
-    return phase == STARTED && courier_alive && relay_is_trusted() && start < ADDRESS_LIMIT &&
+    return phase == STARTED && is_delivering() && relay_is_trusted() && start < ADDRESS_LIMIT &&
            length <= ADDRESS_LIMIT - start;
 }
 
-/* A release of watched pages that comes before `subscribe` is either still in the backlog then, and
- * evicts the entry later, or has spoiled the pinning. */
+/* An earlier release of these pages is delivered first, or it would evict the new entry. A later
+ * one that comes before `subscribe` is either still in the backlog then, and evicts the entry
+ * afterwards, or has spoiled the pinning. */
 void monitor_before_pinning(const void *address, size_t length)
 {
     uintptr_t start = (uintptr_t)address;
-    if (may_cache(start, length)) {
-        pinning_begin(start, start + length);
-        if (!watches_cover(start, start + length))
-            pinning_spoil(start, start + length);
+    if (!may_cache(start, length))
+        return;
+    if (backlogs->overlaps(backlog, address, length)) {
+        lock(LOCK_DELIVERY);
+        deliver_pending();
+        unlock(LOCK_DELIVERY);
     }
+    pinning_begin(start, start + length);
+    if (!watches_cover(start, start + length))
+        pinning_spoil(start, start + length);
+}
+
+/* The monitor serves every provider once it is imported, and `subscribe` does not say for which it
+ * is called. Those that pin through verbs all ask `valid`. */
+static bool provider_asks(uintptr_t start, uintptr_t end)
+{
+    return pinning_covers(start, end) ||
+           (providers & 1U << REPLACEABLE && !(providers & 1U << NOT_KNOWN));
 }
 
 /* On an error libfabric uses the registration once and does not cache it. */
 static int on_subscribe(struct fid_mem_monitor *self, const void *address, size_t length)
 {
-    uintptr_t start = (uintptr_t)address;
-    bool watched = !pinning_end_is_spoiled() && may_cache(start, length) &&
-                   watches_cover(start, start + length);
-    return watched ? 0 : -FI_ENOSYS;
+    uintptr_t start = (uintptr_t)address, end = start + length;
+    bool asks = provider_asks(start, end);
+    if (!pinning_end_is_spoiled() && asks && may_cache(start, length) && watches_cover(start, end))
+        return 0;
+    relay_count_uncached();
+    return -FI_ENOSYS;
 }
 
 /* watches.h says why there is nothing to do. */
@@ -190,7 +226,10 @@ static void on_unsubscribe(struct fid_mem_monitor *self, const void *address, si
 
 static bool on_valid(struct fid_mem_monitor *self, const void *address, size_t length)
 {
-    return relay_sync() && !backlogs->overlaps(backlog, address, length);
+    uintptr_t start = (uintptr_t)address;
+    if (watches_were_cut(start, start + length))
+        monitor_release(start, start + length, 0);
+    return is_delivering() && relay_sync() && !backlogs->overlaps(backlog, address, length);
 }
 
 void monitor_deliver(bool wanted)
@@ -198,10 +237,10 @@ void monitor_deliver(bool wanted)
     lock(LOCK_DELIVERY);
     if (!wanted)
         watches_end(0, ADDRESS_LIMIT, evict);
-    courier_wanted = wanted;
+    delivery_wanted = wanted;
     unlock(LOCK_DELIVERY);
-    start_courier_if_due();
-    if (courier_alive)
+    start_delivery_if_due();
+    if (is_delivering())
         sem_post(&work);
 }
 

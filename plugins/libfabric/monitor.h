@@ -6,6 +6,8 @@
 #ifndef LIBFABRIC_MONITOR_H
 #define LIBFABRIC_MONITOR_H
 
+#include "import/known.h"
+
 #include <rdma/fabric.h>
 #include <reltap/plugin.h>
 #include <stdbool.h>
@@ -15,11 +17,14 @@
 /* Call it before the others. Returns 0 or a negative errno. */
 int monitor_set_up(const reltap_host *host);
 
-/* Bound by a RELEASE callback's rules. */
-void monitor_release(uintptr_t start, uintptr_t end, uint32_t flags);
+/* Returns false if the monitor is not imported. Bound by a RELEASE callback's rules. */
+bool monitor_release(uintptr_t start, uintptr_t end, uint32_t flags);
 
-/* libfabric is about to pin these pages, on this thread. */
+/* libfabric is about to pin these pages through verbs, on this thread. */
 void monitor_before_pinning(const void *address, size_t length);
+
+/* A fabric has been opened for a provider. */
+void monitor_note_provider(enum standing standing);
 
 /* Imports the monitor into libfabric's "mr_cache" object, or returns libfabric's error.
  * This and the next three are called under LOCK_IMPORT. */

@@ -4,7 +4,9 @@
  * variables, and before any domain, whose opening has no relocation to hook. */
 #include "fabrics.h"
 #include "import.h"
-#include "import/relay.h"
+#include "import/exports.h"
+#include "import/locks.h"
+#include "import/registrations.h"
 #include "import/report.h"
 #include "monitor.h"
 
@@ -19,35 +21,44 @@ static int finish_fabric(bool held, int result, struct fid_fabric **fabric)
     return result;
 }
 
-/* Every symbol version takes these three pointers. */
+static const char *provider_of(const struct fi_fabric_attr *attributes)
+{
+    return attributes ? attributes->prov_name : NULL;
+}
+
+/* Every symbol version takes these three pointers, and has the provider's name in the same place.
+ */
 static int on_fi_fabric(void *attributes, struct fid_fabric **fabric, void *context,
                         const reltap_link *link)
 {
     int (*next)(void *, struct fid_fabric **, void *) = (__typeof__(next))next_in_chain(link);
-    bool held = import_hold((void *)next);
+    bool held = import_hold((void *)next, provider_of(attributes));
     return finish_fabric(held, next(attributes, fabric, context), fabric);
 }
 
-static int on_fi_fabric2(void *info, struct fid_fabric **fabric, uint64_t flags, void *context,
-                         const reltap_link *link)
+static int on_fi_fabric2(struct fi_info *info, struct fid_fabric **fabric, uint64_t flags,
+                         void *context, const reltap_link *link)
 {
     int (*next)(void *, struct fid_fabric **, uint64_t, void *) =
         (__typeof__(next))next_in_chain(link);
-    bool held = import_hold((void *)next);
+    bool held = import_hold((void *)next, provider_of(info ? info->fabric_attr : NULL));
     return finish_fabric(held, next(info, fabric, flags, context), fabric);
 }
 
 /* Open MPI opens libfabric's cache in order to import a monitor of its own, which calls `notify`
- * from inside the allocator. If ours can be imported Open MPI is told that it is too late, and
- * carries on quietly. Ours goes in for good at the fi_fabric that follows. */
+ * from inside the allocator. Where we feed Open MPI it is told that it is too late, and carries on
+ * quietly; the fi_fabric that follows decides on ours. Elsewhere it must have its way: on a refusal
+ * 5.0.0 to 5.0.6 take their patches out of libc for good. */
 static int on_fi_open(uint32_t version, const char *name, void *attributes, size_t length,
                       uint64_t flags, struct fid **fid, void *context, const reltap_link *link)
 {
     __typeof__(fi_open) *next = (__typeof__(next))next_in_chain(link);
-    if (!name || strcmp(name, "mr_cache") != 0 || !import_hold((void *)next))
-        return next(version, name, attributes, length, flags, fid, context);
-    import_drop();
-    return -FI_EBUSY;
+    if (name && !strcmp(name, "mr_cache")) {
+        if (accounts.of[CACHE_OPEN_MPI].fed && relay_is_open())
+            return -FI_EBUSY;
+        accounts.of[CACHE_LIBFABRIC].through_open_mpi = true;
+    }
+    return next(version, name, attributes, length, flags, fid, context);
 }
 
 static int is_open_mpi(const reltap_object *object, void *unused)
@@ -56,14 +67,65 @@ static int is_open_mpi(const reltap_object *object, void *unused)
     return strstr(file, "open-pal") || strstr(file, "mca_common_ofi");
 }
 
+/* A provider may be a library of its own. */
+static int is_libfabric(const reltap_object *object, void *unused)
+{
+    const char *file = basename(object->path);
+    return strstr(file, "fabric") || strstr(file, "-fi.so");
+}
+
+/* The first members of a struct ibv_mr. */
+struct verbs_region {
+    void *context, *domain;
+    uintptr_t address;
+    size_t length;
+};
+
+/* Gives 0 unless a pin outlasts a fork, in the parent. It is NULL until verbs has pinned. */
+static int (*_Atomic fork_status)(void);
+
 /* This is how verbs and efa pin. ibv_reg_mr has four parameters and ibv_reg_mr_iova2 five; for the
  * first, a stray word is passed and ignored. */
 static void *on_ibv_reg_mr(void *domain, void *address, size_t length, void *fourth, void *fifth,
                            const reltap_link *link)
 {
-    void *(*next)(void *, void *, size_t, void *, void *) = (__typeof__(next))next_in_chain(link);
+    struct verbs_region *(*next)(void *, void *, size_t, void *, void *) =
+        (__typeof__(next))next_in_chain(link);
+    static atomic_bool sought;
+    if (!sought && !atomic_exchange(&sought, true))
+        fork_status = export_in("*", "ibv_is_fork_initialized");
     monitor_before_pinning(address, length);
-    return next(domain, address, length, fourth, fifth);
+    struct verbs_region *region = next(domain, address, length, fourth, fifth);
+    if (region && accounts.of[cache_source(CACHE_LIBFABRIC)].told) {
+        registration_add(region->address, region->address + region->length, WATCH_ANY);
+        accounts.of[CACHE_LIBFABRIC].sees_registrations = true;
+    }
+    return region;
+}
+
+static int on_ibv_dereg_mr(struct verbs_region *region, const reltap_link *link)
+{
+    if (region && accounts.of[CACHE_LIBFABRIC].sees_registrations)
+        registration_remove(region->address, region->address + region->length);
+    return ((int (*)(void *))next_in_chain(link))(region);
+}
+
+/* Where pins do not outlast a fork, the parent's next write moves its pages away from them. */
+static void on_other_event(const reltap_event *event)
+{
+    uintptr_t start = (uintptr_t)event->address, end = start + event->length;
+    if (event->type == RELTAP_EVENT_UNLOAD) {
+        import_forget(start, end);
+        if (span_holds(&(struct span){start, end}, (void *)fork_status))
+            fork_status = NULL;
+    } else if (event->cause == RELTAP_CAUSE_FORK_PREPARE) {
+        lock(LOCK_FORK);
+    } else if (event->cause == RELTAP_CAUSE_FORK_PARENT) {
+        unlock(LOCK_FORK);
+        int (*pins_outlast_fork)(void) = fork_status;
+        if (!pins_outlast_fork || !pins_outlast_fork())
+            monitor_release(0, ADDRESS_LIMIT, RELTAP_FLAG_CONSERVATIVE);
+    }
 }
 
 static const reltap_hook_options hooks[] = {
@@ -72,19 +134,20 @@ static const reltap_hook_options hooks[] = {
     {sizeof *hooks, .symbol = "fi_open", .function = (reltap_function)on_fi_open, .words = 7,
      .accept = is_open_mpi},
     {sizeof *hooks, .symbol = "ibv_reg_mr", .function = (reltap_function)on_ibv_reg_mr, .words = 5,
-     .callers = "*fabric*"},
+     .accept = is_libfabric},
     {sizeof *hooks, .symbol = "ibv_reg_mr_iova2", .function = (reltap_function)on_ibv_reg_mr,
-     .words = 5, .callers = "*fabric*"},
+     .words = 5, .accept = is_libfabric},
+    {sizeof *hooks, .symbol = "ibv_dereg_mr", .function = (reltap_function)on_ibv_dereg_mr,
+     .words = 1, .accept = is_libfabric},
     {0},
 };
 
 static const struct served_library libfabric = {
-    .name = "libfabric",
+    .cache = CACHE_LIBFABRIC,
     .waiting = MONITOR_WAITING,
-    .flags = RELTAP_SUBSCRIBE_WATCHED,
-    .fork_releases = true,
+    .asks_at_each_hit = true,
     .on_release = monitor_release,
-    .on_unload = import_forget,
+    .on_other_event = on_other_event,
     .hooks = hooks,
 };
 
@@ -112,7 +175,7 @@ static void close_plugin(void *state)
 static const reltap_option options[] = {
     {sizeof *options, RELTAP_OPTION_BOOL, "now", "off",
      "initialise libfabric and import at once, not when a fabric opens", NULL},
-    REPORT_OPTIONS,
+    COMMON_OPTIONS,
     {0},
 };
 

@@ -9,8 +9,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Returns whether every page of the range is now watched. */
+/* Call it before each pin. Returns whether every page of the range is now watched. */
 bool watches_cover(uintptr_t start, uintptr_t end);
+
+/* Whether another process has cut pages of the range out of shared memory. */
+bool watches_were_cut(uintptr_t start, uintptr_t end);
 
 /* Ends each watch that overlaps the range, after `evict` has removed the entries that touch it. */
 void watches_end(uintptr_t start, uintptr_t end, void (*evict)(uintptr_t start, uintptr_t end));

@@ -1,5 +1,5 @@
 /* The layouts of Open MPI's component architecture 2.1 and its memory framework 2.0, as in Open MPI
- * 4.1 and 5. Few installations have the internal headers, and one build must serve them all. */
+ * 4 to 6. Few installations have the internal headers, and one build must serve them all. */
 #ifndef OPENMPI_OPAL_H
 #define OPENMPI_OPAL_H
 
@@ -55,8 +55,9 @@ struct framework {
     int (*close)(void);
     int flags;
     int users;
-    const struct memory_component *const *built_in; /* ends with NULL */
-    const char *selection;                          /* the user's `--mca memory` list, or NULL */
+    /* Ends with NULL. From Open MPI 6 each entry leads to a pointer to the component. */
+    const struct memory_component *const *built_in;
+    const char *selection; /* the user's `--mca memory` list, or NULL */
 };
 
 #endif

@@ -2,11 +2,13 @@
  *
  * Open MPI opens its "memory" framework when it first has a cache, and that starts its patcher. The
  * plugin takes the place of the framework's `open`, and calls the real one only to decline. That is
- * a pointer in Open MPI's data, so it works where calls inside libopen-pal have no relocation. */
+ * a pointer in Open MPI's data, so it works where calls inside libopen-pal have no relocation.
+ * Either way the selected component is one of ours, which hears of each entry of the cache. */
+#include "import/known.h"
 #include "import/library.h"
 #include "import/locks.h"
 #include "import/pinning.h"
-#include "import/relay.h"
+#include "import/registrations.h"
 #include "import/report.h"
 #include "opal.h"
 
@@ -22,6 +24,7 @@ struct libopal {
     void (*release_hook)(void *address, size_t length, bool from_allocator);
     void (*set_support)(int support);
     int (*get_support)(void);
+    void *cache_callback; /* through which its own cache hears the release hook */
 };
 
 /* `opal` is filled once, and libopen-pal then stays loaded. It and the rest change under
@@ -29,10 +32,15 @@ struct libopal {
 static struct libopal opal;
 static int (*_Atomic real_open)(int flags);
 static atomic_bool sought, feeding;
+/* Whether libopen-pal's own calls pass our hooks, and whether they have shown any listener to the
+ * release hook but its own cache. */
+static atomic_bool sees_listeners, has_other_listener;
 static struct {
     struct memory_component *selected;
     int support;
 } before;
+
+static _Thread_local struct watch before_pinning;
 
 /* Open MPI ends the job if a release starts exactly where a registration in use starts. A report
  * that is too wide or late may do so in a correct program. One byte further on it touches the same
@@ -43,12 +51,13 @@ static void announce(uintptr_t start, uintptr_t end, uint32_t flags)
     opal.release_hook((void *)start, end - start, flags & RELTAP_FLAG_IN_ALLOCATOR);
 }
 
-static void on_release(uintptr_t start, uintptr_t end, uint32_t flags)
+static bool on_release(uintptr_t start, uintptr_t end, uint32_t flags)
 {
-    if (feeding) {
-        pinning_spoil(start, end);
+    bool feeds = feeding;
+    pinning_spoil(start, end);
+    if (feeds)
         announce(start, end, flags);
-    }
+    return feeds;
 }
 
 /* A lookup (`partial` is false) that finds nothing (returns 0) comes just before the pinning. Its
@@ -58,26 +67,53 @@ static int on_iterate(void *cache, char *address, size_t length, bool partial, v
 {
     int (*next)(void *, char *, size_t, bool, void *, void *) =
         (__typeof__(next))next_in_chain(link);
+    if (partial || !real_open)
+        return next(cache, address, length, partial, callback, context);
+    uintptr_t start = (uintptr_t)address, end = start + length + (size_t)getpagesize() - 1;
+    relay_before_lookup();
+    if (registrations_were_cut(start, end))
+        announce(start, end, RELTAP_FLAG_CONSERVATIVE);
     int found = next(cache, address, length, partial, callback, context);
-    if (!partial && !found && feeding)
-        pinning_begin((uintptr_t)address, (uintptr_t)address + length + (size_t)getpagesize());
+    if (!found) {
+        relay_unwatch(&before_pinning);
+        pinning_begin(start, end);
+        if (!relay_watch(&before_pinning, pages_of(start, end), WATCH_ANY))
+            pinning_spoil(start, end);
+    }
     return found;
 }
 
 /* Open MPI never asks whether an entry is still good. So one that may be stale, or may become so
  * unheard, is dropped from the cache as soon as it is made. Its holder keeps it until it is done.
- */
+ * Shared memory is kept only if its lookup was seen, where the later ones will check it. */
 static int on_insert(void *address, size_t length, uint64_t cookie)
 {
-    if (pinning_end_is_spoiled() || !relay_is_trusted()) {
-        announce((uintptr_t)address, (uintptr_t)address + length, RELTAP_FLAG_CONSERVATIVE);
+    uintptr_t start = (uintptr_t)address, end = start + length;
+    bool watched =
+        registration_add(start, end, before_pinning.load ? WATCH_CHECKED : WATCH_PRIVATE);
+    relay_unwatch(&before_pinning);
+    if (pinning_end_is_spoiled() || !watched || !relay_is_trusted()) {
+        announce(start, end, RELTAP_FLAG_CONSERVATIVE);
+        relay_count_uncached();
         relay_recover();
     }
     return OPAL_SUCCESS;
 }
 
+/* Beside the patcher, an entry is cached as it would be without us. */
+static int on_insert_beside_patcher(void *address, size_t length, uint64_t cookie)
+{
+    uintptr_t start = (uintptr_t)address, end = start + length;
+    registration_add(start, end, WATCH_ANY);
+    relay_unwatch(&before_pinning);
+    if (pinning_end_is_spoiled() && relay_is_trusted())
+        announce(start, end, RELTAP_FLAG_CONSERVATIVE);
+    return OPAL_SUCCESS;
+}
+
 static int on_remove(void *address, size_t length, uint64_t cookie)
 {
+    registration_remove((uintptr_t)address, (uintptr_t)address + length);
     return OPAL_SUCCESS;
 }
 
@@ -92,6 +128,38 @@ static struct memory_component component = {
     .set_alignment = ignore_alignment,
 };
 
+/* Selects a copy of the patcher in its place. The patcher's own two functions do nothing. */
+static void follow_patcher(void)
+{
+    static struct memory_component copy;
+    lock(LOCK_IMPORT);
+    if (!strcmp((*opal.selected)->name, "patcher") && *opal.selected != &copy) {
+        copy = **opal.selected;
+        copy.on_insert = on_insert_beside_patcher;
+        copy.on_remove = on_remove;
+        *opal.selected = &copy;
+        accounts.of[CACHE_OPEN_MPI].sees_registrations = true;
+    }
+    unlock(LOCK_IMPORT);
+}
+
+/* Others, such as UCX and libfabric, may listen to the release hook for caches of their own. */
+static void pass_on_what_is_needed(void)
+{
+    relay_pass_everything(feeding && (!sees_listeners || has_other_listener));
+}
+
+/* Where the cache's call is seen, all are: it is one that libopen-pal makes to itself. */
+static int on_listen(void *callback, void *data, const reltap_link *link)
+{
+    if (real_open && callback == opal.cache_callback)
+        sees_listeners = true;
+    else
+        has_other_listener = true;
+    pass_on_what_is_needed();
+    return ((int (*)(void *, void *))next_in_chain(link))(callback, data);
+}
+
 /* Open MPI's lists name the components to use or, after a '^', those to leave out. */
 static bool user_allows_us(void)
 {
@@ -104,12 +172,16 @@ static bool user_allows_us(void)
 
 static bool start_feeding(void)
 {
-    if (!feeding && (!user_allows_us() || !relay_start()))
+    bool keeps_hooks = relay_keeps_hooks(), allowed = feeding || (!keeps_hooks && user_allows_us());
+    if (keeps_hooks)
+        relay_leave_alone(HOOKS_ARE_KEPT);
+    if (!feeding && (!relay_start() || !allowed))
         return false;
     lock(LOCK_IMPORT);
     if (!feeding && real_open) {
         before.selected = *opal.selected;
         before.support = opal.get_support();
+        has_other_listener = has_other_listener || before.support; /* it may have come before us */
         feeding = true;
         opal.set_support(OPAL_FULL_SUPPORT);
     }
@@ -117,8 +189,10 @@ static bool start_feeding(void)
     if (fed)
         *opal.selected = &component;
     unlock(LOCK_IMPORT);
-    if (fed)
+    if (fed) {
+        pass_on_what_is_needed();
         relay_show(RELTAP_PLUGIN_ACTIVE, "in use as the source of Open MPI's release hook");
+    }
     return fed;
 }
 
@@ -133,20 +207,33 @@ static int open_memory_framework(int flags)
     int (*open)(int) = real_open;
     if (!patcher_has_run() && start_feeding())
         return OPAL_SUCCESS;
-    return open ? open(flags) : opal.memory->open(flags);
+    int result = open ? open(flags) : opal.memory->open(flags);
+    if (open && result == OPAL_SUCCESS)
+        follow_patcher();
+    return result;
+}
+
+static bool is_of_architecture_2_1(const struct memory_component *candidate)
+{
+    return candidate->architecture.major == 2 && candidate->architecture.minor == 1;
 }
 
 /* Open MPI itself checks only the version of the architecture. The framework's is that of the
- * component that is built in, the patcher. Later architectures list pointers to pointers, so no
- * more than a pointer's length is read until the first two numbers are right. */
+ * component that is built in, the patcher. No more than a pointer's length is read of an entry
+ * until its first two numbers are right. */
 static bool is_known(const struct libopal *found)
 {
     if (!found->selected || !found->release_hook || !found->set_support || !found->get_support ||
         strcmp(found->memory->name, "memory") != 0 || !found->memory->open)
         return false;
     const struct memory_component *first = found->memory->built_in[0];
-    return first && first->architecture.major == 2 && first->architecture.minor == 1 &&
-           first->framework_version.major == 2 && first->framework_version.minor == 0;
+    if (first && !is_of_architecture_2_1(first))
+        first = *(const struct memory_component *const *)first;
+    Dl_info holder;
+    return dladdr(first, &holder) && is_of_architecture_2_1(first) &&
+           first->framework_version.major == 2 && first->framework_version.minor == 0 &&
+           standing_of(CACHE_OPEN_MPI, NULL, (unsigned)first->project_version.major,
+                       (unsigned)first->project_version.minor) == REPLACEABLE;
 }
 
 /* `member` is as for library_find. Returns whether the framework's `open` is now ours. */
@@ -162,10 +249,11 @@ static bool take_over(const void *member)
         library_symbol(handle, "opal_mem_hooks_release_hook"),
         library_symbol(handle, "opal_mem_hooks_set_support"),
         library_symbol(handle, "opal_mem_hooks_support_level"),
+        library_symbol(handle, "mca_rcache_base_mem_cb"),
     };
     if (!is_known(&found)) {
         dlclose(handle);
-        relay_show(RELTAP_PLUGIN_DECLINED, "its memory framework is not version 2.0 of MCA 2.1");
+        relay_leave_alone("this is not a version whose patcher reltap replaces");
         return false;
     }
     lock(LOCK_IMPORT);
@@ -195,6 +283,8 @@ static const reltap_hook_options hooks[] = {
      .function = (reltap_function)on_framework_open, .words = 2},
     {sizeof *hooks, .symbol = "mca_rcache_base_vma_iterate",
      .function = (reltap_function)on_iterate, .words = 6},
+    {sizeof *hooks, .symbol = "opal_mem_hooks_register_release",
+     .function = (reltap_function)on_listen, .words = 2},
     {0},
 };
 
@@ -228,6 +318,7 @@ static bool let_go_if_last(void)
         opal.memory->open = real_open;
         real_open = NULL;
         sought = false;
+        sees_listeners = false;
         fed = atomic_exchange(&feeding, false);
     }
     unlock(LOCK_IMPORT);
@@ -253,9 +344,8 @@ static const char *hand_back(void)
 }
 
 static const struct served_library open_mpi = {
-    .name = "Open MPI",
+    .cache = CACHE_OPEN_MPI,
     .waiting = "Open MPI has not asked for its release hook",
-    .flags = RELTAP_SUBSCRIBE_AGAIN,
     .on_release = on_release,
     .hand_back = hand_back,
     .hooks = hooks,
@@ -274,7 +364,7 @@ static int open_plugin(const reltap_host *host, void **state)
 static const reltap_option options[] = {
     {sizeof *options, RELTAP_OPTION_BOOL, "now", "off",
      "feed a loaded Open MPI at once, even beside a patcher that is running", NULL},
-    REPORT_OPTIONS,
+    COMMON_OPTIONS,
     {0},
 };
 

@@ -1,6 +1,3 @@
-reltap_optional(RELTAP_UCX_HEADERS "the ucx plugin" ucx-ucs)
-if(RELTAP_UCX_HEADERS_FOUND)
-  reltap_plugin(ucx plugin.c)
-  target_include_directories(reltap_plugin_ucx SYSTEM PRIVATE ${RELTAP_UCX_HEADERS_INCLUDE_DIRS})
-  target_link_libraries(reltap_plugin_ucx PRIVATE reltap_import)
-endif()
+# It needs none of UCX's headers: ucm.h has the little that it uses.
+reltap_plugin(ucx plugin.c rcache.c)
+target_link_libraries(reltap_plugin_ucx PRIVATE reltap_import)

@@ -29,7 +29,7 @@ static void extend_variable(const char *name, char separator, const char *item)
 
 struct request {
     ARRAY(const char *) plugins; /* as they were typed */
-    bool mpi, report;
+    bool mpi, keep_hooks, report;
 };
 
 static void take_option(int letter, const char *value, void *data)
@@ -38,6 +38,7 @@ static void take_option(int letter, const char *value, void *data)
     if (letter == 'p')
         *APPEND(request->plugins) = value;
     request->mpi |= letter == 'm';
+    request->keep_hooks |= letter == 'k';
     request->report |= letter == 'r';
 }
 
@@ -62,8 +63,15 @@ static const char *json_format(const reltap_plugin_info *info)
 
 struct addition {
     const char *spec;
-    bool report;
+    const struct request *request;
 };
+
+/* The text that gives a plugin an option of ours, if it has one of that name. */
+static const char *implied(const reltap_plugin_info *info, bool asked, const char *name,
+                           const char *text)
+{
+    return asked && find_option(info, name) ? text : "";
+}
 
 /* The file goes in by its full path, for the command may change folder. What our own options imply
  * comes before the options that were typed for the plugin, so that those win. */
@@ -73,10 +81,11 @@ static void add_inspected(const reltap_plugin_info *info, void *data)
     const char *spec = addition->spec, *format = cli_wants_json() ? json_format(info) : NULL;
     int name_length = (int)strcspn(spec, ":");
     bool plain = !strpbrk(info->path, ":;,\"(");
-    char *full = format_string("%.*s:%s%s%s", plain ? (int)strlen(info->path) : name_length,
-                               plain ? info->path : spec, format ? format : "",
-                               addition->report && find_option(info, "report") ? "report," : "",
-                               spec + name_length + !!spec[name_length]);
+    char *full = format_string(
+        "%.*s:%s%s%s%s", plain ? (int)strlen(info->path) : name_length, plain ? info->path : spec,
+        format ? format : "", implied(info, addition->request->report, "report", "report,"),
+        implied(info, addition->request->keep_hooks, "keep_hooks", "keep_hooks,"),
+        spec + name_length + !!spec[name_length]);
     char *last = full + strlen(full) - 1;
     if (!spec[name_length])
         *last = '\0'; /* a ':' or a ',' of ours */
@@ -97,35 +106,9 @@ static bool is_listed(const char *name)
     return false;
 }
 
-static int add_plugin(const char *spec, bool report)
+static int add_plugin(const char *spec, const struct request *request)
 {
-    return reltap_inspect_plugin(spec, add_inspected, &(struct addition){spec, report});
-}
-
-/* A build that had no headers for libfabric or UCX lacks that plugin, and still serves the rest. */
-static bool add_mpi_plugins(bool report)
-{
-    static const char *const NAMES[] = {"openmpi", "libfabric", "ucx"};
-    for (size_t i = 0; i < COUNT(NAMES); i++) {
-        int result = is_listed(NAMES[i]) ? 0 : add_plugin(NAMES[i], report);
-        if (result < 0 && (result != -ENOENT || i == 0))
-            return false;
-        if (result < 0 && report)
-            report_warning(NAMES[i], "NOT FED: reltap was built without this plugin");
-    }
-    return true;
-}
-
-/* By default UCX overwrites libc as it loads, which can be before any plugin does. In reloc mode it
- * waits, and the plugin then puts the default back in case UCX needs hooks of its own. A plugin
- * that may hook nothing could not. */
-static void keep_ucx_from_patching(void)
-{
-    const char *sources = getenv("RELTAP_SOURCES");
-    if (getenv("UCX_MEM_MMAP_HOOK_MODE") || (sources && strcasestr(sources, "none")))
-        return;
-    setenv("UCX_MEM_MMAP_HOOK_MODE", "reloc", 1);
-    setenv("RELTAP_UCX_FALLBACK", "bistro", 0);
+    return reltap_inspect_plugin(spec, add_inspected, &(struct addition){spec, request});
 }
 
 /* Returns false with the cause in reltap_error. */
@@ -134,14 +117,12 @@ static bool choose_plugins(const struct request *request)
     if (request->plugins.count)
         unsetenv("RELTAP_PLUGINS");
     EACH (spec, request->plugins)
-        if (add_plugin(*spec, request->report) < 0)
+        if (add_plugin(*spec, request) < 0)
             return false;
-    if (request->mpi && !add_mpi_plugins(request->report))
+    if (request->mpi && !is_listed("mpi") && add_plugin("mpi", request) < 0)
         return false;
     if (cli_wants_json())
         setenv("RELTAP_PLUGINS", "stats:format=json", 0);
-    if (is_listed("ucx"))
-        keep_ucx_from_patching();
     return true;
 }
 
@@ -180,12 +161,15 @@ static void mark_run(void)
     free(folder);
 }
 
-static void start_command(const char *path, char **arguments)
+/* A job is no worse off without the plugins for MPI, so it starts even where they cannot. */
+static void start_command(const char *path, char **arguments, bool anyway)
 {
     char *obstacle = preload_obstacle(path);
-    if (obstacle) {
+    if (obstacle && anyway)
+        report_warning(path, "runs without reltap: %s", obstacle);
+    else if (obstacle)
         report_error(path, "%s", obstacle);
-    } else if (add_preload()) {
+    if (obstacle ? anyway : add_preload()) {
         mark_run();
         execvp(path, arguments);
         report_error(path, "%s", strerror(errno));
@@ -197,6 +181,7 @@ int run_main(int argc, char **argv)
 {
     static const struct option options[] = {{"plugin", required_argument, NULL, 'p'},
                                             {"mpi", no_argument, NULL, 'm'},
+                                            {"keep-hooks", no_argument, NULL, 'k'},
                                             {"report", no_argument, NULL, 'r'},
                                             {0}};
     static const struct cli_syntax syntax = {
@@ -205,9 +190,11 @@ int run_main(int argc, char **argv)
                 "The exit status is the command's, or 2 if it could not be started.\n\n"
                 "  --plugin SPEC     load this plugin; may be repeated. The default is\n"
                 "                    $RELTAP_PLUGINS, or else stats\n"
-                "  --mpi             feed the registration caches of Open MPI, libfabric and\n"
-                "                    UCX, in place of their own hooks. Put the launcher first\n"
-                "  --report          say at exit who fed each cache, and how many releases\n",
+                "  --mpi             keep the registration caches of an MPI job correct: feed\n"
+                "                    them, or tell them what their own hooks miss. Put the\n"
+                "                    launcher first\n"
+                "  --keep-hooks      with --mpi, replace no library's hooks, and only tell\n"
+                "  --report          say at exit who fed or told each cache, and of how much\n",
         .examples = "  patch-audit run -- python3 job.py\n"
                     "  mpirun -n 64 patch-audit run --mpi --report -- ./solver\n"
                     "  patch-audit run --plugin stats:file=stats-%p.json -- make\n"
@@ -223,6 +210,8 @@ int run_main(int argc, char **argv)
         cli_usage_error("run needs a command");
     if (request.report && !request.mpi && !request.plugins.count)
         cli_usage_error("--report needs --mpi or a --plugin");
+    if (request.keep_hooks && !request.mpi)
+        cli_usage_error("--keep-hooks needs --mpi");
     char *path = find_command(argv[first]);
     if (!choose_plugins(&request)) {
         report_error("run", "%s", reltap_error());
@@ -230,7 +219,7 @@ int run_main(int argc, char **argv)
         report_error(argv[first], "command not found");
     } else {
         warn_if_launcher(argv, argv + first);
-        start_command(path, argv + first);
+        start_command(path, argv + first, request.mpi);
     }
     free(path);
     free(request.plugins.items);

@@ -1,5 +1,7 @@
 #include "loading.h"
 
+#include <sys/wait.h>
+
 struct plugin load_plugin(const char *spec)
 {
     struct plugin plugin;
@@ -67,4 +69,45 @@ void discard_around(char *buffer, void (*meanwhile)(char *buffer))
     discard_buffer(buffer, 'b');
     join(thread);
     assert_ok(reltap_unsubscribe(waiter));
+}
+
+static void assert_succeeds(pid_t child)
+{
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static pid_t bare_fork(void)
+{
+    return (pid_t)inline_syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0, 0);
+}
+
+void assert_cuts_are_noticed(bool (*hits)(const char *buffer), bool checks_shared)
+{
+    int file = memfd_create("buffer", 0), access = PROT_READ | PROT_WRITE;
+    assert_int_equal(ftruncate(file, BUFFER_SIZE), 0);
+    char *private = memset(mmap(NULL, BUFFER_SIZE, access, MAP_PRIVATE, file, 0), 'a', BUFFER_SIZE);
+    assert_false(hits(private));
+    assert_false(hits(private));
+
+    char *shared = memset(mmap(NULL, BUFFER_SIZE, access, MAP_SHARED, file, 0), 'a', BUFFER_SIZE);
+    assert_false(hits(shared));
+    assert_int_equal(hits(shared), checks_shared);
+    pid_t child = bare_fork();
+    if (!child)
+        _exit(inline_syscall(SYS_ftruncate, file, 0, 0, 0, 0, 0) ||
+              inline_syscall(SYS_ftruncate, file, BUFFER_SIZE, 0, 0, 0, 0));
+    assert_succeeds(child);
+    assert_false(hits(memset(shared, 'b', BUFFER_SIZE)));
+    assert_int_equal(hits(shared), checks_shared);
+}
+
+void assert_child_misses(bool (*hits)(const char *buffer), const char *cached)
+{
+    pid_t child = bare_fork();
+    if (!child)
+        _exit(hits(cached));
+    assert_succeeds(child);
+    assert_true(hits(cached));
 }

@@ -34,8 +34,14 @@ void load_standin(void)
 
 void open_fabric(void)
 {
+    open_fabric_of("verbs;ofi_rxm");
+}
+
+void open_fabric_of(const char *provider)
+{
+    struct fi_fabric_attr attributes = {.prov_name = (char *)provider};
     __typeof__(fi_fabric) *open = (__typeof__(open))dlsym(library, "fi_fabric");
-    assert_int_equal(open(NULL, &fabric, NULL), 0);
+    assert_int_equal(open(&attributes, &fabric, NULL), 0);
 }
 
 void open_all(void)

@@ -13,6 +13,7 @@ extern struct plugin plugin;
 void load_library(const char *path, uint32_t version);
 void load_standin(void);
 void open_fabric(void);
+void open_fabric_of(const char *provider);
 
 /* The stand-in, the plugin, a fabric and a domain. */
 void open_all(void);

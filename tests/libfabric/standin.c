@@ -64,6 +64,11 @@ __attribute__((weak)) void *ibv_reg_mr(void *domain, const void *address, size_t
     return NULL;
 }
 
+int ibv_is_fork_initialized(void)
+{
+    return standin.fork_status;
+}
+
 static bool hit(const void *address, size_t length)
 {
     pthread_mutex_lock(&standin.cache_lock);
@@ -71,7 +76,8 @@ static bool hit(const void *address, size_t length)
     pthread_mutex_unlock(&standin.cache_lock);
     if (found)
         return true;
-    ibv_reg_mr(NULL, address, length, 0);
+    if (!standin.pins_unseen)
+        ibv_reg_mr(NULL, address, length, 0);
     if (standin.after_pinning)
         standin.after_pinning();
     pthread_mutex_lock(&standin.cache_lock);
@@ -124,7 +130,8 @@ int fi_getparams(struct fi_param **parameters, int *count)
 {
     standin.initialised = true;
     *parameters = calloc(1, sizeof **parameters);
-    *count = 0;
+    **parameters = (struct fi_param){"FI_MR_CACHE_MONITOR", .help_string = standin.monitor_help};
+    *count = 1;
     return 0;
 }
 

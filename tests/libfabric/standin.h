@@ -11,10 +11,13 @@
 struct standin {
     uint32_t version;
     bool initialised;
-    bool shares_fabric; /* one for all who ask, as psm2 and psm3 have */
+    const char *monitor_help; /* of FI_MR_CACHE_MONITOR */
+    bool pins_unseen;         /* not through verbs */
+    bool shares_fabric;       /* one for all who ask, as psm2 and psm3 have */
     struct fid_mem_monitor *_Atomic monitor;
     pthread_mutex_t cache_lock; /* libfabric's mm_lock */
     atomic_int evictions;
+    int fork_status;             /* what ibv_is_fork_initialized gives */
     void (*after_pinning)(void); /* runs in `hit`, with no lock held, before the entry is made */
 
     void (*open_domain)(void);

@@ -142,6 +142,15 @@ static void fork_gives_neither_side_a_stale_hit(void)
     assert_soon(hit(buffer));
 }
 
+static void the_parent_keeps_pins_that_outlast_a_fork(void)
+{
+    open_all();
+    standin->fork_status = 2;
+    char *buffer = cached_buffer();
+    in_child(close_in_child, buffer, 60);
+    assert_true(hit(buffer));
+}
+
 static void a_shared_fabric_can_be_closed_as_often_as_it_was_opened(void)
 {
     load_standin();
@@ -223,6 +232,7 @@ int main(void)
         isolated(any_order_of_closing_works),
         isolated(the_import_is_closed_before_exit),
         isolated(fork_gives_neither_side_a_stale_hit),
+        isolated(the_parent_keeps_pins_that_outlast_a_fork),
         isolated(a_shared_fabric_can_be_closed_as_often_as_it_was_opened),
         isolated(an_earlier_fork_handler_may_wait_for_a_thread_in_libfabric),
         isolated(our_threads_end_with_the_programs_last_and_no_sooner),

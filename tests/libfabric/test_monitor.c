@@ -21,6 +21,63 @@ static void declines_a_version_without_fi_open(void)
     assert_declines(FIXTURE("fabric_before_fi_open"), FI_VERSION(1, 9), "found libfabric 1.9");
 }
 
+static void declines_a_version_that_was_never_read(void)
+{
+    assert_declines(FIXTURE("fabric_standin"), FI_VERSION(2, 99), "found libfabric 2.99");
+}
+
+static void declines_a_provider_that_does_not_ask_at_every_hit(void)
+{
+    plugin = load_plugin("libfabric");
+    load_library(FIXTURE("fabric_standin"), FI_VERSION(1, 19));
+    static const char *const providers[] = {"opx", "cxi", "verbs2", "future;ofi_rxm"};
+    for (size_t i = 0; i < COUNT(providers); i++) {
+        open_fabric_of(providers[i]);
+        assert_state(plugin, RELTAP_PLUGIN_DECLINED, providers[i]);
+        assert_null(standin->monitor);
+    }
+}
+
+static void caches_nothing_of_such_a_provider_that_comes_after_the_import(void)
+{
+    open_all();
+    open_fabric_of("opx");
+    cached_buffer();
+    standin->pins_unseen = true;
+    char *buffer = map_buffer(NULL, 'a');
+    assert_false(hit(buffer));
+    assert_false(hit(buffer));
+}
+
+static void leaves_a_compiled_in_choice_in_place(void)
+{
+    load_standin();
+    plugin = load_plugin("libfabric");
+    standin->monitor_help = "... kernel module. kdreg2 is the default if available on the system.";
+    open_fabric();
+    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "built with a choice");
+    standin->monitor_help = "... module. Userfaultfd is the default if available on the system.";
+    open_fabric();
+    assert_state(plugin, RELTAP_PLUGIN_READY, "imported");
+}
+
+static void a_release_costs_one_miss_however_late_the_thread_is(void)
+{
+    open_all();
+    char *buffer = cached_buffer();
+    for (int round = 0; round < 500; round++) {
+        discard_buffer(buffer, 'b');
+        assert_false(hit(buffer));
+        assert_true(hit(buffer));
+    }
+}
+
+static void caches_only_what_no_other_process_can_cut_unseen(void)
+{
+    open_all();
+    assert_cuts_are_noticed(hit, true);
+}
+
 static void declines_when_coverage_is_short(void)
 {
     setenv("RELTAP_SOURCES", "reloc", 1);
@@ -97,20 +154,20 @@ static void a_release_between_pinning_and_entering_is_not_lost(void)
 
 static void pin_the_old_pages(char *buffer)
 {
-    assert_soon(statistics().watches == 0);
-    assert_soon(hit(buffer));
+    assert_false(hit(buffer));
+    assert_false(hit(buffer));
 }
 
 /* The second buffer is not watched when its release is announced. */
-static void a_pin_between_an_event_and_its_system_call_is_evicted(void)
+static void a_pin_between_an_event_and_its_system_call_is_not_cached(void)
 {
     open_all();
     char *buffers[] = {cached_buffer(), map_buffer(NULL, 'a')};
-    discard_around(buffers[0], pin_the_old_pages);
-    assert_soon(statistics().watches == 0);
-    discard_around(buffers[1], pin_the_old_pages);
-    assert_false(hit(buffers[1]));
-    assert_false(hit(buffers[0]));
+    for (size_t i = 0; i < COUNT(buffers); i++) {
+        discard_around(buffers[i], pin_the_old_pages);
+        assert_false(hit(buffers[i]));
+        assert_true(hit(buffers[i]));
+    }
 }
 
 static void registering_again_adds_no_watch(void)
@@ -232,13 +289,19 @@ int main(void)
     const struct CMUnitTest tests[] = {
         isolated(declines_1_13_and_names_it),
         isolated(declines_a_version_without_fi_open),
+        isolated(declines_a_version_that_was_never_read),
+        isolated(declines_a_provider_that_does_not_ask_at_every_hit),
+        isolated(caches_nothing_of_such_a_provider_that_comes_after_the_import),
+        isolated(leaves_a_compiled_in_choice_in_place),
+        isolated(a_release_costs_one_miss_however_late_the_thread_is),
+        isolated(caches_only_what_no_other_process_can_cut_unseen),
         isolated(declines_when_coverage_is_short),
         isolated(the_state_follows_the_fabric_and_the_domain),
         isolated(fi_fabric2_holds_the_import_once),
         isolated(a_release_under_the_cache_lock_is_refused_at_once),
         isolated(a_release_evicts_and_unwatches_with_no_further_call),
         isolated(a_release_between_pinning_and_entering_is_not_lost),
-        isolated(a_pin_between_an_event_and_its_system_call_is_evicted),
+        isolated(a_pin_between_an_event_and_its_system_call_is_not_cached),
         isolated(registering_again_adds_no_watch),
         isolated(an_entry_that_shares_a_watch_is_never_left_unwatched),
         isolated(no_release_is_lost_when_too_many_are_pending),

@@ -4,7 +4,10 @@
  *              memory that has taken their places. Rank 1 says, for each way of releasing, whether
  *              those bytes were right or stale.
  *   sessions   opens and closes an MPI session three times. It comes alone, with no MPI_Init.
+ *   spawn      starts one more rank, which does nothing.
  *   other      rank 1 runs it as a shell command, with its own pid in $RANK_PID. */
+#include "../importing/discard.h"
+
 #include <malloc.h>
 #include <mpi.h>
 #include <stdbool.h>
@@ -68,23 +71,18 @@ static char *by_syscall(char *buffer)
     return map(buffer);
 }
 
-/* No hook hears this, so the next send is stale exactly if it hits in a cache. The first page is
+static char *by_inline(char *buffer)
+{
+    require(discard_by_instruction(buffer, SIZE) == 0, "madvise");
+    return buffer;
+}
+
+/* Nothing hears this, so the next send is stale exactly if it hits in a cache. The first page is
  * spared, for malloc's header. */
 static char *unheard(char *buffer)
 {
-    long page = ((long)buffer | (getpagesize() - 1)) + 1;
-#if defined(__x86_64__)
-    long result = SYS_madvise;
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(page), "S"((long)SIZE / 2), "d"((long)MADV_DONTNEED)
-                     : "rcx", "r11", "memory");
-#elif defined(__aarch64__)
-    register long result __asm__("x0") = page, length __asm__("x1") = SIZE / 2;
-    register long advice __asm__("x2") = MADV_DONTNEED, number __asm__("x8") = SYS_madvise;
-    __asm__ volatile("svc 0" : "+r"(result) : "r"(length), "r"(advice), "r"(number) : "memory");
-#endif
-    require(result == 0, "madvise");
+    char *page = (char *)(((uintptr_t)buffer | (getpagesize() - 1)) + 1);
+    require(discard_from_generated_code(page, SIZE / 2) == 0, "madvise");
     return buffer;
 }
 
@@ -149,7 +147,8 @@ static void run_command(const char *command)
 /* Open MPI cannot make a communicator from a session over UCX, so none is made. */
 static int repeat_sessions(void)
 {
-#if MPI_VERSION >= 4 || (defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5)
+#if !defined(WITHOUT_SESSIONS) && \
+    (MPI_VERSION >= 4 || (defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5))
     for (int round = 0; round < 3; round++) {
         MPI_Session session;
         MPI_Group group;
@@ -165,6 +164,17 @@ static int repeat_sessions(void)
     return 0;
 }
 
+static void meet_spawned(const char *program)
+{
+    MPI_Comm other;
+    MPI_Comm_get_parent(&other);
+    if (program)
+        MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other,
+                       MPI_ERRCODES_IGNORE);
+    if (other != MPI_COMM_NULL)
+        MPI_Comm_disconnect(&other);
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1 && !strcmp(argv[1], "sessions"))
@@ -172,7 +182,9 @@ int main(int argc, char **argv)
     mallopt(M_MMAP_THRESHOLD, BLOCK_SIZE / 4);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    for (int i = 1; i < argc; i++) {
+    bool spawns = argc > 1 && !strcmp(argv[1], "spawn");
+    meet_spawned(spawns ? argv[0] : NULL);
+    for (int i = 1 + spawns; i < argc; i++) {
         if (strcmp(argv[i], "send") != 0) {
             run_command(argv[i]);
             continue;
@@ -181,6 +193,7 @@ int main(int argc, char **argv)
         try_way("munmap", by_munmap);
         try_way("madvise", by_madvise);
         try_way("syscall", by_syscall);
+        try_way("inline", by_inline);
     }
     return MPI_Finalize();
 }

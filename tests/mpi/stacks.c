@@ -17,6 +17,9 @@ static const struct {
                     PROGRAM("mpi_rank_openmpi")},
     [MPICH] = {CONDA "/mpich/bin/", "mpiexec -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1",
                PROGRAM("mpi_rank_mpich")},
+    [INTEL_MPI] = {CONDA "/intel-mpi/bin/",
+                   "mpiexec -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1",
+                   PROGRAM("mpi_rank_intel")},
 };
 
 const char *with_component(enum stack stack)
@@ -24,8 +27,7 @@ const char *with_component(enum stack stack)
     static char variables[1024];
     snprintf(
         variables, sizeof variables,
-        "env UCX_MEM_MMAP_HOOK_MODE=reloc RELTAP_UCX_FALLBACK=bistro "
-        "OMPI_MCA_memory_reltap_report=1 "
+        "env OMPI_MCA_memory_reltap_report=1 "
         "OMPI_MCA_mca_base_component_path=$(%sompi_info --path pkglibdir | awk '{print $2}'):%s",
         STACKS[stack].programs, BUILD_DIR "/lib/reltap/openmpi");
     return variables;
@@ -37,7 +39,7 @@ static const char *confinement(enum stack stack)
 {
     static const char ONLY_LOOPBACK[] =
         "unshare -rn sh -c 'PATH=$PATH:/sbin ip link set lo up && exec \"$@\"' sh ";
-    if (stack == MPICH || access("/run/vm/command", F_OK) == 0)
+    if (stack >= MPICH || access("/run/vm/command", F_OK) == 0)
         return "";
     if (run_shell("%s true", ONLY_LOOPBACK).status != 0)
         skip_because("user namespaces are not available");
@@ -86,5 +88,16 @@ void assert_fed(struct outcome outcome, int ranks, const char *library)
     }
     assert_int_equal(count_occurrences(outcome.err, "NOT FED"), 0);
     assert_int_equal(count_occurrences(outcome.err, "STOPPED"), 0);
+    assert_int_equal(count_occurrences(outcome.err, "not feeding"), 0);
+}
+
+void assert_told(struct outcome outcome, int ranks, const char *library)
+{
+    for (int rank = 0; rank < ranks; rank++) {
+        char line[100];
+        snprintf(line, sizeof line, "reltap: rank %d: %s: told by reltap (", rank, library);
+        assert_contains(outcome.err, line);
+    }
+    assert_int_equal(count_occurrences(outcome.err, ": fed by reltap"), 0);
     assert_int_equal(count_occurrences(outcome.err, "not feeding"), 0);
 }

@@ -4,7 +4,7 @@
 
 #include "support/support.h"
 
-enum stack { SYSTEM_OPEN_MPI, OPEN_MPI_5, MPICH };
+enum stack { SYSTEM_OPEN_MPI, OPEN_MPI_5, MPICH, INTEL_MPI };
 
 struct job {
     const char *name;
@@ -17,6 +17,7 @@ struct job {
 #define job_test(test, job) ((struct CMUnitTest){(job)->name, test, NULL, NULL, (void *)(job)})
 
 #define UNDER_MPI PATCH_AUDIT " run --mpi --report --"
+#define KEEPING_HOOKS PATCH_AUDIT " run --mpi --keep-hooks --report --"
 
 /* For a rank to run: it writes the rank's audit to standard error, with single spaces. */
 #define AUDIT_THE_RANK "'" PATCH_AUDIT " pid $RANK_PID | tr -s \" \" >&2'"
@@ -44,5 +45,8 @@ void assert_clean(struct outcome outcome);
 
 /* Each of a job's processes reports that reltap fed that library. */
 void assert_fed(struct outcome outcome, int ranks, const char *library);
+
+/* Each reports that reltap told that library, and fed none. */
+void assert_told(struct outcome outcome, int ranks, const char *library);
 
 #endif

@@ -66,8 +66,7 @@ static void without_reltap_the_audit_finds_the_stacks_patches(void **state)
 static void variables_do_the_same_as_the_option(void **state)
 {
     const char *variables = "env LD_PRELOAD=" BUILD_DIR "/lib/libreltap-preload.so "
-                            "RELTAP_PLUGINS='openmpi:report;libfabric:report;ucx:report' "
-                            "UCX_MEM_MMAP_HOOK_MODE=reloc RELTAP_UCX_FALLBACK=bistro";
+                            "RELTAP_PLUGINS=mpi:report";
     struct outcome outcome = run_job(&OVER_UCX[0], 2, variables, AUDIT_THE_RANK);
     assert_fed(outcome, 2, "Open MPI");
     assert_clean(outcome);
@@ -81,8 +80,24 @@ static void the_reason_for_falling_back_is_given_once(void **state)
     snprintf(line, sizeof line, "not feeding %s: coverage is short", job->fed);
     assert_int_equal(count_occurrences(outcome.err, line), 1);
     assert_int_equal(count_occurrences(outcome.err, "not feeding libfabric"), 0);
-    snprintf(line, sizeof line, "%s: NOT FED by reltap", job->fed);
+    snprintf(line, sizeof line, "%s: told by reltap (coverage is short", job->fed);
     assert_int_equal(count_occurrences(outcome.err, line), 3);
+}
+
+static void keeps_its_hooks_and_is_told(void **state)
+{
+    const struct job *job = *state;
+    struct outcome outcome = run_job(job, 2, KEEPING_HOOKS, AUDIT_THE_RANK);
+    assert_told(outcome, 2, job->fed);
+    assert_contains(outcome.err, ", told by reltap");
+}
+
+static void spawning_draws_a_warning(void **state)
+{
+    static const struct job job = {
+        .variables = "OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo"};
+    struct outcome outcome = run_job(&job, 1, UNDER_MPI, "spawn");
+    assert_int_equal(count_occurrences(outcome.err, "MPI_Comm_spawn starts run without reltap"), 1);
 }
 
 int main(void)
@@ -99,6 +114,9 @@ int main(void)
         job_test(repeats_sessions, &WITH_SESSIONS[2]),
         job_test(repeats_sessions, &WITH_SESSIONS[3]),
         job_test(repeats_sessions, &WITH_SESSIONS[4]),
+        cmocka_unit_test_prestate(keeps_its_hooks_and_is_told, (void *)&OVER_UCX[0]),
+        cmocka_unit_test_prestate(keeps_its_hooks_and_is_told, (void *)&OVER_UCX[2]),
+        cmocka_unit_test(spawning_draws_a_warning),
         cmocka_unit_test(without_reltap_the_audit_finds_the_stacks_patches),
         cmocka_unit_test(variables_do_the_same_as_the_option),
         cmocka_unit_test_prestate(the_reason_for_falling_back_is_given_once, (void *)&OVER_UCX[0]),

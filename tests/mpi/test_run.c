@@ -4,39 +4,98 @@
 #include <string.h>
 
 #define RUN PATCH_AUDIT " run "
-/* Prints the plugins without their folder, and the variables for UCX. */
-#define SHOW                                                                             \
-    " -- sh -c 'echo \"$RELTAP_PLUGINS $UCX_MEM_MMAP_HOOK_MODE,$RELTAP_UCX_FALLBACK\"' " \
-    "2>/dev/null | "                                                                     \
-    "sed 's|[^;]*/reltap/||g'"
+/* Prints the plugins without their folder. */
+#define SHOW " -- sh -c 'echo \"$RELTAP_PLUGINS\"' 2>/dev/null | sed 's|[^;]*/reltap/||g'"
+#define PRELOADED "LD_PRELOAD=" BUILD_DIR "/lib/libreltap-preload.so "
 
 static void assert_sets(const char *command, const char *expected)
 {
     assert_string_equal(run_shell("%s" SHOW, command).out, expected);
 }
 
-static void mpi_adds_three_plugins_and_keeps_ucx_from_patching(void **state)
+static void mpi_sets_no_variable_of_another_librarys(void **state)
 {
-    assert_sets(RUN "--mpi", "openmpi.so;libfabric.so;ucx.so reloc,bistro\n");
-    assert_sets(RUN "--plugin ucx", "ucx.so reloc,bistro\n");
-    assert_sets("RELTAP_SOURCES=none " RUN "--plugin ucx", "ucx.so ,\n");
-    assert_sets(RUN "--plugin libfabric", "libfabric.so ,\n");
-    assert_sets(RUN "--mpi -- " RUN "--mpi", "openmpi.so;libfabric.so;ucx.so reloc,bistro\n");
+    assert_sets(RUN "--mpi --keep-hooks --report", "mpi.so:report,keep_hooks\n");
+    assert_sets(RUN "--mpi -- " RUN "--mpi", "mpi.so\n");
+    assert_string_equal(
+        run_shell("env -i " RUN "--mpi -- /usr/bin/env | cut -d= -f1 | grep -v ^RELTAP_").out,
+        "LD_PRELOAD\n");
+    assert_contains(run_shell(RUN "--keep-hooks -- true").err, "--keep-hooks needs --mpi");
 }
 
 static void the_users_own_settings_win(void **state)
 {
-    assert_sets("UCX_MEM_MMAP_HOOK_MODE=reloc RELTAP_PLUGINS=align,ucx:report " RUN "--mpi",
-                "align,ucx:report;openmpi.so;libfabric.so reloc,\n");
-    assert_sets(
-        RUN "--mpi --report --plugin libfabric:now,report=off",
-        "libfabric.so:report,now,report=off;openmpi.so:report;ucx.so:report reloc,bistro\n");
+    assert_sets("RELTAP_PLUGINS=align,ucx:report " RUN "--mpi", "align,ucx:report;mpi.so\n");
+    struct outcome run = run_shell(RUN "--mpi --report --plugin libfabric:report=off -- ls /");
+    assert_contains(run.err, "UCX: UNUSED");
+    assert_null(strstr(run.err, "libfabric"));
+}
+
+static const char *copy_of_libraries(const char *name)
+{
+    static char folder[256];
+    snprintf(folder, sizeof folder, "%s/%s", scratch_dir(), name);
+    assert_int_equal(run_shell("cp -a " BUILD_DIR "/lib %s", folder).status, 0);
+    return folder;
+}
+
+static void the_variable_brings_whichever_plugins_are_installed(void **state)
+{
+    const char *folder = copy_of_libraries("fewer");
+    struct outcome run =
+        run_shell("rm %s/reltap/ucx.so; LD_LIBRARY_PATH=%s RELTAP_PLUGINS=mpi:report "
+                  "LD_PRELOAD=libreltap-preload.so ls /",
+                  folder, folder);
+    assert_int_equal(run.status, 0);
+    assert_contains(run.err, "Open MPI: UNUSED");
+    assert_null(strstr(run.err, "ucx"));
+    assert_null(strstr(run.err, "UCX"));
+    run = run_shell(PRELOADED "RELTAP_PLUGINS=mpi:reprot ls /");
+    assert_int_equal(run.status, 2);
+    assert_contains(run.err, "reprot");
+}
+
+static void assert_runs_with_one_line(struct outcome run, const char *reason)
+{
+    assert_int_equal(run.status, 0);
+    assert_string_equal(run.out, "ran\n");
+    assert_contains(run.err, "runs without reltap");
+    assert_contains(run.err, reason);
+    assert_string_equal(strchr(run.err, '\n'), "\n");
+}
+
+static void a_static_program_starts(void **state)
+{
+    if (run_shell("cd %s && echo 'int puts(const char *); int main(void) { puts(\"ran\"); }' | "
+                  "cc -static -x c - -o static",
+                  scratch_dir())
+            .status != 0)
+        skip_because("there is no static libc");
+    assert_runs_with_one_line(run_shell(RUN "--mpi -- %s/static", scratch_dir()), "statically");
+    assert_int_equal(run_shell(RUN "-- %s/static", scratch_dir()).status, 2);
+}
+
+/* As on an older glibc, libreltap asks for a version of its symbols that is not there. The two
+ * libraries that the loader itself must load ask for none. */
+static void a_program_starts_where_libreltap_cannot_be_loaded(void **state)
+{
+    const char *folder = copy_of_libraries("newer");
+    assert_string_equal(run_shell("cd %s; readelf -V libreltap-preload.so libreltap-shim.so.1 | "
+                                  "grep 'GLIBC_2.\\(29\\|[3-9][0-9]\\)'",
+                                  folder)
+                            .out,
+                        "");
+    run_shell("sed -i 's/GLIBC_2\\./GLIBC_9./g' %s/libreltap.so.1.*", folder);
+    assert_runs_with_one_line(run_shell("LD_LIBRARY_PATH=%s LD_PRELOAD=libreltap-preload.so "
+                                        "RELTAP_PLUGINS=mpi /bin/echo ran",
+                                        folder),
+                              "GLIBC_9.");
 }
 
 static void json_is_asked_of_each_plugin_that_has_it(void **state)
 {
     assert_sets(RUN "--plugin stats --plugin trace:file=/dev/null --plugin align --format json",
-                "stats.so:format=json;trace.so:format=jsonl,file=/dev/null;align.so ,\n");
+                "stats.so:format=json;trace.so:format=jsonl,file=/dev/null;align.so\n");
     assert_int_equal(run_shell(RUN "--format json --plugin stats -- /bin/echo").err[0], '{');
     assert_int_not_equal(
         run_shell(RUN "--format json --plugin stats:format=text -- /bin/echo").err[0], '{');
@@ -84,7 +143,10 @@ static void a_launcher_gets_a_warning_and_the_right_line(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(mpi_adds_three_plugins_and_keeps_ucx_from_patching),
+        cmocka_unit_test(mpi_sets_no_variable_of_another_librarys),
+        cmocka_unit_test(the_variable_brings_whichever_plugins_are_installed),
+        cmocka_unit_test(a_static_program_starts),
+        cmocka_unit_test(a_program_starts_where_libreltap_cannot_be_loaded),
         cmocka_unit_test(the_users_own_settings_win),
         cmocka_unit_test(json_is_asked_of_each_plugin_that_has_it),
         cmocka_unit_test(the_report_shows_a_plugin_that_was_never_used),

@@ -11,6 +11,8 @@ target_link_libraries(test_grdma PUBLIC test_buffers PkgConfig::TEST_OPENMPI ${O
 
 add_executable(openmpi_unmodified unmodified.c)
 target_link_libraries(openmpi_unmodified PRIVATE test_grdma)
+add_executable(told_openmpi ../telling/user.c)
+target_link_libraries(told_openmpi PRIVATE test_grdma)
 
 reltap_fixture(libopen-pal_next next_series.c)
 target_include_directories(fixture_libopen-pal_next PRIVATE ${PROJECT_SOURCE_DIR}/plugins)

@@ -10,7 +10,7 @@ struct registration {
 };
 
 static mca_rcache_base_module_t *rcache;
-int registrations;
+atomic_int registrations;
 void (*after_pinning)(char *buffer);
 
 static int on_register(void *data, void *base, size_t size, mca_rcache_base_registration_t *made)
@@ -28,17 +28,19 @@ static int on_deregister(void *data, mca_rcache_base_registration_t *registratio
     return OPAL_SUCCESS;
 }
 
-void open_rcache(void)
+/* It starts MPI as a job of one rank, which opens no socket. */
+bool open_rcache(void)
 {
     static char name[] = "test";
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 1);
     setenv("OMPI_MCA_pml", "ob1", 1);
     setenv("OMPI_MCA_btl", "self", 1);
-    assert_int_equal(MPI_Init(NULL, NULL), MPI_SUCCESS);
+    assert_int_equal(MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &(int){0}), MPI_SUCCESS);
     mca_rcache_base_resources_t resources = {name, NULL, sizeof(struct registration), on_register,
                                              on_deregister};
     rcache = mca_rcache_base_module_create("grdma", NULL, &resources);
     assert_non_null(rcache);
+    return true;
 }
 
 void close_rcache(void)

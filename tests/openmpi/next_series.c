@@ -1,11 +1,12 @@
-/* A stand-in for a libopen-pal that does not exist yet, whose memory framework is version 3. */
+/* A stand-in for a libopen-pal that no registry has. Its list of components has the two levels of
+ * Open MPI 6, and its versions are for the test to set. */
 #include "openmpi/opal.h"
 
-#include <stdlib.h>
-
-static struct memory_component patcher = {
+struct memory_component patcher = {
     .architecture = {2, 1, 0}, .framework = "memory", .framework_version = {3, 0, 0}};
-static const struct memory_component *const built_in[] = {&patcher, NULL};
+static const struct memory_component *const pointer = &patcher;
+static const struct memory_component *const built_in[] = {(const void *)&pointer, NULL};
+static int support;
 
 int open_own_hooks(int flags)
 {
@@ -18,15 +19,14 @@ struct memory_component *opal_memory = &patcher;
 
 void opal_mem_hooks_release_hook(void)
 {
-    abort();
 }
 
-void opal_mem_hooks_set_support(void)
+void opal_mem_hooks_set_support(int level)
 {
-    abort();
+    support = level;
 }
 
 int opal_mem_hooks_support_level(void)
 {
-    return 0;
+    return support;
 }

@@ -2,12 +2,13 @@
 #include "grdma.h"
 #include "importing/loading.h"
 
+#include <opal/memoryhooks/memory.h>
 #include <opal/memoryhooks/memory_internal.h>
 
-static bool hits(char *buffer)
+static bool hits(const char *buffer)
 {
     int before = registrations;
-    read_through_rcache(buffer);
+    read_through_rcache((char *)buffer);
     return registrations == before;
 }
 
@@ -60,6 +61,29 @@ static void a_wide_or_late_report_retires_a_registration_in_use(void)
     close_rcache();
 }
 
+static void caches_only_what_no_other_process_can_cut_unseen(void)
+{
+    open_all();
+    assert_cuts_are_noticed(hits, true);
+}
+
+static void a_child_does_not_hit_its_parents_pin(void)
+{
+    open_all();
+    assert_child_misses(hits, cached_buffer());
+}
+
+static void stays_and_caches_nothing_where_go_came_first(void)
+{
+    load(FIXTURE("like_go"), RTLD_NOW);
+    struct plugin plugin = load_plugin("openmpi");
+    assert_true(open_rcache());
+    char *buffer = map_buffer(NULL, 'a');
+    assert_false(hits(buffer));
+    assert_false(hits(buffer));
+    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "coverage is short");
+}
+
 static void caches_nothing_while_coverage_is_lost(void)
 {
     struct plugin plugin = open_all();
@@ -67,7 +91,7 @@ static void caches_nothing_while_coverage_is_lost(void)
     load(FIXTURE("like_go"), RTLD_NOW);
     for (int i = 0; i < 3; i++)
         assert_false(hits(buffer));
-    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "Go makes its own system calls");
+    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "Go");
     close_rcache();
 }
 
@@ -135,6 +159,25 @@ static void says_so_when_the_patcher_came_first_and_joins_it_if_told(void)
     close_rcache();
 }
 
+static int calls_heard;
+
+static void count_call(void *address, size_t length, void *buffer, bool from_allocator)
+{
+    calls_heard += address == buffer;
+}
+
+static void only_registered_memory_is_passed_on_until_another_listens(void)
+{
+    open_all();
+    char *buffer = map_buffer(NULL, 'a');
+    uint64_t deliveries = statistics().deliveries;
+    replace_buffer(buffer, 'b');
+    assert_int_equal(statistics().deliveries, deliveries);
+    assert_int_equal(opal_mem_hooks_register_release(count_call, buffer), 0);
+    replace_buffer(buffer, 'c');
+    assert_int_equal(calls_heard, 1);
+}
+
 #define JOB PROGRAM("openmpi_unmodified")
 #define UNDER_MPI PATCH_AUDIT " run --mpi -- " JOB
 #define WITH_COMPONENT                                                                             \
@@ -162,17 +205,17 @@ static void the_cache_hits_as_with_the_patcher_and_hears_more(void **state)
     assert_job("OMPI_MCA_memory=^patcher " UNDER_MPI, BY_RELTAP, "");
 }
 
-static void the_patcher_takes_over_where_coverage_is_short(void **state)
+static void the_patcher_runs_and_is_told_where_coverage_is_short(void **state)
 {
-    assert_job("RELTAP_SOURCES=reloc " UNDER_MPI, BY_THE_PATCHER,
+    assert_job("RELTAP_SOURCES=reloc " UNDER_MPI, BY_RELTAP,
                "not feeding Open MPI: coverage is short");
     assert_job("RELTAP_SOURCES=none " UNDER_MPI, BY_THE_PATCHER, "the sources are set to none");
 }
 
-static void the_users_choice_of_component_wins(void **state)
+static void the_users_choice_of_component_runs_and_is_told(void **state)
 {
-    assert_job("OMPI_MCA_memory=patcher " UNDER_MPI, BY_THE_PATCHER, "'memory' is set to patcher");
-    assert_job("OMPI_MCA_memory=^reltap " UNDER_MPI, BY_THE_PATCHER, "'memory' is set to ^reltap");
+    assert_job("OMPI_MCA_memory=patcher " UNDER_MPI, BY_RELTAP, "'memory' is set to patcher");
+    assert_job("OMPI_MCA_memory=^reltap " UNDER_MPI, BY_RELTAP, "'memory' is set to ^reltap");
 }
 
 static void the_component_does_the_same_with_no_preload(void **state)
@@ -181,8 +224,19 @@ static void the_component_does_the_same_with_no_preload(void **state)
     assert_job(WITH_COMPONENT UNDER_MPI, BY_RELTAP, "");
     assert_job(WITH_COMPONENT "OMPI_MCA_memory_reltap_report=1 " JOB, BY_RELTAP,
                "Open MPI: fed by reltap, ");
-    assert_job(WITH_COMPONENT "RELTAP_SOURCES=reloc " JOB, BY_THE_PATCHER,
+    assert_job(WITH_COMPONENT "RELTAP_SOURCES=reloc " JOB, BY_RELTAP,
                "not feeding Open MPI: coverage is short");
+}
+
+static void the_component_loads_through_a_link_from_a_moved_tree(void **state)
+{
+    const char *folder = scratch_dir();
+    run_shell("cd %s && cp -a " BUILD_DIR "/lib moved && mkdir -p .openmpi/components && "
+              "ln -s $PWD/moved/reltap/openmpi/*.so .openmpi/components",
+              folder);
+    struct outcome job = run_shell("HOME=%s RELTAP_LOG=info " JOB " syscall", folder);
+    assert_string_equal(job.out, BY_RELTAP);
+    assert_contains(job.err, "/moved/reltap/openmpi.so");
 }
 
 int main(void)
@@ -190,15 +244,20 @@ int main(void)
     const struct CMUnitTest tests[] = {
         isolated(a_silent_hook_gives_stale_bytes),
         isolated(a_wide_or_late_report_retires_a_registration_in_use),
+        isolated(caches_only_what_no_other_process_can_cut_unseen),
+        isolated(a_child_does_not_hit_its_parents_pin),
+        isolated(stays_and_caches_nothing_where_go_came_first),
         isolated(caches_nothing_while_coverage_is_lost),
         isolated(a_release_between_pinning_and_entering_is_not_lost),
         isolated(a_pin_between_an_event_and_its_system_call_is_evicted),
         isolated(a_cache_that_outlives_the_plugin_goes_back_to_the_patcher),
         isolated(with_no_patcher_to_go_back_to_nothing_is_cached),
+        isolated(only_registered_memory_is_passed_on_until_another_listens),
         isolated(says_so_when_the_patcher_came_first_and_joins_it_if_told),
         cmocka_unit_test(the_cache_hits_as_with_the_patcher_and_hears_more),
-        cmocka_unit_test(the_patcher_takes_over_where_coverage_is_short),
-        cmocka_unit_test(the_users_choice_of_component_wins),
+        cmocka_unit_test(the_patcher_runs_and_is_told_where_coverage_is_short),
+        cmocka_unit_test(the_users_choice_of_component_runs_and_is_told),
+        cmocka_unit_test(the_component_loads_through_a_link_from_a_moved_tree),
         cmocka_unit_test(the_component_does_the_same_with_no_preload),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

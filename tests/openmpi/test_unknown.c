@@ -1,4 +1,4 @@
-/* An Open MPI whose memory framework has a version that we do not know is left untouched. */
+/* Open MPI 6 is served, and a version that we do not know is left untouched. */
 #include "../../plugins/openmpi/opal.h"
 #include "importing/loading.h"
 
@@ -13,7 +13,27 @@ static void assert_untouched(void)
 static void the_plugin_declines(void)
 {
     library = load(FIXTURE("libopen-pal_next"), RTLD_NOW);
-    assert_state(load_plugin("openmpi:now"), RELTAP_PLUGIN_DECLINED, "not version 2.0");
+    assert_state(load_plugin("openmpi:now"), RELTAP_PLUGIN_DECLINED, "not a version");
+    assert_untouched();
+}
+
+static struct plugin load_for_series(int major)
+{
+    library = load(FIXTURE("libopen-pal_next"), RTLD_NOW);
+    struct memory_component *patcher = find(library, "patcher");
+    patcher->framework_version.major = 2;
+    patcher->project_version.major = major;
+    return load_plugin("openmpi:now");
+}
+
+static void series_6_is_served(void)
+{
+    assert_state(load_for_series(6), RELTAP_PLUGIN_ACTIVE, "in use");
+}
+
+static void series_7_is_not(void)
+{
+    assert_state(load_for_series(7), RELTAP_PLUGIN_DECLINED, "not a version");
     assert_untouched();
 }
 
@@ -31,6 +51,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         isolated(the_plugin_declines),
+        isolated(series_6_is_served),
+        isolated(series_7_is_not),
         isolated(the_component_declines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,8 @@ target_link_libraries(test_rcache PUBLIC test_buffers PkgConfig::TEST_UCS)
 
 add_executable(ucx_unmodified unmodified.c)
 target_link_libraries(ucx_unmodified PRIVATE test_rcache)
+add_executable(told_ucx ../telling/user.c)
+target_link_libraries(told_ucx PRIVATE test_rcache)
 
 reltap_test(ucx SOURCES test_ucx.c LIBRARIES test_rcache test_loading)
 add_dependencies(test_ucx reltap_plugin_ucx ucx_unmodified)

@@ -1,4 +1,4 @@
-#include "rcache.h"
+#include "importing/rcache.h"
 
 #include <limits.h>
 #include <ucm/api/ucm.h>
@@ -12,7 +12,7 @@ struct region {
 };
 
 static ucs_rcache_t *rcache;
-int registrations;
+atomic_int registrations;
 void (*after_pinning)(char *buffer);
 
 static ucs_status_t on_register(void *context, ucs_rcache_t *cache, void *buffer,

@@ -1,7 +1,7 @@
 /* The ucx plugin, on a real registration cache. UCX reads its settings as it loads, so it is
  * CMakeLists.txt that turns its own hooks off. */
 #include "importing/loading.h"
-#include "rcache.h"
+#include "importing/rcache.h"
 
 #include <ucm/api/ucm.h>
 
@@ -24,10 +24,10 @@ static char after_free(void)
     return read_through_rcache(buffer);
 }
 
-static bool hits(char *buffer)
+static bool hits(const char *buffer)
 {
     int before = registrations;
-    read_through_rcache(buffer);
+    read_through_rcache((char *)buffer);
     return registrations == before;
 }
 
@@ -127,6 +127,29 @@ static void declines_when_coverage_is_short(void)
     assert_state(plugin, RELTAP_PLUGIN_DECLINED, "coverage is short");
 }
 
+static void caches_only_what_no_other_process_can_cut_unseen(void)
+{
+    open_all();
+    assert_cuts_are_noticed(hits, false);
+}
+
+static void a_child_does_not_hit_its_parents_pin(void)
+{
+    open_all();
+    assert_child_misses(hits, cached_buffer());
+}
+
+static void stays_and_caches_nothing_where_go_came_first(void)
+{
+    load(FIXTURE("like_go"), RTLD_NOW);
+    struct plugin plugin = load_plugin("ucx");
+    assert_true(open_rcache());
+    char *buffer = map_buffer(NULL, 'a');
+    assert_false(hits(buffer));
+    assert_false(hits(buffer));
+    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "coverage is short");
+}
+
 static void caches_nothing_while_coverage_is_lost(void)
 {
     struct plugin plugin = open_all();
@@ -134,7 +157,7 @@ static void caches_nothing_while_coverage_is_lost(void)
     void *go = load(FIXTURE("like_go"), RTLD_NOW);
     assert_false(hits(buffer));
     assert_false(hits(buffer));
-    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "Go makes its own system calls");
+    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "Go");
 
     unload(go);
     close_rcache();
@@ -185,7 +208,7 @@ static void keep_last_error(uint32_t level, const char *message, void *kept)
         snprintf(kept, 256, "%s", message);
 }
 
-static void says_so_when_a_cache_is_left_with_no_source(void)
+static void a_cache_that_is_left_with_no_source_stays_empty(void)
 {
     char error[256] = "";
     reltap_session_options options = {sizeof options, .log = keep_last_error, .log_data = error};
@@ -193,7 +216,10 @@ static void says_so_when_a_cache_is_left_with_no_source(void)
     assert_ok(reltap_open(&options, &own));
     assert_ok(reltap_load_plugin(own, "ucx", NULL));
     assert_true(open_rcache());
+    char *buffer = cached_buffer();
     assert_ok(reltap_close(own));
+    assert_false(hits(buffer));
+    assert_false(hits(buffer));
     assert_contains(error, "outlives the ucx plugin");
 }
 
@@ -233,35 +259,26 @@ static void falls_back_on_the_default_hooks_of_ucx(void **state)
     assert_int_equal(run.status, 0);
 }
 
-static char *hole;
-static atomic_int reports, let_go;
+static int events_heard;
 
-static void hold_second_report(ucm_event_type_t type, ucm_event_t *event, void *unused)
+static void count_event(ucm_event_type_t type, ucm_event_t *event, void *buffer)
 {
-    if (event->vm_unmapped.address == hole && ++reports == 2)
-        await(&let_go, 1);
+    events_heard += event->vm_unmapped.address == buffer;
 }
 
-static void *unmap_hole(void *unused)
-{
-    munmap(hole, 7UL * BUFFER_SIZE);
-    return NULL;
-}
-
-/* UCX maps memory for its tables with the lock held that its handler takes. */
-static void the_cache_can_grow_into_addresses_whose_report_is_owed(void)
+static void only_registered_memory_is_passed_on_until_another_handler_listens(void)
 {
     open_all();
-    assert_int_equal(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, -1, hold_second_report, NULL),
-                     UCS_OK);
-    char *first = map_buffer(NULL, 'a'), *second = map_buffer(NULL, 'b');
-    hole = mmap(NULL, 7UL * BUFFER_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    pthread_t releaser = spawn(unmap_hole, NULL);
-    await(&reports, 2);
-    assert_int_equal(read_through_rcache(first), 'a');
-    assert_int_equal(read_through_rcache(second), 'b');
-    let_go = 1;
-    join(releaser);
+    char *buffer = map_buffer(NULL, 'a');
+    uint64_t deliveries = statistics().deliveries;
+    replace_buffer(buffer, 'b');
+    assert_int_equal(statistics().deliveries, deliveries);
+    assert_int_equal(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, count_event, buffer), UCS_OK);
+    replace_buffer(buffer, 'c');
+    assert_int_equal(events_heard, 1);
+    read_through_rcache(buffer);
+    replace_buffer(buffer, 'd');
+    assert_int_equal(events_heard, 2);
 }
 
 int main(int argc, char **argv)
@@ -274,16 +291,19 @@ int main(int argc, char **argv)
         isolated(a_silent_source_gives_stale_bytes),
         isolated(the_cache_hits_and_gives_the_right_bytes),
         isolated(passes_the_self_test_of_ucx),
-        isolated(the_cache_can_grow_into_addresses_whose_report_is_owed),
+        isolated(only_registered_memory_is_passed_on_until_another_handler_listens),
         isolated(a_release_of_everything_empties_the_cache),
         isolated(a_release_while_pinning_is_queued_without_the_loader),
         isolated(a_pin_between_an_event_and_its_system_call_is_evicted),
         isolated(declines_when_coverage_is_short),
+        isolated(caches_only_what_no_other_process_can_cut_unseen),
+        isolated(a_child_does_not_hit_its_parents_pin),
+        isolated(stays_and_caches_nothing_where_go_came_first),
         isolated(caches_nothing_while_coverage_is_lost),
         isolated(every_reopening_works_and_every_close_undoes),
         isolated(a_second_session_takes_over_from_the_first),
         isolated(is_in_use_until_the_last_handler_goes),
-        isolated(says_so_when_a_cache_is_left_with_no_source),
+        isolated(a_cache_that_is_left_with_no_source_stays_empty),
         cmocka_unit_test(a_cache_that_outlives_the_plugin_goes_back_to_the_hooks_of_ucx),
         cmocka_unit_test(serves_an_unmodified_program),
         cmocka_unit_test(falls_back_on_the_default_hooks_of_ucx),

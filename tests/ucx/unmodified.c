@@ -1,5 +1,5 @@
 /* Prints what UCX's cache gives for a buffer that was replaced: 'b' is right and 'a' is stale. */
-#include "rcache.h"
+#include "importing/rcache.h"
 
 #include <stdio.h>
 

@@ -1,0 +1,40 @@
+/* The other libraries that hook munmap, and which releases each of them hears.
+ *
+ * One that overwrites libc's munmap is found by the jump that it leaves there. One that rewrites
+ * slots or defines munmap itself is found when a call goes on to it. All but interposers_set_up
+ * are callback-safe. */
+#ifndef MPI_INTERPOSERS_H
+#define MPI_INTERPOSERS_H
+
+#include "import/accounts.h"
+
+#include <stddef.h>
+
+/* Returns whether libc's munmap is known to have an interposer already. `on_change` runs, as a
+ * RELEASE callback does, when one has come or gone. */
+bool interposers_set_up(const reltap_events_service *events, void (*on_change)(void));
+
+/* Whether an interposer that is about to write here may be hooking munmap. */
+bool interposers_would_patch(const void *address);
+
+/* Looks at libc's munmap again. */
+void interposers_survey(void);
+
+/* Learns from a release where munmap's slots lead. */
+void interposers_notice(const reltap_event *release);
+
+/* Unmaps a scratch page through a slot of our own, and forgets whom the slots no longer lead to. */
+void interposers_probe(void);
+
+void interposers_forget(const reltap_event *unload);
+
+/* The caches whose hooks do not hear a release, as bits. */
+unsigned interposers_missing(const reltap_event *release);
+
+/* Tells them all of a release. It may block on any of their locks. */
+void interposers_tell(void *address, uint64_t length);
+
+/* Their files' names, with ", " between. */
+void interposers_list(char *names, size_t size);
+
+#endif

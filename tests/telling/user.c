@@ -1,0 +1,152 @@
+/* A program that knows nothing of reltap, linked with one cache or another. It prints how many
+ * reads through the cache were stale, and how many hit. Its arguments are things to do, in order:
+ *
+ *   WAY        reads a buffer twice, releases it in that way, and reads it again.
+ *   stress     has threads do that in every way that libc has no part in, and by munmap and free.
+ *   locked     releases by syscall(), many times, while the cache is in the middle of pinning.
+ *   a path     loads that library. */
+#include "importing/discard.h"
+#include "importing/rcache.h"
+
+#include <dlfcn.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
+
+__attribute__((weak)) void ucm_vm_munmap(void *address, size_t length);
+
+static atomic_int stale, reads;
+static void (*release_free_memory)(void); /* tcmalloc's */
+
+static void read_back(char *buffer, char byte)
+{
+    buffer[0] = byte;
+    stale += read_through_rcache(buffer) != byte;
+    reads++;
+}
+
+/* Another thread may take the addresses first. */
+static char *map_again(char *buffer)
+{
+    return mmap(buffer, BUFFER_SIZE, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0);
+}
+
+static char *by_munmap(char *buffer)
+{
+    munmap(buffer, BUFFER_SIZE);
+    return map_again(buffer);
+}
+
+static char *by_syscall(char *buffer)
+{
+    syscall(SYS_munmap, buffer, BUFFER_SIZE);
+    return map_again(buffer);
+}
+
+static char *by_instruction(char *buffer)
+{
+    discard_by_instruction(buffer, BUFFER_SIZE);
+    return buffer;
+}
+
+/* UCX 1.13's own mremap loses the last argument. */
+static char *by_moving_onto(char *buffer)
+{
+    enum { ONTO = MREMAP_MAYMOVE | MREMAP_FIXED };
+    if (ucm_vm_munmap)
+        return (char *)syscall(SYS_mremap, map_again(NULL), BUFFER_SIZE, BUFFER_SIZE, ONTO, buffer);
+    return mremap(map_again(NULL), BUFFER_SIZE, BUFFER_SIZE, ONTO, buffer);
+}
+
+static char *by_generated_code(char *buffer)
+{
+    discard_from_generated_code(buffer, BUFFER_SIZE);
+    return buffer;
+}
+
+static const struct way {
+    const char *name;
+    char *(*release)(char *buffer);
+} WAYS[] = {
+    {"munmap", by_munmap},    {"syscall", by_syscall},          {"instruction", by_instruction},
+    {"move", by_moving_onto}, {"generated", by_generated_code},
+};
+enum { HEARD_WAYS = 4 };
+
+static char *try_way(const struct way *way, char *buffer)
+{
+    read_back(buffer, 'a');
+    read_back(buffer, 'b');
+    buffer = way->release(buffer);
+    read_back(buffer, 'c');
+    return buffer;
+}
+
+/* glibc unmaps such a block as it is freed, and tcmalloc discards it when asked. */
+static void try_free(char byte)
+{
+    char *block = memalign((size_t)getpagesize(), 4 * (size_t)BUFFER_SIZE);
+    read_back(block, byte);
+    free(block);
+    if (release_free_memory)
+        release_free_memory();
+}
+
+/* A thread's first malloc unmaps, so under a cache's lock it would deadlock without reltap too. */
+static void *stress(void *unused)
+{
+    char *buffer = map_again(NULL);
+    for (int round = 0; round < 600; round++) {
+        try_free((char)round);
+        buffer = try_way(&WAYS[round % HEARD_WAYS], buffer);
+    }
+    return NULL;
+}
+
+static void stress_in_threads(void)
+{
+    pthread_t threads[4];
+    mallopt(M_MMAP_THRESHOLD, BUFFER_SIZE);
+    release_free_memory = dlsym(RTLD_DEFAULT, "MallocExtension_ReleaseFreeMemory");
+    for (size_t i = 0; i < 4; i++)
+        pthread_create(&threads[i], NULL, stress, NULL);
+    for (size_t i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void release_many(char *unused)
+{
+    for (int i = 0; i < 200; i++)
+        syscall(SYS_munmap, map_again(NULL), BUFFER_SIZE);
+}
+
+static void release_while_locked(void)
+{
+    after_pinning = release_many;
+    read_back(map_again(NULL), 'a');
+    after_pinning = NULL;
+}
+
+int main(int argc, char **argv)
+{
+    if (!open_rcache())
+        return 1;
+    for (char **word = argv + 1; *word; word++) {
+        for (size_t i = 0; i < sizeof WAYS / sizeof *WAYS; i++)
+            if (!strcmp(*word, WAYS[i].name))
+                try_way(&WAYS[i], map_again(NULL));
+        if (!strcmp(*word, "stress"))
+            stress_in_threads();
+        if (!strcmp(*word, "locked"))
+            release_while_locked();
+        if (strchr(*word, '/') && !dlopen(*word, RTLD_NOW))
+            return 1;
+    }
+    printf("%d stale, %d hits\n", stale, reads - registrations);
+    close_rcache();
+    return 0;
+}
