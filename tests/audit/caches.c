@@ -45,11 +45,13 @@ static void ucx_is_fed_by_its_own_hooks_or_by_reltap(void **state)
     pid_t pid = start_ucx("", "");
     assert_cache(0, pid, "cache=UCX;state=idle;source=null");
     tell("call:open_cache");
-    assert_cache(0, pid, "cache=UCX;state=fed;source=UCX");
+    assert_cache(0, pid, "cache=UCX;state=fed;source=UCX;told=false");
     if (UCX_GOT_MODE_WORKS)
         assert_cache(0, start_ucx("UCX_MEM_MMAP_HOOK_MODE=reloc", "call:open_cache"),
                      "cache=UCX;state=fed;source=UCX");
     assert_cache(0, start_ucx(RUN("ucx"), "call:open_cache"), "cache=UCX;state=fed;source=reltap");
+    assert_cache(0, start_ucx(AUDIT " run --mpi --keep-hooks --", "call:open_cache"),
+                 "cache=UCX;state=fed;source=UCX;told=true");
 }
 
 static void a_ucx_that_reltap_feeds_is_no_interposer(void **state)

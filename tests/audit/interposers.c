@@ -74,13 +74,21 @@ static void the_suggested_setting_cures_the_conflict(void **state)
     char cure[128];
     const char *text = NULL;
     for (size_t i = 0; !text && i < json_array_size(entries); i++)
-        text = json_string_value(at(json_array_get(entries, i), "cure"));
+        text = json_string_value(at(json_array_get(entries, i), "other_cure"));
     assert_non_null(text);
     snprintf(cure, sizeof cure, "%s", text);
     /* Open MPI's hooks now refuse to start, as they should. */
     entries = entries_of(cure, START_UCX " global:" ADAPTER("ompi") " try:adapter_start");
     assert_code_patches(entries, "UCX");
     assert_matches(entries, "kind=conflict", 0);
+}
+
+static void the_first_suggestion_is_run_mpi_and_cures_it_too(void **state)
+{
+    assert_matches(entries_of("", START_UCX START_OMPI), "symbol=munmap;cure=patch-audit run --mpi",
+                   1);
+    json_t *entries = entries_of(AUDIT " run --mpi --keep-hooks --", START_UCX START_OMPI);
+    assert_matches(entries, "kind=conflict;symbol=munmap;hookers=*UCX*;deaf=[]", 1);
 }
 
 static void ucx_is_not_deaf_while_reltaps_plugin_feeds_it(void **state)
@@ -112,7 +120,7 @@ static void libfabrics_memhooks_are_named_and_can_be_deaf(void **state)
     assert_code_patches(entries, "libfabric");
     assert_matches(entries, "kind=conflict", 0);
     assert_matches(entries_of("-C fabric", "call:start_memhooks" START_OMPI),
-                   "symbol=munmap;deaf=[\"libfabric\"];cure=FI_MR_CACHE_MONITOR=*", 1);
+                   "symbol=munmap;deaf=[\"libfabric\"];other_cure=FI_MR_CACHE_MONITOR=*", 1);
     assert_matches(entries_of("-C fabric", START_OMPI), "kind=conflict", 0);
 }
 
@@ -124,6 +132,7 @@ int main(void)
         cmocka_unit_test(ucxs_slots_and_the_relro_it_leaves_writable_are_named),
         cmocka_unit_test(the_overwritten_interposer_is_deaf),
         cmocka_unit_test(the_suggested_setting_cures_the_conflict),
+        cmocka_unit_test(the_first_suggestion_is_run_mpi_and_cures_it_too),
         cmocka_unit_test(libfabrics_memhooks_are_named_and_can_be_deaf),
         cmocka_unit_test(ucx_is_not_deaf_while_reltaps_plugin_feeds_it),
         cmocka_unit_test(a_slot_interposer_above_a_code_patch_is_not_deaf),

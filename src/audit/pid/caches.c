@@ -12,6 +12,7 @@ struct feed {
     bool in_use;         /* the library has a cache now */
     const char *source;  /* who hears the releases, or NULL */
     const char *through; /* who passes them on, or NULL */
+    bool told;           /* reltap tells the source of the releases that it misses */
     bool taken;          /* someone else holds the place that reltap's plugin would take */
 };
 
@@ -52,6 +53,7 @@ static struct feed open_mpi_feed(struct scan *scan, const struct object *object,
                         .taken = open_mpi_chose(scan, object, "patcher")};
     if (feed.taken) {
         feed.source = own_hooks(scan, object);
+        feed.told = is_told(scan, object);
     } else if (has_state(plugin, "active")) {
         feed.source = "reltap";
     } else if (!plugin && open_mpi_has_promise(scan, object)) {
@@ -64,8 +66,11 @@ static struct feed open_mpi_feed(struct scan *scan, const struct object *object,
 static void pass_through_open_mpi(struct scan *scan, struct feed *feed)
 {
     EACH (object, scan->loaded.objects)
-        if (object_symbol(object, "opal_memory") && interposer_of(object))
-            feed->source = open_mpi_feed(scan, object, plugin_named(scan, "openmpi")).source;
+        if (object_symbol(object, "opal_memory") && interposer_of(object)) {
+            struct feed passed = open_mpi_feed(scan, object, plugin_named(scan, "openmpi"));
+            feed->source = passed.source;
+            feed->told = passed.told;
+        }
     if (feed->source && strcmp(feed->source, "Open MPI") != 0)
         feed->through = "Open MPI";
 }
@@ -79,6 +84,7 @@ static struct feed ucx_feed(struct scan *scan, const struct object *object, cons
         pass_through_open_mpi(scan, &feed);
     else if (feed.in_use && !(feed.source = own_hooks(scan, object)))
         feed.source = stranger_calling(scan, "ucm_vm_munmap");
+    feed.told |= feed.in_use && feed.source && !strcmp(feed.source, "UCX") && is_told(scan, object);
     feed.taken = feed.in_use && feed.source && strcmp(feed.source, "reltap") != 0;
     return feed;
 }
@@ -102,6 +108,7 @@ static struct feed libfabric_feed(struct scan *scan, const struct object *object
     bool ours = importer && object_symbol(importer, "reltap_plugin_entry");
     struct feed feed = {.in_use = monitors.import_has_cache || monitors.own_has_cache,
                         .taken = (importer && !ours) || monitors.own_has_cache};
+    feed.told = monitors.own_has_cache && is_told(scan, object);
     if (monitors.own_has_cache)
         feed.source = own_monitor(scan, object, monitors.own_name);
     else if (ours)
@@ -122,6 +129,7 @@ static const struct cache_library {
     {"libopen-pal*", "opal_memory", "openmpi", open_mpi_feed},
     {"libucm.so*", "ucm_vm_munmap", "ucx", ucx_feed},
     {"libfabric.so*", "fi_getinfo", "libfabric", libfabric_feed},
+    {"lib*-fi.so*", "fi_prov_ini", NULL, libfabric_feed}, /* a provider, with a copy of the cache */
 };
 
 /* A plugin that declined for a reason of its own, such as short coverage, gave its place away. */
@@ -133,26 +141,43 @@ static bool lost_import(const json_t *plugin, const struct feed *feed)
     return plugin && feed->taken;
 }
 
-static void note_cache(struct scan *scan, const struct object *object,
-                       const struct cache_library *library)
+static void note_cache(struct scan *scan, const struct object *object, const struct feed *feed,
+                       const json_t *plugin)
 {
-    const json_t *plugin = plugin_named(scan, library->plugin);
-    struct feed feed = library->find_feed(scan, object, plugin);
-    bool unfed = feed.in_use && !feed.source;
-    const char *finding = unfed ? FINDING_UNFED : lost_import(plugin, &feed) ? FINDING_LOST : NULL;
+    bool unfed = feed->in_use && !feed->source;
+    bool lost = !feed->told && lost_import(plugin, feed);
+    const char *finding = unfed ? FINDING_UNFED : lost ? FINDING_LOST : NULL;
     json_t *entry = entry_add(scan, "cache", object, 0, NULL);
-    entry_judge(entry, unfed ? "no-source" : feed.in_use ? "fed" : "idle", finding);
+    entry_judge(entry, unfed ? "no-source" : feed->in_use ? "fed" : "idle", finding);
     json_object_set_new(entry, "cache", text_json(interposer_name(object)));
-    json_object_set_new(entry, "source", text_json(feed.source));
-    json_object_set_new(entry, "through", text_json(feed.through));
+    json_object_set_new(entry, "source", text_json(feed->source));
+    json_object_set_new(entry, "through", text_json(feed->through));
+    json_object_set_new(entry, "told", json_boolean(feed->told));
     json_object_set_new(entry, "cure", text_json(finding ? "patch-audit run --mpi" : NULL));
 }
 
+static const struct cache_library *library_of(const struct object *object)
+{
+    for (size_t i = 0; i < COUNT(libraries); i++)
+        if (dynamic_is_named(&object->image, libraries[i].soname) &&
+            object_symbol(object, libraries[i].symbol))
+            return &libraries[i];
+    return NULL;
+}
+
+/* A provider is shown only while it has a cache, and any other library only if it is told. */
 void check_caches(struct scan *scan)
 {
-    EACH (object, scan->loaded.objects)
-        for (size_t i = 0; i < COUNT(libraries); i++)
-            if (dynamic_is_named(&object->image, libraries[i].soname) &&
-                object_symbol(object, libraries[i].symbol))
-                note_cache(scan, object, &libraries[i]);
+    EACH (object, scan->loaded.objects) {
+        const struct cache_library *library = library_of(object);
+        const char *plugin_name = library ? library->plugin : NULL;
+        const json_t *plugin = plugin_name ? plugin_named(scan, plugin_name) : NULL;
+        struct feed feed = library ? library->find_feed(scan, object, plugin) : (struct feed){0};
+        if (!library || (!plugin_name && !feed.in_use)) {
+            feed.in_use = feed.told = is_told(scan, object);
+            feed.source = interposer_name(object);
+        }
+        if (plugin_name || feed.in_use)
+            note_cache(scan, object, &feed, plugin);
+    }
 }

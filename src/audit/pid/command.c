@@ -100,7 +100,8 @@ static void add_process(json_t *report, json_t *process, bool fold)
 /* Counts a process's caches among the job's, which have one row for each that is fed alike. */
 static void count_caches(json_t *rows, const json_t *process)
 {
-    static const char *const members[] = {"cache", "state", "source", "through", "finding", "cure"};
+    static const char *const members[] = {"cache", "state",   "source", "through",
+                                          "told",  "finding", "cure"};
     EACH_IN (entry, process, "entries") {
         if (strcmp(text_of(entry, "kind"), "cache") != 0)
             continue;

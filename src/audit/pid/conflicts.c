@@ -89,7 +89,8 @@ static bool is_deaf(struct scan *scan, const party_list *parties, const struct p
                     const char *function)
 {
     const struct interposer *known = party->object ? interposer_of(party->object) : NULL;
-    if (known && known->is_fed && known->is_fed(scan))
+    if ((known && known->is_fed && known->is_fed(scan)) ||
+        (party->object && is_told(scan, party->object)))
         return false;
     EACH (interposer, *parties)
         if (deafens(scan, interposer, party, function))
@@ -97,20 +98,16 @@ static bool is_deaf(struct scan *scan, const party_list *parties, const struct p
     return false;
 }
 
-/* One known interposer must step back. Failing that, reltap can listen beneath a stranger. */
-static const char *cure_for(const party_list *parties)
+/* One known interposer must step back. */
+static const char *setting_for(const party_list *parties)
 {
     const struct interposer *first = NULL;
-    bool has_reltap = false;
     EACH (party, *parties) {
         const struct interposer *known = party->object ? interposer_of(party->object) : NULL;
-        has_reltap |= !party->object;
         if (known && (!first || known < first))
             first = known;
     }
-    if (first)
-        return first->setting;
-    return has_reltap ? "RELTAP_SOURCES=all" : NULL;
+    return first ? first->setting : NULL;
 }
 
 static void note_conflict(struct scan *scan, const party_list *parties, const char *function)
@@ -126,7 +123,12 @@ static void note_conflict(struct scan *scan, const party_list *parties, const ch
     entry_judge(entry, harmful ? "deaf" : "shared", harmful ? FINDING_DEAF : FINDING_SHARED);
     json_object_set_new(entry, "hookers", interposers);
     json_object_set_new(entry, "deaf", deaf);
-    json_object_set_new(entry, "cure", text_json(harmful ? cure_for(parties) : NULL));
+    /* The mpi plugin tells a deaf interposer, at no loss to any of them. */
+    const char *setting = harmful ? setting_for(parties) : NULL;
+    bool can_tell = harmful && !plugin_named(scan, "mpi") &&
+                    strcmp(json_string_value(json_array_get(deaf, 0)), "reltap") != 0;
+    json_object_set_new(entry, "cure", text_json(can_tell ? "patch-audit run --mpi" : setting));
+    json_object_set_new(entry, "other_cure", text_json(can_tell ? setting : NULL));
 }
 
 void check_conflicts(struct scan *scan)

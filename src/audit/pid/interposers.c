@@ -25,6 +25,24 @@ const json_t *plugin_named(const struct scan *scan, const char *name)
     return found;
 }
 
+static bool is_listed(const char *names, const char *file)
+{
+    char *list = format_string("%s,", names), *name = format_string(" %s,", file ? file : "");
+    bool listed = strstr(list, name);
+    free(list);
+    free(name);
+    return listed;
+}
+
+/* The plugin's state has the files as they were loaded: "tells libucm.so.0, libfabric.so.1". */
+bool is_told(const struct scan *scan, const struct object *object)
+{
+    const char *detail = text_of(plugin_named(scan, "mpi"), "detail");
+    return !strncmp(detail, "tells ", strlen("tells ")) &&
+           (is_listed(detail, file_name(object->path)) ||
+            is_listed(detail, dynamic_string(&object->image, DT_SONAME)));
+}
+
 bool is_part_of_open_mpi(const struct object *object)
 {
     return dynamic_is_named(&object->image, "libopen-pal*") ||
@@ -137,6 +155,7 @@ const struct interposer *interposer_of(const struct object *object)
     /* The order is that of the loss that each takes by its setting, the least first. */
     static const struct interposer known[] = {
         {"libfabric", "libfabric.so*", libfabric_believes, NULL, "FI_MR_CACHE_MONITOR=userfaultfd"},
+        {"libfabric", "lib*-fi.so*", libfabric_believes, NULL, "FI_MR_CACHE_MONITOR=userfaultfd"},
         {"Open MPI", "libopen-pal*", open_mpi_believes, NULL, "OMPI_MCA_memory=^patcher"},
         {"UCX", "libucm.so*", ucx_believes, ucx_is_fed, "UCX_MEM_EVENTS=no"},
     };

@@ -28,6 +28,9 @@ int32_t exported_int(struct scan *scan, const struct object *object, const char 
 /* The record of one of reltap's plugins, an active one if there are several, or NULL. */
 const json_t *plugin_named(const struct scan *scan, const char *name);
 
+/* Whether reltap's mpi plugin tells this interposer of the releases that it misses. */
+bool is_told(const struct scan *scan, const struct object *object);
+
 bool is_part_of_open_mpi(const struct object *object);
 
 /* Whether the memory component that this libopen-pal uses has this name. */

@@ -173,7 +173,8 @@ static void add_conflict_row(struct table *table, const json_t *group)
     add_joined(table, STYLE_PLAIN, json_object_get(entry, "hookers"));
     add_state(table, entry);
     add_joined(table, style_of(entry), json_object_get(entry, "deaf"));
-    table_add(table, STYLE_PLAIN, text_of(entry, "cure"));
+    const char *other = text_of(entry, "other_cure");
+    table_addf(table, STYLE_PLAIN, "%s%s%s", text_of(entry, "cure"), *other ? ", or " : "", other);
 }
 
 static void add_library_row(struct table *table, const json_t *group)
@@ -200,8 +201,9 @@ static void add_feed(struct table *table, const json_t *cache)
         source = "nobody";
     table_add(table, STYLE_PLAIN, name);
     add_state(table, cache);
-    table_addf(table, STYLE_PLAIN, "%s%s%s", strcmp(source, name) ? source : "its own hooks",
-               *through ? ", through " : "", through);
+    table_addf(table, STYLE_PLAIN, "%s%s%s%s", strcmp(source, name) ? source : "its own hooks",
+               *through ? ", through " : "", through,
+               json_is_true(json_object_get(cache, "told")) ? ", told by reltap" : "");
     table_addf(table, style_of(cache), "%s%s%s", finding, *finding ? "; try " : "",
                *finding ? text_of(cache, "cure") : "");
 }
