@@ -54,7 +54,10 @@ enum reltap_event_type {
      * outside the callback, says otherwise. If a release can have been missed, a RELEASE of
      * everything is delivered by the time that returns. It is for those who subscribe to RELEASE,
      * and runs as that does. */
-    RELTAP_EVENT_COVERAGE_LOST = 1 << 7
+    RELTAP_EVENT_COVERAGE_LOST = 1 << 7,
+    /* mprotect has just given these whole pages `protection`. The calls that libc makes for itself
+     * are not heard. Runs as RELEASE does. Since ABI 1.2. */
+    RELTAP_EVENT_PROTECT = 1 << 8
 };
 
 /* More may be added: treat a cause that you do not know like any other. */
@@ -82,7 +85,8 @@ enum reltap_cause {
     RELTAP_CAUSE_DELETE = 20,
     RELTAP_CAUSE_FORK_PREPARE = 21,
     RELTAP_CAUSE_FORK_PARENT = 22,
-    RELTAP_CAUSE_FORK_CHILD = 23
+    RELTAP_CAUSE_FORK_CHILD = 23,
+    RELTAP_CAUSE_MPROTECT = 24
 };
 
 /* Who saw it. One bit each; an event that no source saw has 0. */
@@ -103,7 +107,10 @@ enum reltap_event_flag {
      * `length` is 0. */
     RELTAP_FLAG_RESTORED = 1 << 3,
     /* LOAD: the object was there before the subscription. reltap_subscribe delivers these. */
-    RELTAP_FLAG_REPLAYED = 1 << 4
+    RELTAP_FLAG_REPLAYED = 1 << 4,
+    /* MAP: the allocator mapped them during a call that allocation events cover, so they are not to
+     * be added to its blocks. Set only while someone listens for those events. Since ABI 1.2. */
+    RELTAP_FLAG_FOR_HEAP = 1 << 5
 };
 
 typedef struct reltap_event {
@@ -116,7 +123,7 @@ typedef struct reltap_event {
     uint64_t length; /* address + length never wraps; "everything" starts at 0 */
     /* Where the call will return to, or NULL. reltap_find_object names its object. */
     const void *caller;
-    /* These three and `offset` are since ABI 1.1, and are 0 in any event but MAP. They are the
+    /* These three and `offset` are since ABI 1.1, and are 0 in any event but MAP and PROTECT. They are the
      * arguments of mmap, or for brk and shmat those of an anonymous mmap to the same effect. For
      * mremap, which keeps the old mapping's, `descriptor` is -1 and the others are 0. */
     int32_t protection; /* PROT_ bits */
@@ -165,6 +172,11 @@ typedef struct reltap_subscribe_options {
      * subscription. `events` is then 0 or RELEASE. A loss of coverage adds everything, so ask
      * reltap_get_coverage when a drain gives a range that starts at 0. Since ABI 1.2. */
     reltap_backlog *backlog;
+    /* If not 0, hear an ALLOCATE only with a chance of its length in this many bytes, so a block
+     * that large always, and hear the FREE of those blocks and of few others. The rest cost only a
+     * few instructions in the hook. C++'s `new` may be heard as the malloc that it calls. Since ABI
+     * 1.2. */
+    uint64_t sample_bytes;
 } reltap_subscribe_options;
 
 /* Puts in the hooks that these events need. The callback can run before this returns. A source

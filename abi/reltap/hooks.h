@@ -50,7 +50,10 @@ enum reltap_hook_flag {
      * of printf and its kin are not taken. Since ABI 1.1. */
     RELTAP_HOOK_ALIASES = 1 << 0,
     /* It is no mistake if nothing defines the name, so do not warn. Since ABI 1.1. */
-    RELTAP_HOOK_OPTIONAL = 1 << 1
+    RELTAP_HOOK_OPTIONAL = 1 << 1,
+    /* For a signature hook: signals wait while a callback runs, so that no handler jumps out of it,
+     * and a handler's own calls are heard. It costs two system calls a callback. Since ABI 1.2. */
+    RELTAP_HOOK_BLOCK_SIGNALS = 1 << 2
 };
 
 /* A typed hook has the function's own parameters and then two more, of which it may omit the last:

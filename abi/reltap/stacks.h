@@ -30,6 +30,32 @@ typedef struct reltap_stacks_service {
     const char *(*function_name)(reltap_stacks *, const char *path, uint64_t address);
 } reltap_stacks_service;
 
+/* One build of a file that has been loaded. It lasts as the reltap_stacks does. Since ABI 1.2. */
+typedef struct reltap_module {
+    uint32_t size;
+    uint32_t has_lines;   /* 1 if the file at `path`, or its debug file, has a table of lines */
+    const char *path;     /* absolute and free of links, if the file was found */
+    const char *build_id; /* in hexadecimal, or "" */
+    /* Its executable segment. Add an object's `bias` to the address. */
+    uint64_t code_address, code_length, code_offset;
+} reltap_module;
+
+/* Names that stay right when a file is deleted, replaced or unloaded. Both functions are
+ * callback-safe and keep errno. Since ABI 1.2. */
+#define RELTAP_SERVICE_MODULES "reltap.modules/1"
+typedef struct reltap_modules_service {
+    uint32_t size;
+    uint32_t reserved;
+    /* The module at an address, or NULL. Its object must stay loaded during the call, as one on the
+     * caller's stack does. The first call reads the names from the file or its separate debug file.
+     * If the file is gone or is another build, it takes those that the object exports. Keep the
+     * result until the object is unloaded: with no build id, each call reads all the code. */
+    const reltap_module *(*find)(reltap_stacks *, const void *address);
+    /* The symbol of the function that holds an address, less the bias; or NULL. `module` may be
+     * NULL. */
+    const char *(*function_name)(const reltap_module *module, uint64_t address);
+} reltap_modules_service;
+
 #ifdef __cplusplus
 }
 #endif

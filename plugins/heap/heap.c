@@ -1,174 +1,57 @@
-/* The heap plugin: which call stacks allocate, and which of their blocks are still in use. */
+/* The heap plugin: which call stacks held the memory at its peak, and which still do. */
 #include "heap.h"
 
+#include "base/proc.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/auxv.h>
 
-struct thread_state {
-    int64_t until_sample; /* bytes */
-    uint64_t random;      /* 0 until the thread has drawn a number */
-    struct block moving;  /* what realloc was given, in case it fails */
-};
-
-/* Neighbours in the heap are neighbours here, so the counts that are in use stay in the CPU's
- * cache. */
-static _Atomic uint32_t *filter_of(const struct heap *heap, const void *address)
+static bool read_resident(const char *line, void *argument)
 {
-    return &heap->profile->filter[(uintptr_t)address / 128 % FILTER_COUNTS];
+    struct findings *findings = argument;
+    int64_t *bytes = strncmp(line, "VmHWM:", 6) == 0   ? &findings->peak_resident
+                     : strncmp(line, "VmRSS:", 6) == 0 ? &findings->resident
+                                                       : NULL;
+    line += strcspn(line, "0123456789");
+    if (bytes)
+        *bytes = 1024 * (int64_t)proc_number(&line, 10);
+    return !findings->resident;
 }
 
-/* Returns the sum. */
-static inline int64_t add(_Atomic int64_t *counter, int64_t amount)
+/* A shell's child allocates a little on its way to exec, which nobody wants to hear. */
+static bool has_news(const struct heap *heap, const struct profile *profile, uint32_t occasion)
 {
-    if (!is_alone())
-        return atomic_fetch_add(counter, amount) + amount;
-    amount += atomic_load_explicit(counter, memory_order_relaxed);
-    atomic_store_explicit(counter, amount, memory_order_relaxed);
-    return amount;
-}
-
-/* Counts a block into use with a `sign` of 1, and out of it with -1. */
-static void count_live(struct heap *heap, const struct block *block, int sign)
-{
-    struct profile *profile = heap->profile;
-    if (heap->sample)
-        *filter_of(heap, block->address) += (uint32_t)sign;
-    int64_t live = add(&profile->live_bytes, sign * block->bytes), peak = profile->peak_bytes;
-    while (live > peak && !atomic_compare_exchange_weak(&profile->peak_bytes, &peak, live))
-        continue;
-}
-
-static void count_freed(struct heap *heap, const struct block *block, int sign)
-{
-    add(&block->site->freed_count, sign * block->count);
-    add(&block->site->freed_bytes, sign * block->bytes);
-    count_live(heap, block, -sign);
-}
-
-static bool keep(struct heap *heap, const struct block *block)
-{
-    struct block replaced;
-    if (!block->site || !blocks_add(heap, block, &replaced)) {
-        heap->profile->unrecorded = true;
-        return false;
-    }
-    if (replaced.address)
-        count_freed(heap, &replaced, 1);
-    return true;
-}
-
-static uint64_t draw(struct thread_state *thread, uint64_t limit)
-{
-    thread->random += 0x9e3779b97f4a7c15U;
-    return mix(mix(thread->random)) % limit;
-}
-
-/* Sample points lie along the bytes that a thread allocates, `sample` apart on average. A block
- * stands for that many bytes for each point in it. Returns whether it has any. */
-static bool weigh(const struct heap *heap, struct thread_state *thread, struct block *block)
-{
-    uint64_t size = (uint64_t)block->bytes, bytes = 0;
-    if (!thread->random) {
-        thread->random =
-            mix((uintptr_t)thread) ^ (uintptr_t)block->address ^ heap->profile->seeds++;
-        thread->until_sample += (int64_t)draw(thread, heap->sample);
-    }
-    for (; thread->until_sample < 0; bytes += heap->sample)
-        thread->until_sample += (int64_t)(heap->sample / 2 + draw(thread, heap->sample | 1));
-    block->bytes = (int64_t)bytes;
-    block->count = (int64_t)((bytes + draw(thread, size)) / size);
-    return bytes;
-}
-
-/* `thread` is NULL for a block that stands for itself alone. */
-__attribute__((noinline)) static void record(struct heap *heap, const reltap_event *event,
-                                             struct thread_state *thread)
-{
-    struct block block = {.address = event->address, .count = 1, .bytes = (int64_t)event->length};
-    if (thread && !weigh(heap, thread, &block))
-        return;
-    block.site = site_of_caller(heap, event->caller);
-    if (!keep(heap, &block))
-        return;
-    add(&block.site->count, block.count);
-    add(&block.site->bytes, block.bytes);
-    count_live(heap, &block, 1);
-}
-
-__attribute__((noinline)) static void forget(struct heap *heap, const reltap_event *event)
-{
-    struct block block;
-    if (!blocks_take(heap, event->address, &block))
-        return;
-    count_freed(heap, &block, 1);
-    struct thread_state *thread =
-        event->cause == RELTAP_CAUSE_REALLOC ? heap->threads->get(heap->storage) : NULL;
-    if (thread)
-        thread->moving = block;
-}
-
-__attribute__((noinline)) static void on_rare_event(struct heap *heap, const reltap_event *event)
-{
-    struct thread_state *thread = heap->threads->get(heap->storage);
-    if (event->type == RELTAP_EVENT_UNLOAD) {
-        heap->profile->unloads++;
-    } else if (event->cause == RELTAP_CAUSE_FORK_CHILD) {
-        /* Other threads may have left the profile locked or half changed, so the child starts anew.
-         */
-        struct profile *fresh = heap->memory->allocate(heap->pool, sizeof *fresh);
-        heap->profile = fresh ? fresh : memset(heap->profile, 0, sizeof *fresh);
-        heap->forked = true;
-    } else if (event->flags & RELTAP_FLAG_RESTORED && thread &&
-               thread->moving.address == event->address && keep(heap, &thread->moving)) {
-        count_freed(heap, &thread->moving, -1);
-    }
-    if (thread)
-        thread->moving.address = NULL;
-}
-
-/* Apart from on_event, which so needs no frame. */
-__attribute__((noinline)) static void count_down(struct heap *heap, const reltap_event *event)
-{
-    struct thread_state *thread = heap->threads->get(heap->storage);
-    if (thread && (thread->until_sample -= (int64_t)event->length) < 0)
-        record(heap, event, thread);
-}
-
-/* The program may change folder, so a file with a relative name has its symbols read at once. */
-static void on_load(const reltap_event *event, void *data)
-{
-    const struct heap *heap = data;
-    reltap_object object = {.size = sizeof object};
-    if (heap->events->find_object(event->address, &object) == 0 && *object.path != '/')
-        heap->stacks->function_name(heap->unwinder, object.path, 0);
-}
-
-static void on_event(const reltap_event *event, void *data)
-{
-    struct heap *heap = data;
-    if (event->type == RELTAP_EVENT_FREE) {
-        if (!heap->sample || *filter_of(heap, event->address))
-            forget(heap, event);
-    } else if (event->type != RELTAP_EVENT_ALLOCATE || event->flags & RELTAP_FLAG_RESTORED) {
-        on_rare_event(heap, event);
-    } else if (event->length >= heap->sample) {
-        record(heap, event, NULL);
-    } else {
-        count_down(heap, event);
-    }
+    enum { LITTLE = 256 << 10 };
+    int64_t peak = LOAD(profile->ledger.peak_bytes, RELAXED) +
+                   LOAD(profile->mappings.ledger.peak_bytes, RELAXED);
+    return profile->generation == heap->first_generation ||
+           peak > (occasion == RELTAP_LAST_EXEC ? LITTLE : 0);
 }
 
 static void last_call(void *state, uint32_t occasion)
 {
-    const struct heap *heap = state;
-    if (heap->forked && !heap->profile->sites.all)
+    struct heap *heap = state;
+    const struct memory *memory = &heap->services.memory;
+    struct profile *profile = profile_of(heap);
+    if (!profile || !has_news(heap, profile, occasion))
         return;
-    if (heap->to_file)
-        write_pprof(heap);
-    else
-        write_summary(heap, occasion == RELTAP_LAST_EXIT);
-    heap->output->send(heap->out);
-    if (heap->profile->unrecorded)
+    struct findings findings = {ledger_snapshot(&profile->ledger, memory),
+                                ledger_snapshot(&profile->mappings.ledger, memory),
+                                .displaced = count_displaced(heap->services.events, heap->session),
+                                .origin.size = sizeof findings.origin};
+    proc_each_line("/proc/thread-self/status", read_resident, &findings);
+    heap->output->get_info(heap->out, &findings.origin);
+    bool has_rows = findings.heap.rows && findings.mapped.rows;
+    if (has_rows || !heap->to_file) { /* an earlier profile is better than an empty one */
+        (heap->to_file ? write_pprof : write_summary)(heap, &findings);
+        heap->output->send(heap->out);
+    }
+    deallocate(memory, findings.heap.rows);
+    deallocate(memory, findings.mapped.rows);
+    if (occasion < RELTAP_LAST_REQUEST &&
+        (!has_rows || profile->ledger.incomplete || profile->mappings.ledger.incomplete))
         heap->log->message(heap->session, RELTAP_LOG_WARNING,
                            "heap ran out of memory, and left out some allocations");
 }
@@ -176,56 +59,103 @@ static void last_call(void *state, uint32_t occasion)
 static void close_heap(void *state)
 {
     const struct heap *heap = state;
-    heap->events->unsubscribe(heap->subscription);
+    for (size_t i = 0; i < COUNT(heap->subscriptions); i++)
+        heap->services.events->unsubscribe(heap->subscriptions[i]);
     last_call(state, RELTAP_LAST_EXIT);
+}
+
+/* Now, since the program may overwrite its arguments or change its root. */
+static void note_program(struct heap *heap)
+{
+    const struct services *services = &heap->services;
+    reltap_object program = {.size = sizeof program};
+    services->events->find_object((void *)getauxval(AT_ENTRY), &program);
+    heap->program = services->modules->find(services->unwinder, program.address);
+    heap->program_bias = program.bias;
+    long file = sys_open("/proc/thread-self/cmdline", O_RDONLY);
+    if (file < 0)
+        return;
+    long length = sys3(SYS_read, file, (long)heap->command, sizeof heap->command - 1);
+    sys2(SYS_close, file, 0);
+    for (long i = 0; i < length - 1; i++)
+        if (!heap->command[i])
+            heap->command[i] = ' ';
+}
+
+static int read_options(struct heap *heap, const reltap_plugin_service *plugin)
+{
+    const reltap_option_value *interval = plugin->option(heap->session, "interval", 0);
+    heap->sample = plugin->option(heap->session, "sample", 0)->number;
+    heap->top = plugin->option(heap->session, "top", 0)->number;
+    if (heap->sample > UINT64_C(1) << 40)
+        return plugin->set_error(-EINVAL, "sample must be 1TiB at most");
+    if (interval && !schedule_parse(interval->text, &heap->interval))
+        return plugin->set_error(-EINVAL, "interval must be a time such as 30s, 500ms or 10min");
+    const reltap_option_value *file = plugin->option(heap->session, "file", 0);
+    heap->to_file = file != NULL;
+    return heap->output->open(heap->session, file ? file->text : NULL,
+                              RELTAP_OUTPUT_REPORT | (file ? 0 : RELTAP_OUTPUT_TEXT), &heap->out);
+}
+
+static int listen(struct heap *heap)
+{
+    reltap_subscribe_options options[] = {
+        {.size = sizeof *options,
+         .events =
+             RELTAP_EVENT_MAP | RELTAP_EVENT_PROTECT | RELTAP_EVENT_RELEASE | RELTAP_EVENT_UNLOAD,
+         .callback = record_pages,
+         .data = heap},
+        {.size = sizeof *options,
+         .events = RELTAP_EVENT_ALLOCATE | RELTAP_EVENT_FREE,
+         .callback = record_block,
+         .data = heap,
+         .sample_bytes = heap->sample},
+    };
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < COUNT(options); i++)
+        status =
+            heap->services.events->subscribe(heap->session, &options[i], &heap->subscriptions[i]);
+    return status;
 }
 
 static int open_heap(const reltap_host *host, void **state)
 {
     reltap_session *session = host->session;
-    const reltap_plugin_service *plugin = host->query(RELTAP_SERVICE_PLUGIN);
-    const reltap_option_value *file = plugin->option(session, "file", 0);
-    struct heap made = {.session = session,
-                        .log = host->query(RELTAP_SERVICE_LOG),
-                        .events = host->query(RELTAP_SERVICE_EVENTS),
-                        .memory = host->query(RELTAP_SERVICE_MEMORY),
-                        .output = host->query(RELTAP_SERVICE_OUTPUT),
-                        .stacks = host->query(RELTAP_SERVICE_STACKS),
-                        .threads = host->query(RELTAP_SERVICE_THREADS),
-                        .sample = plugin->option(session, "sample", 0)->number,
-                        .top = plugin->option(session, "top", 0)->number,
-                        .to_file = file != NULL};
-    if (made.sample > UINT64_C(1) << 40)
-        return plugin->set_error(-EINVAL, "sample must be 1TiB at most");
-    reltap_storage_options storage = {.size = sizeof storage, .bytes = sizeof(struct thread_state)};
-    uint32_t flags = RELTAP_OUTPUT_REPORT | (file ? 0 : RELTAP_OUTPUT_TEXT);
-    int status = made.output->open(session, file ? file->text : NULL, flags, &made.out);
-    if (status < 0 || (status = made.memory->open(session, &made.pool)) < 0 ||
-        (status = made.threads->open(session, &storage, &made.storage)) < 0 ||
-        (status = made.stacks->open(session, &made.unwinder)) < 0)
+    struct services services = {.memory.service = host->query(RELTAP_SERVICE_MEMORY),
+                                .events = host->query(RELTAP_SERVICE_EVENTS),
+                                .stacks = host->query(RELTAP_SERVICE_STACKS),
+                                .modules = host->query(RELTAP_SERVICE_MODULES)};
+    int status = services.memory.service->open(session, &services.memory.pool);
+    if (status < 0)
         return status;
-    made.profile = made.memory->allocate(made.pool, sizeof *made.profile);
-    if (!made.profile || !(*state = made.memory->allocate(made.pool, sizeof made)))
+    struct heap *heap = *state = allocate(&services.memory, sizeof *heap);
+    if (!heap)
         return -ENOMEM;
-    struct heap *heap = memcpy(*state, &made, sizeof made);
-    reltap_subscribe_options options = {.size = sizeof options,
-                                        .events = RELTAP_EVENT_ALLOCATE | RELTAP_EVENT_FREE |
-                                                  RELTAP_EVENT_UNLOAD | RELTAP_EVENT_FORK,
-                                        .callback = on_event,
-                                        .data = heap};
-    reltap_subscribe_options loads = {
-        .size = sizeof loads, .events = RELTAP_EVENT_LOAD, .callback = on_load, .data = heap};
-    status = heap->events->subscribe(session, &loads, NULL);
-    return status < 0 ? status : heap->events->subscribe(session, &options, &heap->subscription);
+    *heap = (struct heap){.session = session,
+                          .services = services,
+                          .log = host->query(RELTAP_SERVICE_LOG),
+                          .output = host->query(RELTAP_SERVICE_OUTPUT),
+                          .reports = host->query(RELTAP_SERVICE_REPORTS),
+                          .threads = host->query(RELTAP_SERVICE_THREADS),
+                          .first_generation = fork_generation()};
+    reltap_storage_options storage = {.size = sizeof storage, .bytes = sizeof(struct thread_state)};
+    if ((status = read_options(heap, host->query(RELTAP_SERVICE_PLUGIN))) < 0 ||
+        (status = heap->threads->open(session, &storage, &heap->storage)) < 0 ||
+        (status = services.stacks->open(session, &heap->services.unwinder)) < 0)
+        return status;
+    note_program(heap);
+    return profile_of(heap) ? listen(heap) : -ENOMEM;
 }
 
 static const reltap_option OPTIONS[] = {
     {sizeof *OPTIONS, RELTAP_OPTION_TEXT, "file", NULL,
      "write a profile for pprof here; %p, %h, %r and %j give the pid, host, rank and job", NULL},
+    {sizeof *OPTIONS, RELTAP_OPTION_TEXT, "interval", NULL,
+     "also write a numbered profile this often, such as 30s", NULL},
     {sizeof *OPTIONS, RELTAP_OPTION_SIZE, "sample", "0",
      "record one allocation for about this many bytes, such as 512k; 0 records all", NULL},
-    {sizeof *OPTIONS, RELTAP_OPTION_SIZE, "top", "10", "how many stacks to print with no file",
-     NULL},
+    {sizeof *OPTIONS, RELTAP_OPTION_SIZE, "top", "10",
+     "how many stacks to print in each list, with no file", NULL},
     {0},
 };
 
@@ -235,7 +165,7 @@ const reltap_plugin_descriptor reltap_plugin_entry = {
     .abi_minor = RELTAP_ABI_MINOR,
     .name = "heap",
     .version = RELTAP_VERSION,
-    .summary = "profiles the heap by call stack, for pprof or as a summary",
+    .summary = "profiles the heap and anonymous mappings by call stack, for pprof or as a summary",
     .options = OPTIONS,
     .open = open_heap,
     .close = close_heap,

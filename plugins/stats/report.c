@@ -1,6 +1,7 @@
 #include "report.h"
 
 #include "base/text.h"
+#include "common/displaced.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -59,6 +60,8 @@ void report_text(const struct report *report)
         print_escaped(report, row->object ? row->object : "-", false);
         PRINT("\n");
     }
+    if (report->displaced)
+        PRINT("  " DISPLACED_WARNING "%" PRIu64 "\n", report->displaced);
     if (report->stamp)
         PRINT("# %s\n", report->stamp);
 }
@@ -109,7 +112,7 @@ void report_json(const struct report *report)
         PRINT("%s", i ? "," : "");
         print_json_row(report, &report->rows[i]);
     }
-    PRINT("\n  ]");
+    PRINT("\n  ],\n  \"displaced\": %" PRIu64, report->displaced);
     if (report->stamp)
         PRINT(",\n  \"stamp\": \"%s\"", report->stamp);
     PRINT("\n}\n");

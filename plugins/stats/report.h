@@ -12,7 +12,7 @@ struct report {
     reltap_output *out;
     const struct row *rows;
     size_t count;
-    uint64_t uncounted;
+    uint64_t uncounted, displaced;
     const char *stamp; /* or NULL */
 };
 

@@ -1,4 +1,5 @@
 /* The stats plugin: counts events, and reports when it is closed or gets a last call. */
+#include "common/displaced.h"
 #include "common/options.h"
 #include "report.h"
 
@@ -6,6 +7,7 @@
 #include <stdbool.h>
 
 struct stats {
+    reltap_session *session;
     const reltap_events_service *events;
     const reltap_output_service *output;
     const reltap_reports_service *reports;
@@ -52,7 +54,8 @@ static void last_call(void *state, uint32_t occasion)
                             stats->out,
                             stats->rows,
                             tally_rows(&stats->tally, stats->rows),
-                            stats->tally.uncounted};
+                            stats->tally.uncounted,
+                            count_displaced(stats->events, stats->session)};
     /* A child on its way to exec has nothing to say, nor has a shell that only ran the program. */
     bool idle = true;
     uint64_t bytes = 0;
@@ -88,6 +91,7 @@ static int open_stats(const reltap_host *host, void **state)
     struct stats *stats = *state = memory->allocate(pool, sizeof *stats);
     if (!stats)
         return -ENOMEM;
+    stats->session = host->session;
     stats->events = host->query(RELTAP_SERVICE_EVENTS);
     stats->output = host->query(RELTAP_SERVICE_OUTPUT);
     stats->reports = host->query(RELTAP_SERVICE_REPORTS);

@@ -174,9 +174,9 @@ void record_process(struct line *line, const struct recorder *recorder)
 }
 
 void record_count(struct line *line, const struct recorder *recorder, const char *event,
-                  uint64_t dropped)
+                  const char *key, uint64_t count)
 {
     line_begin(line, recorder->format, event, event, "i");
-    line_number_field(line, "dropped", dropped);
+    line_number_field(line, key, count);
     end_record(line, recorder, 0);
 }

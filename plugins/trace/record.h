@@ -21,8 +21,8 @@ void record_return(struct line *line, const struct recorder *recorder, const rel
 
 void record_process(struct line *line, const struct recorder *recorder);
 
-/* "dropped" or "end". */
+/* "dropped", "displaced" or "end". */
 void record_count(struct line *line, const struct recorder *recorder, const char *event,
-                  uint64_t dropped);
+                  const char *key, uint64_t count);
 
 #endif

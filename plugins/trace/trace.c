@@ -1,6 +1,8 @@
 /* The trace plugin: a line for each event, and for each call of the functions that it is given. */
 #include "base/rank.h"
+#include "base/sys.h"
 #include "base/write.h"
+#include "common/displaced.h"
 #include "common/options.h"
 #include "prototypes.h"
 #include "record.h"
@@ -49,7 +51,7 @@ static void emit(struct trace *trace, struct line *line)
             trace->plugin->set_state(trace->session, RELTAP_PLUGIN_ACTIVE, "has dropped records");
     } else if (trace->unreported && queue_used(queue) < queue->capacity / 4) {
         uint64_t count = atomic_exchange(&trace->unreported, 0);
-        record_count(line, &trace->recorder, "dropped", count);
+        record_count(line, &trace->recorder, "dropped", "dropped", count);
         if (count && !add_line(trace, line))
             trace->unreported += count;
     }
@@ -94,9 +96,12 @@ static void on_event(const reltap_event *event, void *data)
         restart_in_child(trace);
     if (!(event->type & trace->wanted))
         return;
+    /* A handler that jumped out would leave a line half queued, and the file locked. */
+    uint64_t mask = sys_mask_signals(SIGNALS_FROM_OUTSIDE);
     struct line line;
     record_event(&line, &trace->recorder, event);
     emit(trace, &line);
+    sys_mask_signals(mask);
 }
 
 /* Unless open creates a file it is given no mode, and the register holds whatever it last did. */
@@ -152,7 +157,11 @@ static void finish(struct trace *trace)
     writer->in_background = false;
     if (writer_flush(writer)) {
         struct line line;
-        record_count(&line, &trace->recorder, "end", trace->dropped);
+        uint64_t displaced = count_displaced(trace->recorder.events, trace->session);
+        record_count(&line, &trace->recorder, "displaced", "slots", displaced);
+        if (displaced)
+            add_line(trace, &line);
+        record_count(&line, &trace->recorder, "end", "dropped", trace->dropped);
         add_line(trace, &line);
         if (trace->owes_trailer && *writer->sink.trailer)
             writer_add(writer, writer->sink.trailer, strlen(writer->sink.trailer));
@@ -229,7 +238,7 @@ static int hook_call(struct trace *trace, const char *typed)
         return trace->plugin->set_error(-EINVAL, signature);
     reltap_signature_options options = {.size = sizeof options,
                                         .signature = signature,
-                                        .flags = RELTAP_HOOK_ALIASES,
+                                        .flags = RELTAP_HOOK_ALIASES | RELTAP_HOOK_BLOCK_SIGNALS,
                                         .before = before_call,
                                         .after = after_call,
                                         .data = trace,

@@ -35,8 +35,9 @@ struct thread {
     uint32_t generation; /* rises each time that the record passes to a thread */
     uint32_t process;    /* the fork_generation in which its thread last used it */
     uint8_t stripe;
-    bool ends_pool; /* the next record in memory is not one */
-    void *storage;  /* the plugins' per-thread storage, which passes on with the record */
+    bool ends_pool;  /* the next record in memory is not one */
+    uint64_t random; /* the last number that it drew, which passes on too */
+    void *storage;   /* the plugins' per-thread storage, which passes on with the record */
 
     /* The rest starts as zero for each thread. */
     uint32_t callbacks; /* the sum of `inside` */

@@ -4,4 +4,5 @@ target_sources(reltap PRIVATE
   services/frame_rules.c services/generated_code.c services/kept_file.c services/memory.c
   services/output.c services/redirection.c services/report.c services/report_file.c
   services/rule_cache.c services/run.c services/stacks.c services/stamp.c services/storage.c
-  services/symbols.c)
+  services/symbols.c
+  services/debug_file.c services/modules.c)

@@ -138,6 +138,7 @@ const void *find_service(const char *name)
         {RELTAP_SERVICE_STACKS, &STACKS_SERVICE},
         {RELTAP_SERVICE_BACKLOG, &BACKLOG},
         {RELTAP_SERVICE_CHECK, &CHECK},
+        {RELTAP_SERVICE_MODULES, &MODULES_SERVICE},
     };
     for (size_t i = 0; name && i < sizeof SERVICES / sizeof *SERVICES; i++)
         if (strcmp(name, SERVICES[i].name) == 0)

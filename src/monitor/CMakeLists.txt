@@ -3,7 +3,8 @@ target_sources(reltap PRIVATE
   events/dispatch.c events/pending.c events/queries.c events/release.c
   events/subscription.c events/watch.c events/watch_map.c)
 
-target_sources(reltap PRIVATE alloc/allocator.c alloc/aligner.c alloc/extras.c alloc/events.c)
+target_sources(reltap PRIVATE alloc/allocator.c alloc/aligner.c alloc/extras.c alloc/events.c
+  alloc/protect.c alloc/sampling.c)
 
 target_sources(reltap PRIVATE
   sources/calls.c sources/file_cuts.c sources/intercept.c sources/selftest.c

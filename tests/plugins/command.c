@@ -199,7 +199,7 @@ static void another_abi_is_a_finding_and_no_plugin_an_error(void **state)
 {
     struct outcome outcome = run_shell(PLUGIN FIXTURE("probe_major"));
     assert_int_equal(outcome.status, 1);
-    assert_contains(outcome.out, "ABI:  2.1, refused");
+    assert_contains(outcome.out, "ABI:  2.2, refused");
     assert_refused(PLUGIN FIXTURE("caller_one"), "not a plugin");
     assert_refused(PLUGIN "absent", "unknown plugin");
     outcome = run_shell("echo >junk.so; RELTAP_PLUGIN_PATH=. " PLUGIN);

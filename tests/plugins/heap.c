@@ -99,9 +99,11 @@ static void with_no_file_it_prints_the_peak_and_what_was_never_freed(void **stat
     assert_int_equal(
         sscanf(strstr(text, "peak:"), "peak: %ld bytes never freed: %ld", &peak, &live), 2);
     assert_int_equal(peak - live, 100000 * 24);
-    assert_contains(text, "\n  102400000 bytes in 100000 blocks from\n    frees_half (plugin_al");
+    assert_contains(text,
+                    "\n  104800000 bytes in 200000 blocks at the peak, 102400000 never freed, "
+                    "from\n    frees_half (plugin_al");
     assert_contains(text, "\n    main (plugin_allocating+0x");
-    assert_null(strstr(strstr(text, "blocks from") + 1, "blocks from"));
+    assert_null(strstr(strstr(text, "frees_half") + 1, "frees_half"));
     assert_contains(succeed(HEAP("") ALLOCATING " known").err, "    shop::make_items() (");
 }
 

@@ -81,8 +81,8 @@ static void read_sites(struct reltap_patches *patches, struct reader *reader,
 
 static json_t *read_subscriptions(struct reader *reader, const reltap_debug_block *block)
 {
-    static const char *const events[] = {"release", "map",  "allocate",      "free", "load",
-                                         "unload",  "fork", "coverage-lost", NULL};
+    static const char *const events[] = {"release", "map",  "allocate",      "free",    "load",
+                                         "unload",  "fork", "coverage-lost", "protect", NULL};
     json_t *list = json_array();
     reltap_debug_subscription each = {.next = block->subscriptions};
     for (struct walk walk = {0}; read_next(reader, &walk, each.next, &each, sizeof each);) {

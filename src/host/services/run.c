@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,16 +26,20 @@ static bool is_wrapper(const char *program)
 /* Whether a process's "cmdline" or "environ" has a word that is `name`, or a path to it. */
 static bool has_word(pid_t process, const char *file, const char *name)
 {
-    char path[64], *item = NULL;
+    char path[64], bytes[4096] = "";
     snprintf(path, sizeof path, "/proc/%d/%s", process, file);
-    FILE *items = fopen(path, "re");
+    long words = sys_open(path, O_RDONLY), got;
+    const char *rest = name; /* what the word has yet to match, or NULL if it has failed to */
     bool found = false;
-    for (size_t room = 0; items && !found && getdelim(&item, &room, '\0', items) > 0;)
-        for (char *rest = item, *word; !found && (word = strsep(&rest, " \t\n;:=&|()'\""));)
-            found = strcmp(basename(word), name) == 0;
-    free(item);
-    if (items)
-        fclose(items);
+    while (!found && words >= 0 && (got = sys3(SYS_read, words, (long)bytes, sizeof bytes)) > 0) {
+        for (const char *at = bytes; at < bytes + got; at++) {
+            bool ends_word = strchr(" \t\n;:=&|()'\"", *at);
+            found |= ends_word && rest && !*rest;
+            rest = ends_word || *at == '/' ? name : rest && *rest == *at ? rest + 1 : NULL;
+        }
+    }
+    if (words >= 0)
+        sys2(SYS_close, words, 0);
     return found;
 }
 

@@ -7,9 +7,9 @@
 #include "host/services/frame_cpu.h"
 #include "host/services/generated_code.h"
 #include "host/services/memory.h"
+#include "host/services/modules.h"
 #include "host/services/rule_cache.h"
 #include "host/services/storage.h"
-#include "host/services/symbols.h"
 #include "patcher/objects/objects.h"
 
 #include <errno.h>
@@ -22,7 +22,7 @@ struct reltap_stacks {
     reltap_storage *readable; /* a struct readable for each thread */
     struct rule_cache *cache;
     struct owned generated_code;
-    struct symbol_file *files;
+    struct module *modules;
 };
 
 /* Pages of a thread's stack that have been found readable. Unwind tables can be wrong. */
@@ -247,7 +247,14 @@ static uint32_t capture(reltap_stacks *stacks, const void *from, const void **fr
 
 static const char *function_name(reltap_stacks *stacks, const char *path, uint64_t address)
 {
-    return stacks && path ? symbols_find(stacks->pool, &stacks->files, path, address) : NULL;
+    return stacks && path
+               ? module_function(module_of_file(stacks->pool, &stacks->modules, path), address)
+               : NULL;
+}
+
+static const reltap_module *find_module(reltap_stacks *stacks, const void *address)
+{
+    return stacks ? module_at(stacks->pool, &stacks->modules, address) : NULL;
 }
 
 static int stacks_open(reltap_session *session, reltap_stacks **opened)
@@ -280,4 +287,10 @@ const reltap_stacks_service STACKS_SERVICE = {
     .open = stacks_open,
     .capture = capture,
     .function_name = function_name,
+};
+
+const reltap_modules_service MODULES_SERVICE = {
+    .size = sizeof MODULES_SERVICE,
+    .find = find_module,
+    .function_name = module_function,
 };

@@ -5,5 +5,6 @@
 #include <reltap/stacks.h>
 
 extern const reltap_stacks_service STACKS_SERVICE;
+extern const reltap_modules_service MODULES_SERVICE;
 
 #endif

@@ -1,7 +1,5 @@
 #include "host/services/symbols.h"
 
-#include "base/sys.h"
-#include "host/elf_reader.h"
 #include "host/services/memory.h"
 
 #include <string.h>
@@ -9,21 +7,7 @@
 /* Functions are hashed by the granule in which they start. */
 enum { GRANULE_BITS = 10, MAX_FUNCTION_BYTES = 1 << 26 };
 
-/* It is complete before it is pushed onto the list, and never changes afterwards. */
-struct symbol_file {
-    struct symbol_file *next;
-    const Elf64_Sym *symbols;
-    const char *names;
-    uint32_t count;      /* of symbols and of buckets; 0 if the file could not be read */
-    uint32_t *buckets;   /* a symbol's index, or 0 */
-    uint32_t *following; /* for each symbol, the next in its bucket */
-    uint64_t longest;    /* the size of the largest function */
-    char path[];
-};
-
-/* A NUL follows the copy. */
-static void *read_section(reltap_pool *pool, const struct elf_reader *reader,
-                          const Elf64_Shdr *section)
+void *section_copy(reltap_pool *pool, const struct elf_reader *reader, const Elf64_Shdr *section)
 {
     if (!elf_reader_holds(reader, section->sh_offset, section->sh_size))
         return NULL;
@@ -34,53 +18,58 @@ static void *read_section(reltap_pool *pool, const struct elf_reader *reader,
     return NULL;
 }
 
-static void read_table(struct symbol_file *file, reltap_pool *pool, const struct elf_reader *reader,
-                       const Elf64_Shdr *table, const Elf64_Shdr *names)
+static bool make_index(struct symbols *symbols, reltap_pool *pool, uint32_t count,
+                       uint64_t name_bytes)
 {
-    uint32_t count = (uint32_t)(table->sh_size / sizeof(Elf64_Sym));
-    if (!(file->symbols = read_section(pool, reader, table)) ||
-        !(file->names = read_section(pool, reader, names)) ||
-        !(file->buckets = memory_allocate(pool, sizeof(uint32_t[2]) * count)))
-        return;
-    file->following = file->buckets + count;
-    file->count = count;
+    if (!symbols->entries || !symbols->names ||
+        !(symbols->buckets = memory_allocate(pool, sizeof(uint32_t[2]) * count)))
+        return false;
+    symbols->following = symbols->buckets + count;
+    symbols->count = count;
     for (uint32_t i = 1; i < count; i++) {
-        const Elf64_Sym *symbol = &file->symbols[i];
-        if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF ||
-            symbol->st_name >= names->sh_size || symbol->st_size > MAX_FUNCTION_BYTES)
+        const Elf64_Sym *entry = &symbols->entries[i];
+        if (ELF64_ST_TYPE(entry->st_info) != STT_FUNC || entry->st_shndx == SHN_UNDEF ||
+            entry->st_name >= name_bytes || entry->st_size > MAX_FUNCTION_BYTES)
             continue;
-        uint32_t *bucket = &file->buckets[(symbol->st_value >> GRANULE_BITS) % count];
-        file->following[i] = *bucket;
+        uint32_t *bucket = &symbols->buckets[(entry->st_value >> GRANULE_BITS) % count];
+        symbols->following[i] = *bucket;
         *bucket = i;
-        file->longest = symbol->st_size > file->longest ? symbol->st_size : file->longest;
+        symbols->longest = entry->st_size > symbols->longest ? entry->st_size : symbols->longest;
     }
+    char *end = symbols->names + name_bytes;
+    for (char *version = symbols->names; (version = memchr(version, '@', (size_t)(end - version)));)
+        *version = '\0';
+    return true;
 }
 
-/* The full table, or in a stripped file the dynamic one. */
-static void read_symbols(struct symbol_file *file, reltap_pool *pool,
-                         const struct elf_reader *reader)
+bool symbols_read(struct symbols *symbols, reltap_pool *pool, const struct elf_reader *reader,
+                  uint32_t type)
 {
-    Elf64_Shdr section, table = {0}, names;
-    for (size_t i = 0; elf_reader_section(reader, i, &section) == 0; i++)
-        if (section.sh_type == SHT_SYMTAB || (section.sh_type == SHT_DYNSYM && !table.sh_type))
-            table = section;
-    if (table.sh_type && elf_reader_section(reader, table.sh_link, &names) == 0)
-        read_table(file, pool, reader, &table, &names);
+    Elf64_Shdr table = {0}, names;
+    for (size_t i = 0; table.sh_type != type; i++)
+        if (elf_reader_section(reader, i, &table) < 0)
+            return false;
+    if (elf_reader_section(reader, table.sh_link, &names) < 0)
+        return false;
+    symbols->entries = section_copy(pool, reader, &table);
+    symbols->names = section_copy(pool, reader, &names);
+    return make_index(symbols, pool, (uint32_t)(table.sh_size / sizeof(Elf64_Sym)), names.sh_size);
 }
 
-static struct symbol_file *add_file(reltap_pool *pool, struct symbol_file **files, const char *path)
+void symbols_copy(struct symbols *symbols, reltap_pool *pool, const struct image *image)
 {
-    struct symbol_file *file = memory_allocate(pool, sizeof *file + strlen(path) + 1);
-    if (!file)
-        return NULL;
-    memcpy(file->path, path, strlen(path));
-    struct elf_reader reader;
-    if (elf_reader_open(&reader, path) == 0)
-        read_symbols(file, pool, &reader);
-    elf_reader_close(&reader);
-    while (!CAS(*files, &file->next, file))
-        ;
-    return file;
+    uint32_t count = image_symbol_count(image);
+    size_t last_name = 0;
+    if (!count)
+        return;
+    for (const Elf64_Sym *entry = image->symbols; entry < image->symbols + count; entry++)
+        last_name = entry->st_name > last_name ? entry->st_name : last_name;
+    size_t name_bytes = last_name + strlen(image->strings + last_name) + 1;
+    if ((symbols->entries = memory_allocate(pool, count * sizeof(Elf64_Sym))))
+        memcpy(symbols->entries, image->symbols, count * sizeof(Elf64_Sym));
+    if ((symbols->names = memory_allocate(pool, name_bytes)))
+        memcpy(symbols->names, image->strings, name_bytes);
+    make_index(symbols, pool, count, name_bytes);
 }
 
 /* Of several names for one function, the plainest: strdup and not __strdup. */
@@ -89,19 +78,14 @@ static const char *plainer(const char *one, const char *other)
     return one && strspn(one, "_") <= strspn(other, "_") ? one : other;
 }
 
-const char *symbols_find(reltap_pool *pool, struct symbol_file **files, const char *path,
-                         uint64_t address)
+const char *symbols_find(const struct symbols *symbols, uint64_t address)
 {
-    const struct symbol_file *file = LOAD(*files, ACQUIRE);
-    while (file && strcmp(file->path, path) != 0)
-        file = file->next;
-    if ((!file && !(file = add_file(pool, files, path))) || !file->count)
-        return NULL;
     const char *name = NULL;
-    uint64_t granule = address >> GRANULE_BITS;
-    for (uint64_t back = 0; !name && back <= (file->longest >> GRANULE_BITS) + 1; back++)
-        for (uint32_t i = file->buckets[(granule - back) % file->count]; i; i = file->following[i])
-            if (address - file->symbols[i].st_value < file->symbols[i].st_size)
-                name = plainer(name, file->names + file->symbols[i].st_name);
+    uint64_t granule = address >> GRANULE_BITS, reach = (symbols->longest >> GRANULE_BITS) + 1;
+    for (uint64_t back = 0; symbols->count && !name && back <= reach; back++)
+        for (uint32_t i = symbols->buckets[(granule - back) % symbols->count]; i;
+             i = symbols->following[i])
+            if (address - symbols->entries[i].st_value < symbols->entries[i].st_size)
+                name = plainer(name, symbols->names + symbols->entries[i].st_name);
     return name;
 }

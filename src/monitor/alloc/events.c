@@ -7,6 +7,7 @@
 
 #include "monitor/alloc/allocator.h"
 #include "monitor/alloc/extras.h"
+#include "monitor/alloc/sampling.h"
 #include "monitor/events/dispatch.h"
 
 #include <errno.h>
@@ -26,20 +27,13 @@ static inline void call_back(reltap_subscription *to, struct thread *self, uint3
     self->callbacks--;
 }
 
-/* The subscription, if just one listens to either event. */
-static reltap_subscription *only;
+/* The smallest `sample_bytes` of those who listen, and whether any has one. Relaxed. */
+static uint64_t finest;
+static bool has_samplers;
 
-__attribute__((noinline)) static void call_all_back(struct thread *self, const reltap_event *event)
-{
-    int saved_errno = errno;
-    for (uint64_t set = listeners_to(event->type); set;)
-        call_back(take_next(&set), self, event->type, event);
-    errno = saved_errno;
-}
-
-/* `allocating` must be set. */
-static inline void report(struct thread *self, uint32_t type, uint16_t cause, uint32_t flags,
-                          const void *block, size_t size, const void *caller)
+/* `allocating` must be set, and for a new block a number drawn. */
+static void report(struct thread *self, uint32_t type, uint16_t cause, uint32_t flags,
+                   const void *block, size_t size, const void *caller)
 {
     const reltap_event event = {.size = sizeof event,
                                 .type = type,
@@ -49,11 +43,19 @@ static inline void report(struct thread *self, uint32_t type, uint16_t cause, ui
                                 .address = (void *)block,
                                 .length = size,
                                 .caller = caller};
-    reltap_subscription *to = LOAD(only, ACQUIRE);
-    if (unlikely(!to))
-        return call_all_back(self, &event);
     int saved_errno = *self->errno_at;
-    call_back(to, self, type, &event);
+    bool is_free = type == RELTAP_EVENT_FREE, is_sampled = false;
+    bool for_all = is_free ? LOAD(has_samplers, RELAXED) && sample_forget(block) : flags;
+    for (uint64_t set = listeners_to(is_free ? RELTAP_EVENT_FREE : RELTAP_EVENT_ALLOCATE); set;) {
+        reltap_subscription *to = take_next(&set);
+        uint64_t sample_bytes = LOAD(to->sample_bytes, RELAXED);
+        if (!sample_bytes || for_all || sample_takes(self->random, sample_bytes, size)) {
+            is_sampled |= sample_bytes;
+            call_back(to, self, type, &event);
+        }
+    }
+    if (is_sampled && !is_free)
+        sample_remember(block);
     *self->errno_at = saved_errno;
 }
 
@@ -70,7 +72,8 @@ allocated_inline(struct thread *self, uint16_t cause, void *block, size_t size, 
         }
         new->caller = NULL;
     }
-    if (likely(block))
+    uint64_t drawn = sample_draw(self, block), sample_bytes = LOAD(finest, RELAXED);
+    if (likely(block) && (!sample_bytes || sample_takes(drawn, sample_bytes, size)))
         report(self, RELTAP_EVENT_ALLOCATE, cause, 0, block, size, caller);
     new->reported = block;
     self->allocating = 0;
@@ -137,11 +140,18 @@ static int on_posix_memalign(void **block, size_t unit, size_t size, const relta
     return error;
 }
 
+static inline bool is_passed_over(const void *block)
+{
+    return LOAD(finest, RELAXED) && !sample_may_have(block);
+}
+
 /* Returns false if the block's free is not ours to report, or has been reported. */
 static inline bool freeing(struct thread *self, uint16_t cause, void *block, void *caller)
 {
     if (unlikely(!block || !self || self->allocating || block == self->deleting))
         return false;
+    if (is_passed_over(block))
+        return true;
     self->allocating = IN_ALLOCATOR;
     report(self, RELTAP_EVENT_FREE, cause, 0, block, 0, caller);
     self->allocating = 0;
@@ -211,13 +221,22 @@ static inline void free_once(uint16_t cause, void *block, size_t b, size_t c,
 }
 
 /* link->data is NULL if the call ends in libc, whose free calls no other. */
-static void on_free(void *block, size_t b, size_t c, const reltap_link *link, void *caller)
+__attribute__((noinline)) static void free_heard(void *block, size_t b, size_t c,
+                                                 const reltap_link *link, void *caller)
 {
     struct thread *self = this_thread;
     if (!self || link_data(link) || block == self->deleting)
         return free_once(RELTAP_CAUSE_FREE, block, b, c, link, caller);
     freeing(self, RELTAP_CAUSE_FREE, block, caller);
     ((void (*)(void *))link_next(link))(block);
+}
+
+static void on_free(void *block, size_t b, size_t c, const reltap_link *link, void *caller)
+{
+    if (is_passed_over(block) && !link_data(link))
+        ((void (*)(void *))link_next(link))(block);
+    else
+        free_heard(block, b, c, link, caller);
 }
 
 static void *bind_unless_libc(const struct hook *hook, void *original)
@@ -337,6 +356,39 @@ static bool is_heard_in_pairs(const void *original)
            !allocator_defines(program, "_Znwm") || allocator_defines(program, "malloc");
 }
 
+/* Its operators only pass to malloc and free, so a sampler does without hooks on them. */
+static bool is_in_runtime(const void *original)
+{
+    return is_heard_in_pairs(original) && allocator_is_cxx_runtime(objects_at(original));
+}
+
+static bool is_in_allocator(const void *original)
+{
+    return is_heard_in_pairs(original) && !is_in_runtime(original);
+}
+
+uint32_t allocation_map_flags(void)
+{
+    const struct thread *self = this_thread;
+    bool inside = self && (self->allocating || self->new.caller || self->deleting);
+    return inside && listeners_to(RELTAP_EVENT_ALLOCATE) ? RELTAP_FLAG_FOR_HEAP : 0;
+}
+
+static void note_samplers(uint64_t set)
+{
+    uint64_t least = UINT64_MAX;
+    bool any = false;
+    for (; set; set &= set - 1) {
+        uint64_t sample_bytes = first_of(set)->sample_bytes;
+        least = sample_bytes < least ? sample_bytes : least;
+        any |= sample_bytes;
+    }
+    if (has_samplers && !any)
+        sample_forget_all();
+    STORE(has_samplers, any, RELAXED);
+    STORE(finest, least, RELAXED);
+}
+
 const char *allocation_events_shortfall(void)
 {
     return objects_first() && allocator_of_process() == objects_first()
@@ -344,6 +396,10 @@ const char *allocation_events_shortfall(void)
                  "raise no allocation events"
                : NULL;
 }
+
+#define OPERATORS                                                                               \
+    [KIND_NEW] = (reltap_function)on_new, [KIND_NEW_ALIGNED] = (reltap_function)on_new_aligned, \
+    [KIND_DELETE] = (reltap_function)on_delete, [KIND_DELETE_SIZED] = (reltap_function)on_delete
 
 int allocation_events_set(void)
 {
@@ -357,16 +413,19 @@ int allocation_events_set(void)
                     [KIND_VALLOC] = (reltap_function)on_valloc,
                     [KIND_FREE] = (reltap_function)on_free,
                     [KIND_FREE_SIZED] = (reltap_function)on_free_sized,
-                    [KIND_NEW] = (reltap_function)on_new,
-                    [KIND_NEW_ALIGNED] = (reltap_function)on_new_aligned,
-                    [KIND_DELETE] = (reltap_function)on_delete,
-                    [KIND_DELETE_SIZED] = (reltap_function)on_delete},
+                    OPERATORS},
         .priority = PRIORITY_FIRST,
         .bind = bind_unless_libc,
-        .suits_operator = is_heard_in_pairs,
+        .suits_operator = is_in_allocator,
     };
+    static struct allocator_hooks runtime_hooks = {.by_kind = {OPERATORS},
+                                                   .priority = PRIORITY_FIRST,
+                                                   .suits_operator = is_in_runtime,
+                                                   .standard_only = true};
     uint64_t set = listeners_to(RELTAP_EVENT_ALLOCATE) | listeners_to(RELTAP_EVENT_FREE);
-    STORE(only, set && !(set & (set - 1)) ? first_of(set) : NULL, RELEASE);
+    note_samplers(set);
     int result = allocator_hooks_set(&hooks, set);
+    if (!result)
+        result = allocator_hooks_set(&runtime_hooks, !finest);
     return result ? result : extras_hook(on_extra, set);
 }

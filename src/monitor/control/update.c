@@ -1,6 +1,7 @@
 #include "monitor/control/update.h"
 
 #include "monitor/alloc/events.h"
+#include "monitor/alloc/protect.h"
 #include "monitor/control/coverage.h"
 #include "monitor/control/fork.h"
 #include "monitor/events/dispatch.h"
@@ -129,7 +130,8 @@ int monitor_update(void)
     bool runs = asked || hook_users, valgrind = runs && under_valgrind();
     bool was_running = objects_first();
     int result = runs ? patcher_start(&observer, asked & RELTAP_SOURCE_SITE && !valgrind) : 0;
-    int allocations = allocation_events_set();
+    int allocations = allocation_events_set(), protections = protect_events_set();
+    allocations = allocations ? allocations : protections;
     for (const struct object *o = was_running ? NULL : objects_first(); o; o = o->next)
         process_hear_forks_of(o);
 

@@ -55,7 +55,7 @@ int reltap_get_statistics(reltap_session *session, reltap_statistics *out)
 const char *reltap_event_name(uint32_t type)
 {
     static const char *const names[EVENT_TYPES] = {
-        "release", "map", "allocate", "free", "load", "unload", "fork", "coverage-lost",
+        "release", "map", "allocate", "free", "load", "unload", "fork", "coverage-lost", "protect",
     };
     return type && type <= ALL_EVENTS && !(type & (type - 1)) ? names[__builtin_ctz(type)]
                                                               : "unknown";
@@ -88,6 +88,7 @@ const char *reltap_cause_name(uint32_t cause)
         [RELTAP_CAUSE_FORK_PREPARE] = "fork_prepare",
         [RELTAP_CAUSE_FORK_PARENT] = "fork_parent",
         [RELTAP_CAUSE_FORK_CHILD] = "fork_child",
+        [RELTAP_CAUSE_MPROTECT] = "mprotect",
     };
     return names[cause < COUNT(names) ? cause : RELTAP_CAUSE_UNKNOWN];
 }

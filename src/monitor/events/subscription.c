@@ -44,6 +44,7 @@ reltap_subscription *subscription_take(const reltap_subscribe_options *options, 
     s->displaced = LOAD(statistics.displaced, RELAXED);
     s->on_end = NULL;
     s->sources = sources;
+    STORE(s->sample_bytes, options->sample_bytes, RELAXED);
     s->may_cache = options->flags & (RELTAP_SUBSCRIBE_WATCHED | RELTAP_SUBSCRIBE_AGAIN);
     STORE(s->rank, options->priority * (1LL << 32) + age++, RELAXED);
     ADD(statistics.subscriptions, 1, RELAXED);

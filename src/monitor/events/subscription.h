@@ -15,13 +15,14 @@
 #include "monitor/session/session.h"
 
 #define ALLOCATION_EVENTS (RELTAP_EVENT_ALLOCATE | RELTAP_EVENT_FREE)
-enum { EVENT_TYPES = 8, ALL_EVENTS = (1 << EVENT_TYPES) - 1 };
+enum { EVENT_TYPES = 9, ALL_EVENTS = (1 << EVENT_TYPES) - 1 };
 
 struct reltap_subscription {
     _Alignas(256) reltap_debug_subscription abi;
     void *data;
     int64_t rank;     /* priority, then age */
     unsigned sources; /* that its session asked for */
+    uint64_t sample_bytes;
     bool taken;
     bool may_cache; /* it watches, hears again, or has asked for its coverage */
     uint32_t forks; /* FORK_PREPARE events whose other half it has yet to hear */

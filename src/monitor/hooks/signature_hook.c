@@ -2,6 +2,7 @@
  * There are no closures: where code may not be written, libffi keeps those in memory that a forked
  * child would share. */
 #include "base/error.h"
+#include "base/jump_guard.h"
 #include "base/thread.h"
 #include "monitor/hooks/libffi.h"
 #include "monitor/hooks/signature.h"
@@ -23,6 +24,7 @@ struct signature_hook {
     struct signature_hook *next_idle;
     uint64_t use;
     reltap_signature_options options;
+    bool blocks_signals;
 
     struct signature signature;
     struct libffi libffi;
@@ -75,20 +77,32 @@ static void narrow(void *native, reltap_value value, uint8_t kind, uint8_t bytes
     memcpy(native, &value, sizeof value);
 }
 
+static void leave_callback(void *thread)
+{
+    STORE(((struct thread *)thread)->signature, NULL, RELEASE);
+}
+
 static void call_back(struct signature_hook *hook, uint64_t use, bool after, reltap_call *call)
 {
     struct thread *own = thread_self(), *self = own ? own : thread_borrow();
     if (self->signature || self->allocating & IN_OWN_CALLS)
         return;
+    bool blocks = LOAD(hook->blocks_signals, RELAXED);
+    uint64_t mask = blocks ? sys_mask_signals(SIGNALS_FROM_OUTSIDE) : 0;
+    jump_guard guard;
+    jump_guard_push(&guard, leave_callback, self);
     STORE(self->signature, hook, SEQ_CST);
     if (LOAD(hook->use, SEQ_CST) == use) {
         reltap_call_fn callback = after ? hook->options.after : hook->options.before;
         if (callback)
             callback(call, hook->options.data);
     }
-    STORE(self->signature, NULL, RELEASE);
+    leave_callback(self);
+    jump_guard_pop(&guard, false);
     if (!own)
         thread_give_back();
+    if (blocks)
+        sys_mask_signals(mask);
 }
 
 /* Later hooks are run from here, so that they are told of the real caller and not of libffi. */
@@ -221,6 +235,8 @@ int reltap_add_signature_hook(reltap_session *session, const reltap_signature_op
     if (!hook)
         return fail(ENOMEM, "no memory to hook %s", signature.name);
     hook->options = options;
+    STORE(hook->blocks_signals, options.flags & RELTAP_HOOK_BLOCK_SIGNALS, RELAXED);
+    options.flags &= ~(uint64_t)RELTAP_HOOK_BLOCK_SIGNALS;
     hook->common.hook = (struct hook){
         .symbol = signature.name,
         .function = (reltap_function)on_call,

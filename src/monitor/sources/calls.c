@@ -2,6 +2,7 @@
 
 #include "base/maps.h"
 #include "base/proc.h"
+#include "monitor/alloc/events.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/file_cuts.h"
 #include "monitor/sources/kernel_ranges.h"
@@ -342,7 +343,7 @@ static void after_mapping(const struct call *call, uintptr_t address)
         return;
     reltap_event event = {.type = RELTAP_EVENT_MAP,
                           .source = call->source,
-                          .flags = RELTAP_FLAG_IN_ALLOCATOR,
+                          .flags = RELTAP_FLAG_IN_ALLOCATOR | allocation_map_flags(),
                           .caller = call->caller,
                           .descriptor = -1};
     describe_map(call, address, &event);

@@ -28,29 +28,30 @@ uint32_t segments_flags_at(const struct segments *segments, const void *address)
     return 0;
 }
 
-static bool notes_have(struct span notes, size_t alignment, const char *owner)
+struct span notes_find(struct span notes, size_t alignment, const char *owner, uint32_t type)
 {
     size_t mask = alignment == 8 ? 7 : 3, length = strlen(owner) + 1;
     for (uintptr_t at = notes.start; at + sizeof(Elf64_Nhdr) + length <= notes.end;) {
         const Elf64_Nhdr *note = (const Elf64_Nhdr *)at;
-        if (note->n_namesz >= length && !memcmp(note + 1, owner, length))
-            return true;
         at = (at + sizeof *note + note->n_namesz + mask) & ~mask;
+        if (note->n_namesz >= length && !memcmp(note + 1, owner, length) &&
+            (!type || note->n_type == type) && at + note->n_descsz <= notes.end)
+            return (struct span){at, at + note->n_descsz};
         at = (at + note->n_descsz + mask) & ~mask;
     }
-    return false;
+    return (struct span){0};
 }
 
-bool segments_have_note(const struct segments *segments, const char *owner)
+struct span segments_note(const struct segments *segments, const char *owner, uint32_t type)
 {
-    for (size_t i = 0; i < segments->count; i++) {
+    struct span found = {0};
+    for (size_t i = 0; i < segments->count && !found.start; i++) {
         const Elf64_Phdr *header = &segments->headers[i];
         struct span notes = segment_extent(segments, header);
-        if (header->p_type == PT_NOTE && segments_flags_at(segments, (void *)notes.start) &&
-            notes_have(notes, header->p_align, owner))
-            return true;
+        if (header->p_type == PT_NOTE && segments_flags_at(segments, (void *)notes.start))
+            found = notes_find(notes, header->p_align, owner, type);
     }
-    return false;
+    return found;
 }
 
 static const void *pointer(uintptr_t value, uintptr_t bias)
@@ -160,12 +161,29 @@ uint32_t gnu_hash_of(const char *name)
     return hash;
 }
 
+static const uint32_t *gnu_buckets(const struct image *image)
+{
+    return image->gnu_hash + 4 + 2 * (size_t)image->gnu_hash[2];
+}
+
+uint32_t image_symbol_count(const struct image *image)
+{
+    if (!image->gnu_hash)
+        return image->hash ? image->hash[1] : 0;
+    uint32_t bucket_count = image->gnu_hash[0], first = image->gnu_hash[1], last = 0;
+    const uint32_t *buckets = gnu_buckets(image), *chain = buckets + bucket_count;
+    for (uint32_t i = 0; i < bucket_count; i++)
+        last = buckets[i] > last ? buckets[i] : last;
+    while (last && !(chain[last - first] & 1))
+        last++;
+    return last ? last + 1 : 0;
+}
+
 static const Elf64_Sym *find_by_gnu_hash(const struct image *image, const struct query *query)
 {
     uint32_t hash = gnu_hash_of(query->name);
     uint32_t bucket_count = image->gnu_hash[0], first = image->gnu_hash[1];
-    const uint32_t *buckets = image->gnu_hash + 4 + 2 * (size_t)image->gnu_hash[2];
-    const uint32_t *chain = buckets + bucket_count;
+    const uint32_t *buckets = gnu_buckets(image), *chain = buckets + bucket_count;
     const Elf64_Sym *fallback = NULL;
     for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index; index++) {
         uint32_t entry = chain[index - first];

@@ -24,7 +24,15 @@ struct span segment_extent(const struct segments *segments, const Elf64_Phdr *he
 /* The PF_ flags of the loaded segment that holds an address, or 0. */
 uint32_t segments_flags_at(const struct segments *segments, const void *address);
 
-bool segments_have_note(const struct segments *segments, const char *owner);
+/* The contents of the first note that has an owner and a type, or any type for 0. The span starts
+ * at 0 if there is none. */
+struct span notes_find(struct span notes, size_t alignment, const char *owner, uint32_t type);
+struct span segments_note(const struct segments *segments, const char *owner, uint32_t type);
+
+static inline bool segments_have_note(const struct segments *segments, const char *owner)
+{
+    return segments_note(segments, owner, 0).start;
+}
 
 struct relocations {
     const Elf64_Rela *first, *end;
@@ -47,6 +55,9 @@ struct image {
 
 /* The segments must include a PT_DYNAMIC. */
 void image_read(struct image *image, const struct segments *segments);
+
+/* How many dynamic symbols there are, up to the last that is defined. */
+uint32_t image_symbol_count(const struct image *image);
 
 uint32_t gnu_hash_of(const char *name);
 

@@ -1,0 +1,47 @@
+/* Choosing, in the hook, which blocks a subscription with `sample_bytes` hears of.
+ *
+ * One number is drawn for each block, so whatever a subscription hears, those that sample more
+ * finely hear too. The addresses of the blocks that were drawn are remembered until their free. */
+#ifndef MONITOR_ALLOC_SAMPLING_H
+#define MONITOR_ALLOC_SAMPLING_H
+
+#include "base/thread.h"
+
+enum { SAMPLE_BUCKET_BITS = 14 };
+
+/* For each bucket of addresses, a bit for each of its places that is in use, and one that stays set
+ * once an address has found no place. A block's allocation happens before its free, so relaxed
+ * loads see its bit and its address. Places pass between threads by release and acquire. */
+INTERNAL uint8_t sample_buckets[1 << SAMPLE_BUCKET_BITS];
+
+static inline size_t sample_bucket_of(const void *block)
+{
+    return (uintptr_t)block * 0x9e3779b97f4a7c15U >> (64 - SAMPLE_BUCKET_BITS);
+}
+
+static inline bool sample_may_have(const void *block)
+{
+    return LOAD(sample_buckets[sample_bucket_of(block)], RELAXED);
+}
+
+/* A congruential generator. The address keeps threads and forked children from drawing alike. */
+static inline uint64_t sample_draw(struct thread *self, const void *block)
+{
+    return self->random = (self->random + ((uintptr_t)block | 1)) * 0xd1342543de82ef95U;
+}
+
+/* True with a chance of `size` in `sample_bytes`. */
+static inline bool sample_takes(uint64_t drawn, uint64_t sample_bytes, size_t size)
+{
+    return (uint64_t)((unsigned __int128)drawn * sample_bytes >> 64) < size;
+}
+
+void sample_remember(const void *block);
+
+/* Whether the block may have been remembered. */
+bool sample_forget(const void *block);
+
+/* While nobody samples. */
+void sample_forget_all(void);
+
+#endif
