@@ -18,9 +18,9 @@ patch-audit - show who has hooked what, and whether it works
 
 *patch-audit report* _path_...
 
-*patch-audit attach* [*--plugin* _spec_]... [*--for* _time_] _pid_...
+*patch-audit attach* [*--plugin* _spec_]... [*--for* _time_] [*--trust-seccomp*] _pid_...
 
-*patch-audit detach* _pid_...
+*patch-audit detach* [*--trust-seccomp*] _pid_...
 
 *patch-audit help* [_command_]
 
@@ -252,6 +252,33 @@ exits. The right to trace the process is needed.
 *--for* _time_
 	Wait this long, such as 30s, 500ms or 1h30m, then unload the plugins and show
 	their reports. Ctrl-C, or the exit of the process, ends the wait early.
+
+*--trust-seccomp*
+	Go ahead where it cannot be learned whether the process's seccomp filter
+	would kill it. *detach* takes this too. Only the system calls of the bundled
+	plugins are checked.
+
+Reports go to standard output. A relative *file=* starts from your folder, and
+the process's user must be able to write it. If one plugin fails to load, the
+others of that command are unloaded. With *--format json*, each item of
+_processes_ has _pid_, the names _loaded_ and _unloaded_, and the lines of
+_output_.
+
+One thread is borrowed, and gets back its registers, errno, signal mask and
+*dlerror*(3) message. A thread on a coroutine's stack, with less than 64 KiB of
+stack left, or asleep in a transfer that a stop would cut short is not borrowed.
+A blocking call goes on, and a signal that comes meanwhile interrupts it as it
+would have. A sleep or a *poll*(2) keeps its deadline. The timeout of
+*epoll_wait*(2), *sigtimedwait*(2), *semtimedop*(2) or a socket starts again,
+since the kernel does not say how much has passed. A thread that enters a large
+transfer just as it is stopped can get a short count, and on aarch64 one that
+enters *epoll_wait*(2) just then can get EINTR.
+
+A second process, reltap-worker, does the tracing. If *patch-audit* is killed,
+the worker restores the thread and unloads what that command had loaded. If the
+worker is killed too, the thread restores its own registers; its errno may then
+have changed, a sleep may start again or end with EINTR, and the plugins stay
+until *detach*.
 
 # DETACH
 

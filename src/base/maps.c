@@ -1,5 +1,6 @@
 #include "base/maps.h"
 
+#include "base/kernel.h"
 #include "base/proc.h"
 #include "base/sys.h"
 
@@ -56,7 +57,7 @@ struct query {
     uint32_t major, minor, name_size, build_id_size;
     uint64_t name, build_id;
 };
-#define QUERY_MAPPING _IOWR('f', 17, struct query)
+_Static_assert(sizeof(struct query) == _IOC_SIZE(QUERY_MAPPING), "the kernel's size");
 enum { QUERY_SHARED = 0x08, QUERY_OR_NEXT = 0x10, QUERY_FILES = 0x20 };
 
 struct walk {

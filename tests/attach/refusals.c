@@ -8,15 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void check_refusal(struct outcome outcome, const char *cause, const char *remedy)
-{
-    assert_int_equal(outcome.status, 2);
-    assert_contains(outcome.err, cause);
-    assert_contains(outcome.err, remedy);
-    assert_string_equal(strchr(outcome.err, '\n'), "\n");
-    assert_false(subject_maps("libreltap"));
-}
-
 static void expect_refusal(const char *cause, const char *remedy)
 {
     check_refusal(audit(2, "attach"), cause, remedy);
@@ -28,7 +19,6 @@ static void need_root(void)
         skip_because("changing users needs root");
 }
 
-#define UNPRIVILEGED "setpriv --bounding-set=-all --inh-caps=-all "
 #define SHELL_THAT_WAITS "sh -c 'echo ready; exec sleep 1000'"
 
 static void another_users_process(void **state)
@@ -80,13 +70,6 @@ static void another_tracer(void **state)
     char cause[64];
     snprintf(cause, sizeof cause, "process %d is tracing it", getpid());
     expect_refusal(cause, "detach that debugger");
-}
-
-static void a_seccomp_filter(void **state)
-{
-    start_subject("seccomp");
-    expect_refusal("seccomp filter", "patch-audit run");
-    finish_subject();
 }
 
 static void a_mount_namespace_without_our_files(void **state)
@@ -145,7 +128,6 @@ int main(void)
         attach_test(yama),
         attach_test(a_static_program),
         attach_test(another_tracer),
-        attach_test(a_seccomp_filter),
         attach_test(a_mount_namespace_without_our_files),
         attach_test(a_stopped_process),
         attach_test(a_thread_that_stays_in_the_loader),

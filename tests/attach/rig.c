@@ -21,8 +21,6 @@ int enter_scratch(void **state)
 
 void start_command(const char *command)
 {
-    if (prctl(PR_GET_SECCOMP) > 0)
-        skip_because("the tests run under a seccomp filter, and attach refuses those");
     int ends[2];
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
     subject = fork();
@@ -128,6 +126,15 @@ int kill_subject(void **state)
     fclose(from_subject);
     subject = 0;
     return 0;
+}
+
+void check_refusal(struct outcome outcome, const char *cause, const char *remedy)
+{
+    assert_int_equal(outcome.status, 2);
+    assert_contains(outcome.err, cause);
+    assert_contains(outcome.err, remedy);
+    assert_string_equal(strchr(outcome.err, '\n'), "\n");
+    assert_false(subject_maps("libreltap"));
 }
 
 struct outcome audit(int status, const char *arguments)

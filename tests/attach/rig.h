@@ -40,6 +40,11 @@ int kill_subject(void **state);
 /* Runs "patch-audit ARGUMENTS SUBJECT" and checks its exit status. */
 struct outcome audit(int status, const char *arguments);
 
+/* Checks for one line with both texts, and that nothing was loaded. */
+void check_refusal(struct outcome outcome, const char *cause, const char *remedy);
+
+#define UNPRIVILEGED "setpriv --bounding-set=-all --inh-caps=-all "
+
 /* Whether the subject maps a file whose path holds `name`. */
 bool subject_maps(const char *name);
 

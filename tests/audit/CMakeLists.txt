@@ -7,6 +7,7 @@ target_link_libraries(audit_harness PUBLIC test_support PkgConfig::RELTAP_AUDIT)
 add_dependencies(audit_harness patch-audit)
 
 add_library(audit_fuzz_targets STATIC fuzz/targets.c fuzz/code.c fuzz/frames.c
+  ../../src/audit/attach/filter.c
   ../../src/host/services/eh_frame.c ../../src/host/services/frame_rules.c)
 target_link_libraries(audit_fuzz_targets PUBLIC reltap_audit)
 
@@ -63,7 +64,7 @@ endif()
 
 # Needs clang, and -fsanitize=fuzzer-no-link,address in CMAKE_C_FLAGS.
 if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
-  foreach(target IN ITEMS code elf process maps cache baseline records text frames)
+  foreach(target IN ITEMS code elf process maps cache baseline records text frames filter)
     add_executable(fuzz_${target} fuzz/libfuzzer.c)
     target_compile_definitions(fuzz_${target} PRIVATE FUZZ_TARGET=fuzz_${target})
     target_link_libraries(fuzz_${target} PRIVATE audit_fuzz_targets -fsanitize=fuzzer)

@@ -2,8 +2,8 @@
 reltap_optional(RELTAP_ATTACH "patch-audit attach" libdw)
 if(RELTAP_ATTACH_FOUND)
   add_library(reltap_audit_attach OBJECT
-    ${RELTAP_CPU}.c borrow.c command.c job.c moment.c ptrace.c request.c target.c thread.c unwind.c
-    worker.c)
+    ${RELTAP_CPU}.c allocator.c borrow.c command.c filter.c job.c moment.c ptrace.c request.c
+    seccomp.c target.c thread.c unwind.c worker.c)
   target_link_libraries(reltap_audit_attach PUBLIC PkgConfig::RELTAP_ATTACH)
   add_dependencies(patch-audit reltap_attach)
 else()

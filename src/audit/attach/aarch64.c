@@ -1,6 +1,7 @@
 /* Borrowing a thread on aarch64. */
 #include <elf.h>
 #include <errno.h>
+#include <linux/audit.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
@@ -22,6 +23,7 @@ enum { HOLDS_SVE_REGISTERS = 1 };
 
 const struct attach_cpu attach_cpu = {
     .machine = EM_AARCH64,
+    .audit_arch = AUDIT_ARCH_AARCH64,
     .tls_offset_relocation = R_AARCH64_TLS_TPREL,
     .address_bits = (UINT64_C(1) << 48) - 1,
     .sigreturn = "\x68\x11\x80\xd2\x01\x00\x00\xd4", /* mov x8, #139; svc #0 */
@@ -174,7 +176,7 @@ bool cpu_skip_call(pid_t thread, registers *at_entry, uint64_t pc)
 {
     at_entry->pc = pc;
     return regset_write(thread, NT_PRSTATUS, at_entry, sizeof *at_entry) &&
-           regset_write(thread, NT_ARM_SYSTEM_CALL, &(int){-1}, sizeof(int));
+           regset_write(thread, NT_ARM_SYSTEM_CALL, &(int){SYS_getpid}, sizeof(int));
 }
 
 long cpu_call_number(const registers *at_entry)

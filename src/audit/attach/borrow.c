@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "audit/attach/moment.h"
+#include "audit/attach/seccomp.h"
 
 enum { PATIENCE_SECONDS = 4 };
 
@@ -31,6 +32,7 @@ struct search {
     ARRAY(struct blocking_call) judged;
     const char *hazard; /* the latest */
     char *refusal;
+    bool filters_judged;
 };
 
 /* The kernel writes this little to a pipe whole or not at all. */
@@ -110,6 +112,11 @@ static bool try_thread(struct search *search, pid_t id, const struct blocking_ca
         search->refusal = explain_failed_stop(id, error);
         return false;
     }
+    if (!search->filters_judged && (search->refusal = seccomp_check_stopped(thread))) {
+        thread_release(thread);
+        return false;
+    }
+    search->filters_judged = true;
     const char *hazard = moment_hazard(search->target, search->unwinder, thread);
     if (cpu_has_shadow_stack(id))
         search->refusal = copy_string("it runs with a shadow stack, which forbids calls from "

@@ -9,6 +9,7 @@
 
 #include "audit/attach/job.h"
 #include "audit/attach/ptrace.h"
+#include "audit/attach/seccomp.h"
 #include "audit/attach/worker.h"
 #include "audit/commands.h"
 #include "audit/installed.h"
@@ -59,6 +60,7 @@ static void add_checked(const reltap_plugin_info *info, void *data)
     char *spec = strpbrk(info->path, ":;,\"(")
                      ? format_string("%.*s%s", name_length, order->spec, options)
                      : format_string("%s%s", info->path, options);
+    seccomp_order.writes_files |= strstr(options, "file") != NULL;
     add_text(order, spec);
     *APPEND(order->payload.files) = copy_string(info->path);
     free(spec);
@@ -106,6 +108,8 @@ static void take_option(int letter, const char *value, void *data)
     struct order *order = data;
     if (letter == 'p')
         add_plugin(order, value);
+    else if (letter == 't')
+        seccomp_order.is_trusted = true;
     else
         order->seconds = parse_duration(value);
 }
@@ -154,17 +158,21 @@ static void watch(job_list *jobs, double seconds)
     }
 }
 
+#define TRUST_HELP "  --trust-seccomp   go ahead if what a seccomp filter does cannot be learned\n"
+
 int attach_main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"plugin", required_argument, NULL, 'p'}, {"for", required_argument, NULL, 'f'}, {0}};
+    static const struct option options[] = {{"plugin", required_argument, NULL, 'p'},
+                                            {"for", required_argument, NULL, 'f'},
+                                            {"trust-seccomp", no_argument, NULL, 't'},
+                                            {0}};
     static const struct cli_syntax syntax = {
         .help = "Usage: patch-audit attach [--plugin NAME[:key=value,...]]... PID...\n"
                 "Load reltap plugins into running processes. They report when the process\n"
                 "exits, or at 'patch-audit detach'.\n\n"
                 "  --plugin SPEC     load this plugin; may be repeated (default: stats)\n"
                 "  --for TIME        wait for 30s, 5m or Ctrl-C, then unload them and show\n"
-                "                    their reports here\n",
+                "                    their reports here\n" TRUST_HELP,
         .examples = "  patch-audit attach --for 30s 4711\n"
                     "  patch-audit attach --plugin trace:file=trace-%p.txt 4711\n",
         .options = options,
@@ -202,10 +210,14 @@ int attach_main(int argc, char **argv)
 
 int detach_main(int argc, char **argv)
 {
+    static const struct option options[] = {{"trust-seccomp", no_argument, NULL, 't'}, {0}};
     static const struct cli_syntax syntax = {
         .help = "Usage: patch-audit detach PID...\n"
-                "Unload the plugins that 'patch-audit attach' loaded, and show their reports.\n\n",
+                "Unload the plugins that 'patch-audit attach' loaded, and show their "
+                "reports.\n\n" TRUST_HELP,
         .examples = "  patch-audit detach 4711\n",
+        .options = options,
+        .take = take_option,
     };
     job_list jobs = begin(argv, cli_parse(argc, argv, &syntax, NULL));
     EACH (job, jobs) {

@@ -32,6 +32,7 @@ enum interruption {
 
 struct attach_cpu {
     uint16_t machine;
+    uint32_t audit_arch; /* as a seccomp filter is told it */
     uint32_t tls_offset_relocation;
     uint64_t address_bits; /* those of a return address that are not its signature */
     unsigned red_zone;     /* bytes below the stack pointer that a function may be using */
@@ -74,7 +75,8 @@ uint64_t cpu_write_frame(pid_t thread, const struct signal_frame *frame, uint64_
 void cpu_prepare_call(registers *to, uint64_t function, const uint64_t arguments[2],
                       uint64_t sigreturn, uint64_t stack);
 
-/* For a thread that is stopped on entry to a system call: skips the call and goes on at `pc`. */
+/* For a thread that is stopped on entry to a system call: makes getpid in its place, and goes
+ * on at `pc`. The usual way to skip a call, as number -1, would be shown to a seccomp filter. */
 bool cpu_skip_call(pid_t thread, registers *at_entry, uint64_t pc);
 
 /* The number of the system call that a thread is entering. */

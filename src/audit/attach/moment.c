@@ -12,11 +12,12 @@ enum place {
     IN_LIBC,
     IN_LOADER,
     IN_ALLOCATOR,
-    IN_DELICATE, /* reltap, or a program with its own malloc: fine while the thread sleeps */
+    IN_DELICATE, /* reltap, or what may be a linked-in allocator: fine while the thread sleeps */
     IN_SIGNAL_RETURN
 };
 
-static enum place place_of(const struct target *target, uint64_t address)
+/* An address that is `returned_to` may lie just past the function that made the call. */
+static enum place place_of(const struct target *target, uint64_t address, bool returned_to)
 {
     if (address - target->sigreturn <= attach_cpu.sigreturn_size)
         return IN_SIGNAL_RETURN;
@@ -29,8 +30,12 @@ static enum place place_of(const struct target *target, uint64_t address)
     if (dynamic_is_libc(image) || dynamic_is_named(image, "libpthread.so.0") ||
         dynamic_is_named(image, "libdl.so.2") || object_is_vdso(object))
         return IN_LIBC;
+    if (object == target->allocator && !target->linked_in.image)
+        return IN_ALLOCATOR;
     if (object == target->allocator)
-        return object == target->loaded.objects.items ? IN_DELICATE : IN_ALLOCATOR;
+        return allocator_code_holds(&target->linked_in, address - object->bias - returned_to)
+                   ? IN_DELICATE
+                   : IN_PROGRAM;
     return dynamic_is_named(image, "libreltap*") ? IN_DELICATE : IN_PROGRAM;
 }
 
@@ -95,7 +100,7 @@ static const char *stack_hazard(struct target *target, const struct thread *thre
     size_t in_libc = 0;
     bool called_back = false;
     for (size_t frame = 0; frame < stack->depth; frame++) {
-        enum place place = place_of(target, stack->places[frame]);
+        enum place place = place_of(target, stack->places[frame], frame > 0);
         if (place == IN_SIGNAL_RETURN)
             return "in a signal handler";
         if (place == IN_LOADER)

@@ -6,14 +6,12 @@
 #include <unistd.h>
 
 #include "attach/protocol.h"
-#include "audit/attach/thread.h"
+#include "audit/attach/seccomp.h"
 #include "audit/elf/dynamic.h"
 #include "audit/elf/symbols.h"
 
 #define QUOTE(name) #name
 #define NAME_OF(macro) QUOTE(macro)
-
-#define START_WITH_RUN "start it with 'patch-audit run' instead"
 
 static char *thread_obstacle(pid_t id)
 {
@@ -22,9 +20,6 @@ static char *thread_obstacle(pid_t id)
         return format_string("process %d is tracing it, and a process can have only one tracer; "
                              "detach that debugger first",
                              status.tracer);
-    if (status.filtered)
-        return copy_string("it runs under a seccomp filter, which may kill it for the system calls "
-                           "that loading needs; " START_WITH_RUN);
     if (status.state == 'T')
         return copy_string("it is stopped; continue it first, with 'kill -CONT'");
     return NULL;
@@ -37,7 +32,7 @@ static char *threads_obstacle(pid_t pid)
     EACH (id, threads)
         obstacle = obstacle ? obstacle : thread_obstacle(*id);
     free(threads.items);
-    return obstacle;
+    return obstacle ? obstacle : seccomp_check_process(pid);
 }
 
 static uint64_t find_sigreturn(const struct object *object)
@@ -83,6 +78,8 @@ static char *find_parts(struct target *target)
     if (!target->libc || !state || !target->sigreturn ||
         target->libc->image.cpu->machine != attach_cpu.machine)
         return copy_string("it does not use this processor's glibc, which reltap needs");
+    if (target->allocator == target->loaded.objects.items)
+        allocator_code_find(&target->linked_in, program);
     target->loader_state = target->loader->bias + state->st_value;
     target->loader_state_size = state->st_size;
     return NULL;
@@ -115,6 +112,7 @@ char *target_open(struct target *target, pid_t pid)
 
 void target_close(struct target *target)
 {
+    free(target->linked_in.functions.items);
     loaded_free(&target->loaded);
     process_close(&target->process);
 }

@@ -3,6 +3,7 @@
 #ifndef AUDIT_ATTACH_TARGET_H
 #define AUDIT_ATTACH_TARGET_H
 
+#include "audit/attach/allocator.h"
 #include "audit/pid/loaded.h"
 
 struct target {
@@ -10,6 +11,7 @@ struct target {
     struct loaded loaded;
     const struct object *libc, *loader;
     const struct object *allocator;           /* the first to define malloc */
+    struct allocator_code linked_in;          /* if that is the program */
     uint64_t sigreturn;                       /* the address of attach_cpu.sigreturn */
     uint64_t mailbox;                         /* the agent's, or 0 if that is not loaded */
     uint64_t loader_state, loader_state_size; /* _rtld_global, which holds the loader's locks */

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,7 +41,9 @@ struct thread_status thread_read_status(pid_t id)
     struct thread_status status = {
         .state = *status_field(text, "\nState:"),
         .ours = !strncmp(status_field(text, "Name:"), "reltap/", strlen("reltap/")),
-        .filtered = strtol(status_field(text, "\nSeccomp:"), NULL, 10) != 0,
+        .is_admin = strtoull(status_field(text, "\nCapEff:"), NULL, 16) >> CAP_SYS_ADMIN & 1,
+        .seccomp = (unsigned)strtoul(status_field(text, "\nSeccomp:"), NULL, 10),
+        .filters = (unsigned)strtoul(status_field(text, "\nSeccomp_filters:"), NULL, 10),
         .tracer = (pid_t)strtol(status_field(text, "\nTracerPid:"), NULL, 10),
         .inner_id = (pid_t)strtol(status_field(text, "\nNSpid:"), NULL, 10),
         .caught_signals = strtoull(status_field(text, "\nSigCgt:"), NULL, 16),
@@ -239,6 +242,13 @@ static bool must_reenter(const struct thread *thread)
     struct thread_status status = thread_read_status(thread->id);
     uint64_t owed = thread->signal ? signal_bit(thread->signal) : 0;
     return (owed | (status.pending_signals & ~thread->mask)) & status.caught_signals;
+}
+
+void thread_avoid_restart_syscall(struct thread *thread)
+{
+    if (thread->keeps_deadline)
+        write_general(thread->id, &thread->general);
+    thread->keeps_deadline = false;
 }
 
 void thread_release(struct thread *thread)

@@ -12,11 +12,13 @@
 
 /* What /proc says of a thread. */
 struct thread_status {
-    char state;     /* the letter in ps; 0 if the thread is gone */
-    bool ours;      /* reltap started it */
-    bool filtered;  /* by seccomp */
-    pid_t tracer;   /* or 0 */
-    pid_t inner_id; /* in its own pid namespace */
+    char state;       /* the letter in ps; 0 if the thread is gone */
+    bool ours;        /* reltap started it */
+    bool is_admin;    /* it has CAP_SYS_ADMIN */
+    unsigned seccomp; /* its mode */
+    unsigned filters; /* how many; 0 before Linux 5.9 */
+    pid_t tracer;     /* or 0 */
+    pid_t inner_id;   /* in its own pid namespace */
     uint64_t caught_signals, pending_signals;
 };
 struct thread_status thread_read_status(pid_t id);
@@ -61,6 +63,9 @@ enum call_end {
 enum call_end thread_call(struct thread *thread, uint64_t function, uint64_t first,
                           uint64_t second);
 enum call_end thread_continue_call(struct thread *thread);
+
+/* Has a stopped thread make its timed wait anew, where the kernel would go on with the old one. */
+void thread_avoid_restart_syscall(struct thread *thread);
 
 /* Lets a stopped thread go on from where thread_stop found it, and stops tracing it. */
 void thread_release(struct thread *thread);

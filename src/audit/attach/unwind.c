@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwfl.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct unwinder {
     Dwfl *modules;
@@ -9,11 +10,27 @@ struct unwinder {
     const registers *from;
 };
 
+static bool has_compressed_section(Elf *elf)
+{
+    size_t names = 0;
+    elf_getshdrstrndx(elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const Elf64_Shdr *header = elf64_getshdr(section);
+        const char *name = header ? elf_strptr(elf, names, header->sh_name) : NULL;
+        if (name && (header->sh_flags & SHF_COMPRESSED || !strncmp(name, ".zdebug", 7)))
+            return true;
+    }
+    return false;
+}
+
+/* For code with no .eh_frame, libdw would unpack every compressed debug section while the thread
+ * stands still, and write into our read-only bytes. So it is not shown such a file's sections. */
 static int give_image(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
                       char **file, Elf **elf)
 {
     const struct image *image = *data;
-    *elf = elf_memory((char *)image->bytes, image->size);
+    size_t size = has_compressed_section(image->elf) ? image->header->e_shoff : image->size;
+    *elf = elf_memory((char *)image->bytes, size < image->size ? size : image->size);
     return -1;
 }
 

@@ -2,6 +2,7 @@
 #include <cpuid.h>
 #include <elf.h>
 #include <errno.h>
+#include <linux/audit.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -16,6 +17,7 @@ enum { RESTART_SYS = 512, RESTART_NO_INTERRUPT, RESTART_NO_HANDLER, RESTART_BLOC
 
 const struct attach_cpu attach_cpu = {
     .machine = EM_X86_64,
+    .audit_arch = AUDIT_ARCH_X86_64,
     .tls_offset_relocation = R_X86_64_TPOFF64,
     .address_bits = UINT64_MAX,
     .red_zone = 128,
@@ -167,7 +169,7 @@ void cpu_prepare_call(registers *to, uint64_t function, const uint64_t arguments
 
 bool cpu_skip_call(pid_t thread, registers *at_entry, uint64_t pc)
 {
-    at_entry->orig_rax = -1;
+    at_entry->orig_rax = SYS_getpid;
     at_entry->rip = pc;
     return regset_write(thread, NT_PRSTATUS, at_entry, sizeof *at_entry);
 }

@@ -126,6 +126,13 @@ static struct frames frames_of(const struct image *image, uint64_t to_address)
                            holder->p_vaddr - holder->p_offset - to_address};
 }
 
+struct code code_of_segment(const struct image *image, const Elf64_Phdr *segment)
+{
+    const uint8_t *start = image->bytes + segment->p_offset;
+    return (struct code){start, start + segment->p_filesz,
+                         frames_of(image, segment->p_vaddr - segment->p_offset)};
+}
+
 system_call_list find_system_calls(const struct image *image)
 {
     struct numbers wanted = {0};
@@ -137,9 +144,8 @@ system_call_list find_system_calls(const struct image *image)
     EACH (segment, image->segments) {
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) || !segment->p_filesz)
             continue;
-        const uint8_t *start = image->bytes + segment->p_offset;
         finder.to_address = segment->p_vaddr - segment->p_offset;
-        struct code code = {start, start + segment->p_filesz, frames_of(image, finder.to_address)};
+        struct code code = code_of_segment(image, segment);
         code_each_section(&code, image->bytes, image->size, search_code, &finder.search);
     }
     return finder.calls;

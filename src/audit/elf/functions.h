@@ -6,6 +6,10 @@
 #include <stdint.h>
 
 #include "audit/elf/image.h"
+#include "decoder/code.h"
+
+/* A loaded segment's bytes, with the unwind table that shows its functions. */
+struct code code_of_segment(const struct image *image, const Elf64_Phdr *segment);
 
 bool is_memory_function(const char *name);
 

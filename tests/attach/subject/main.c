@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -184,14 +182,6 @@ static void stall_in_handler(void)
     raise(SIGUSR2);
 }
 
-static void filter_calls(void)
-{
-    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}) == 0);
-    subject_stall();
-}
-
 static void forbid_tracing(void)
 {
     CHECK(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0);
@@ -217,7 +207,6 @@ int main(int argc, char **argv)
                  {"in-loader", stall_in_loader},
                  {"beside-loader", stall_another_thread},
                  {"in-handler", stall_in_handler},
-                 {"seccomp", filter_calls},
                  {"no-tracer", withdraw_permission},
                  {"undumpable", forbid_tracing}};
     CHECK(argc == 3);

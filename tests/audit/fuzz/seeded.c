@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "audit/attach/filter.h"
 #include "audit/elf/image.h"
 #include "audit/harness.h"
 #include "audit/output/files.h"
@@ -146,6 +147,23 @@ static void process_memory_is_survived(void **state)
     fuzz(fuzz_process, "process", "memory", 3000);
 }
 
+static void seccomp_filters_are_survived(void **state)
+{
+    static const struct sock_filter code[] = {BPF_STMT(BPF_LD | BPF_ABS, 16),
+                                              BPF_STMT(BPF_ST, 1),
+                                              BPF_STMT(BPF_LDX | BPF_MEM, 1),
+                                              BPF_STMT(BPF_LD | BPF_ABS, 24),
+                                              BPF_STMT(BPF_ALU | BPF_AND | BPF_X, 0),
+                                              BPF_JUMP(BPF_JMP | BPF_JGT, 1, 1, 0),
+                                              BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+                                              BPF_STMT(BPF_MISC | BPF_TXA, 0),
+                                              BPF_STMT(BPF_RET | BPF_A, 0)};
+    FILE *file = fopen("filter", "w");
+    assert_int_equal(fwrite(code, sizeof code, 1, file), 1);
+    fclose(file);
+    fuzz(fuzz_filter, "filter", "filter", 50000);
+}
+
 static void texts_and_tables_are_survived(void **state)
 {
     must("cat /proc/self/maps >maps; printf 'aé日😀\\\\\\033' >text");
@@ -165,6 +183,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(machine_code_is_survived),
         cmocka_unit_test(unwind_tables_are_survived),
         cmocka_unit_test(process_memory_is_survived),
+        cmocka_unit_test(seccomp_filters_are_survived),
         cmocka_unit_test(texts_and_tables_are_survived),
     };
     return cmocka_run_group_tests(tests, enter_scratch, NULL);

@@ -1,10 +1,12 @@
 #include "targets.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "audit/attach/filter.h"
 #include "audit/elf/symbols.h"
 #include "audit/file/inspect.h"
 #include "audit/file/search.h"
@@ -127,6 +129,18 @@ bool fuzz_records(const uint8_t *data, size_t size)
     fclose(file);
     free(bytes);
     return fine;
+}
+
+/* Knowing less about a call never rules out a fate. */
+bool fuzz_filter(const uint8_t *data, size_t size)
+{
+    struct sock_filter *code = (struct sock_filter *)copy_bytes(data, size, 0);
+    const struct seccomp_data call = {.nr = 1, .args = {2, 3}};
+    enum fate exact = filter_fate(code, size / sizeof *code, &call, UINT_MAX);
+    if (!exact || exact & ~filter_fate(code, size / sizeof *code, &call, 1))
+        abort();
+    free(code);
+    return exact == FATE_DIES;
 }
 
 bool fuzz_text(const uint8_t *data, size_t size)

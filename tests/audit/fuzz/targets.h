@@ -11,6 +11,7 @@ bool fuzz_maps(const uint8_t *data, size_t size);
 bool fuzz_cache(const uint8_t *data, size_t size);
 bool fuzz_baseline(const uint8_t *data, size_t size);
 bool fuzz_records(const uint8_t *data, size_t size);
+bool fuzz_filter(const uint8_t *data, size_t size);
 bool fuzz_text(const uint8_t *data, size_t size);
 
 /* The bytes are machine code for either CPU, with an unwind table somewhere among them. */
