@@ -19,6 +19,9 @@ bench_adapter(reltap SOURCES reltap.c LIBRARIES reltap)
 bench_adapter(busy SOURCES reltap.c LIBRARIES reltap)
 target_compile_definitions(adapter_busy PRIVATE BUSY=1)
 
+bench_adapter(userfaultfd SOURCES userfaultfd.c LIBRARIES Threads::Threads)
+target_include_directories(adapter_userfaultfd PRIVATE ${PROJECT_SOURCE_DIR}/src)
+
 reltap_optional(ADAPTER_UCX "UCX as a peer" ucx-ucs)
 if(ADAPTER_UCX_FOUND)
   bench_adapter(ucx SOURCES ucx.c unfiltered.c LIBRARIES PkgConfig::ADAPTER_UCX)

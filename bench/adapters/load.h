@@ -14,8 +14,8 @@ struct adapter {
     int (*stop)(void);
 };
 
-/* `name` is "reltap", "ompi", "ucx", or "ucx-got" for UCX in its GOT mode. Returns false if that
- * monitor is not installed, or cannot start on this machine even alone. */
+/* `name` is "reltap", "userfaultfd", "ompi", "ucx", or "ucx-got" for UCX in its GOT mode. Returns
+ * false if that monitor is not installed, or cannot start on this machine even alone. */
 bool adapter_load(struct adapter *adapter, const char *name);
 
 #endif

@@ -27,6 +27,15 @@ set_target_properties(bench_names PROPERTIES
 target_compile_definitions(bench_alloc PRIVATE NAMES_LIBRARY="$<TARGET_FILE:bench_names>")
 add_dependencies(bench_alloc bench_names)
 
+bench_group(search SOURCES groups/search.c LIBRARIES reltap reltap_decoder)
+
+reltap_optional(BENCH_CMOCKA "the benchmark's coverage group" cmocka)
+if(BENCH_CMOCKA_FOUND)
+  set(ways ${PROJECT_SOURCE_DIR}/tests/monitor/ways)
+  bench_group(coverage LIBRARIES adapter_load test_process
+    SOURCES groups/coverage.c ${ways}/memory_ways.c ${ways}/file_ways.c ${ways}/library_ways.c)
+endif()
+
 bench_group(cache SOURCES groups/cache.c groups/cache_misses.c groups/cache_peers.c
             LIBRARIES reltap)
 # Later versions of UCX have another ucs_rcache_get.

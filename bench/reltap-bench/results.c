@@ -113,11 +113,12 @@ void results_print_table(void)
     for (const struct result *result = results->at; result < results->at + results->count;
          result++) {
         printf("%s: %s\n", result->group, result->name);
+        bool is_count = !strncmp(result->unit, "of ", 3);
         for (unsigned i = 0; i < result->peer_count; i++) {
             double value = result->peers[i].value;
             printf("    %-28s", result->peers[i].name);
             if (isfinite(value))
-                printf(" %12.*f %s", fabs(value) < 10 ? 2 : 1, value, result->unit);
+                printf(" %12.*f %s", is_count ? 0 : fabs(value) < 10 ? 2 : 1, value, result->unit);
             else
                 printf(" %12s", "n/a");
             if (i == 0)

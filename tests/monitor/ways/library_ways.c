@@ -38,17 +38,38 @@ static void unmap_in_a_constructor(void)
     load_and_unmap(watch_fresh(), SPAN);
 }
 
-static void unmap_by_an_inline_system_call(void)
+static void call_own(const char *name)
+{
+    int (*release)(void *, size_t) = find(load(FIXTURE("own_calls"), RTLD_NOW), name);
+    NEED(release(watch_fresh(), SPAN) == 0);
+}
+
+static void unmap_by_a_librarys_own_instruction(void)
+{
+    call_own("unmap");
+}
+
+static void advise_by_a_librarys_own_instruction(void)
+{
+    call_own("discard");
+}
+
+static void unmap_by_a_librarys_own_wrapper(void)
+{
+    call_own("unmap_by_wrapper");
+}
+
+static void unmap_as_generated_code_does(void)
 {
     NEED(inline_syscall(SYS_munmap, (long)watch_fresh(), SPAN, 0, 0, 0, 0) == 0);
 }
 
-static void advise_by_an_inline_system_call(void)
+static void advise_as_generated_code_does(void)
 {
     NEED(inline_syscall(SYS_madvise, (long)watch_fresh(), SPAN, MADV_DONTNEED, 0, 0, 0) == 0);
 }
 
-static void remap_by_an_inline_system_call(void)
+static void remap_as_generated_code_does(void)
 {
     long to = (long)map_bytes(SPAN);
     NEED(inline_syscall(SYS_mremap, (long)watch_fresh(), SPAN, SPAN, MREMAP_MAYMOVE | MREMAP_FIXED,
@@ -255,9 +276,12 @@ const struct way library_ways[] = {
     WAY(unmap_in_a_deep_bound_library, RELTAP_WAY_IMPORTED),
     WAY(unmap_in_another_namespace, RELTAP_WAY_LIBC),
     WAY(unmap_in_a_constructor, RELTAP_WAY_IMPORTED),
-    WAY(unmap_by_an_inline_system_call, RELTAP_WAY_INLINE),
-    WAY(advise_by_an_inline_system_call, RELTAP_WAY_INLINE),
-    WAY(remap_by_an_inline_system_call, RELTAP_WAY_INLINE),
+    WAY(unmap_by_a_librarys_own_instruction, RELTAP_WAY_LIBC),
+    WAY(advise_by_a_librarys_own_instruction, RELTAP_WAY_LIBC),
+    WAY(unmap_by_a_librarys_own_wrapper, RELTAP_WAY_LIBC),
+    WAY(unmap_as_generated_code_does, RELTAP_WAY_INLINE),
+    WAY(advise_as_generated_code_does, RELTAP_WAY_INLINE),
+    WAY(remap_as_generated_code_does, RELTAP_WAY_INLINE),
     WAY(free_a_large_block, RELTAP_WAY_ALLOCATOR),
     WAY(free_an_aligned_block, RELTAP_WAY_ALLOCATOR),
     WAY(free_in_another_namespace, RELTAP_WAY_LIBC),
