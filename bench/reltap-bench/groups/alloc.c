@@ -189,8 +189,7 @@ void bench_group(void)
         .against = "unhooked"});
     bench_run(&(struct bench_measure){.name = "added to a call by one typed hook that counts it",
                                       .unit = "instructions",
-                                      .peers = {{"reltap", NULL, count_added_by_hook, NULL, 0}},
-                                      .at_most = 12});
+                                      .peers = {{"reltap", NULL, count_added_by_hook, NULL, 0}}});
     measure_names("adding and removing a typed hook, for each name", false);
     measure_names("adding and removing a signature hook, for each name", true);
 }

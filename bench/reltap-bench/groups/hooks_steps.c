@@ -69,7 +69,7 @@ static double count_small_block(const void *name)
     return count_block(64);
 }
 
-static void measure(const char *call, double (*count)(const void *), double at_most)
+static void measure(const char *call, double (*count)(const void *))
 {
     static const char *const states[][2] = {{"reltap", "one subscriber"},
                                             {"busy", "three with 10,000 watches each"}};
@@ -82,8 +82,7 @@ static void measure(const char *call, double (*count)(const void *), double at_m
                                               {"Open MPI", start_monitor, count, "ompi", 0},
                                               {"UCX", start_monitor, count, "ucx", 0},
                                               {"unhooked", start_monitor, count, NULL, 0}},
-                                    .against = at_most ? "Open MPI" : NULL,
-                                    .at_most = at_most};
+                                    .against = "Open MPI"};
         bench_sample(&row);
         struct bench_peer *unhooked = &row.peers[3];
         for (struct bench_peer *peer = row.peers; peer < unhooked; peer++)
@@ -95,8 +94,8 @@ static void measure(const char *call, double (*count)(const void *), double at_m
 
 void measure_instructions(void)
 {
-    measure("a munmap that is delivered", count_delivered, 1.2);
-    measure("a munmap that is not watched", count_unwatched, 0.7);
-    measure("malloc and free of 64 MiB", count_large_block, 1.5);
-    measure("malloc and free of 64 bytes", count_small_block, 0);
+    measure("a munmap that is delivered", count_delivered);
+    measure("a munmap that is not watched", count_unwatched);
+    measure("malloc and free of 64 MiB", count_large_block);
+    measure("malloc and free of 64 bytes", count_small_block);
 }

@@ -137,11 +137,10 @@ static bool is_match(struct block *block, struct pending_entry *entry, void *arg
     struct span span = {.end = LOAD(release->span.end, ACQUIRE)};
     span.start = LOAD(release->span.start, RELAXED);
     span = span_overlap(span, search->span);
-    return !span_is_empty(span) && !is_inherited(LOAD(entry->owner, RELAXED)) &&
-           search->matches(
-               &(struct pending){span, LOAD(release->among, RELAXED), LOAD(release->inode, RELAXED),
-                                 LOAD(release->cause, RELAXED), LOAD(release->source, RELAXED)},
-               search->argument);
+    if (span_is_empty(span) || is_inherited(LOAD(entry->owner, RELAXED)))
+        return false;
+    struct pending copy = {span, LOAD(release->among, RELAXED), LOAD(release->inode, RELAXED)};
+    return search->matches(&copy, search->argument);
 }
 
 bool pending_any(struct span span, bool (*matches)(const struct pending *, void *), void *argument)

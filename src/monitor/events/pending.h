@@ -49,7 +49,7 @@ void pending_add(struct pending_list *list, const struct thread *self, const str
 void pending_clear(struct pending_list *list, pending_fn *last_look);
 
 /* Whether `matches` is true of any release that overlaps a span. It is given a copy, narrowed to
- * the overlap. Those that a fork has left behind are passed over. */
+ * the overlap, with no cause or source. Those that a fork has left behind are passed over. */
 bool pending_any(struct span span, bool (*matches)(const struct pending *, void *), void *argument);
 
 void pending_prune(void);
