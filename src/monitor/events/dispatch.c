@@ -31,8 +31,9 @@ void dispatch_to(uint64_t set, reltap_event *event)
 
 void dispatch_among(reltap_event *event, uint64_t among)
 {
-    bool is_release = event->type == RELTAP_EVENT_RELEASE;
-    dispatch_to((is_release ? audience_of(event) : listeners_to(event->type)) & among, event);
+    struct span span = {(uintptr_t)event->address, (uintptr_t)event->address + event->length};
+    among &= event->type == RELTAP_EVENT_RELEASE ? audience_of(span) : listeners_to(event->type);
+    dispatch_to(among, event);
 }
 
 void dispatch_gap(uint64_t among)

@@ -39,20 +39,14 @@ static struct block *block_after(struct block *block)
     return LOAD(block->next, ACQUIRE);
 }
 
-static bool take_entry(struct pending_list *list, size_t home)
+static inline bool take_entry(struct pending_list *list, struct block *block, size_t index)
 {
-    for (struct block *block = &first_block; block; block = block_after(block)) {
-        for (size_t i = home; i < home + ENTRIES; i++) {
-            uint64_t bit = UINT64_C(1) << i % ENTRIES;
-            struct pending_entry *entry = &block->entries[i % ENTRIES];
-            if (LOAD(entry->owner, RELAXED) || !try_to_own(list->in_hand = entry, list))
-                continue;
-            if (!(LOAD(block->listed, RELAXED) & bit))
-                __atomic_or_fetch(&block->listed, bit, __ATOMIC_SEQ_CST);
-            return true;
-        }
-    }
-    return false;
+    struct pending_entry *entry = &block->entries[index];
+    if (LOAD(entry->owner, RELAXED) || !try_to_own(list->in_hand = entry, list))
+        return false;
+    if (unlikely(!(LOAD(block->listed, RELAXED) >> index & 1)))
+        __atomic_or_fetch(&block->listed, UINT64_C(1) << index, __ATOMIC_SEQ_CST);
+    return true;
 }
 
 static void describe(struct pending_entry *entry, const struct pending *what)
@@ -76,14 +70,27 @@ static void widen(struct pending_entry *entry, struct pending what)
     describe(entry, &what);
 }
 
+/* Returns false if it has widened one of the list's entries instead. */
+NOINLINE static bool find_entry(struct pending_list *list, size_t from, const struct pending *what)
+{
+    /* With no memory for a block, it waits until another release ends. */
+    for (unsigned steps = 0;; sys_pause(&steps)) {
+        for (struct block *b = &first_block; b && list->count < MOST_IN_CALL; b = block_after(b))
+            for (size_t i = from; i < from + ENTRIES; i++)
+                if (take_entry(list, b, i % ENTRIES))
+                    return true;
+        if (list->first) {
+            widen(list->first, *what);
+            return false;
+        }
+    }
+}
+
 void pending_add(struct pending_list *list, const struct thread *self, const struct pending *what)
 {
-    unsigned steps = 0;
-    while (list->count == MOST_IN_CALL || !take_entry(list, self ? self->stripe : 0)) {
-        if (list->first)
-            return widen(list->first, *what);
-        sys_pause(&steps); /* with no memory for a block, until another release ends */
-    }
+    size_t own = self ? self->stripe : 0;
+    if (unlikely(!take_entry(list, &first_block, own)) && !find_entry(list, own, what))
+        return;
     struct pending_entry *entry = list->in_hand;
     STORE(entry->thread, self, RELAXED);
     entry->next = list->first;
@@ -92,23 +99,39 @@ void pending_add(struct pending_list *list, const struct thread *self, const str
     describe(entry, what);
 }
 
-static void free_entry(struct pending_entry *entry, pending_fn *last_look)
+/* It need not be, if a sweep has freed it. */
+static bool is_in(const struct pending_list *list, const struct pending_entry *entry)
+{
+    return entry && address_in(LOAD(entry->owner, RELAXED)) == list;
+}
+
+static void show(const struct pending_entry *entry, pending_fn *visit)
 {
     if (entry->release.span.end)
-        last_look(&entry->release);
+        visit(&entry->release);
+}
+
+void pending_each(const struct pending_list *list, pending_fn *visit)
+{
+    for (const struct pending_entry *entry = list->first; is_in(list, entry); entry = entry->next)
+        show(entry, visit);
+}
+
+static void free_entry(struct pending_entry *entry)
+{
     STORE(entry->release.span.end, 0, RELEASE);
     STORE(entry->thread, NULL, RELAXED);
     STORE(entry->owner, 0, RELEASE);
 }
 
-void pending_clear(struct pending_list *list, pending_fn *last_look)
+void pending_clear(struct pending_list *list)
 {
     for (struct pending_entry *entry; (entry = list->in_hand);) {
-        bool is_ours = address_in(LOAD(entry->owner, RELAXED)) == list;
+        bool is_ours = is_in(list, entry);
         if (entry == list->first)
             STORE(list->first, is_ours ? entry->next : NULL, RELEASE);
         if (is_ours)
-            free_entry(entry, last_look);
+            free_entry(entry);
         STORE(list->in_hand, list->first, RELEASE);
     }
 }
@@ -170,8 +193,10 @@ static bool is_own(const struct pending_entry *entry)
 
 static bool free_if_own(struct block *block, struct pending_entry *entry, void *last_look)
 {
-    if (is_own(entry))
-        free_entry(entry, last_look);
+    if (is_own(entry)) {
+        show(entry, last_look);
+        free_entry(entry);
+    }
     return false;
 }
 
@@ -185,8 +210,10 @@ static bool free_if_inherited(struct block *block, struct pending_entry *entry, 
 {
     uint64_t owner = LOAD(entry->owner, ACQUIRE);
     if (is_inherited(owner) && CAS(entry->owner, &owner, owner_of(address_in(owner))) &&
-        !is_own(entry))
-        free_entry(entry, last_look);
+        !is_own(entry)) {
+        show(entry, last_look);
+        free_entry(entry);
+    }
     return false;
 }
 

@@ -44,9 +44,10 @@ typedef void pending_fn(const struct pending *release);
 /* Publishes a release, and ends with a full fence. `self` may be NULL. */
 void pending_add(struct pending_list *list, const struct thread *self, const struct pending *what);
 
-/* Shows each entry of a list to `last_look`, and then frees it. It may be repeated, and may follow
- * a pending_add that was left at any instruction. */
-void pending_clear(struct pending_list *list, pending_fn *last_look);
+/* Shows the entries of a list to `visit`, and frees them. Either may be repeated, and may follow a
+ * pending_add that was left at any instruction. */
+void pending_each(const struct pending_list *list, pending_fn *visit);
+void pending_clear(struct pending_list *list);
 
 /* Whether `matches` is true of any release that overlaps a span. It is given a copy, narrowed to
  * the overlap, with no cause or source. Those that a fork has left behind are passed over. */
@@ -54,7 +55,7 @@ bool pending_any(struct span span, bool (*matches)(const struct pending *, void 
 
 void pending_prune(void);
 
-/* pending_clear for what the calling thread has lost track of, and for what the threads that a fork
+/* The same two for what the calling thread has lost track of, and for what the threads that a fork
  * has left behind were releasing. */
 void pending_clear_own(pending_fn *last_look);
 void pending_clear_inherited(pending_fn *last_look);

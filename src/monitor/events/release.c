@@ -16,27 +16,9 @@ static void report_again(const struct pending *release)
     report_again_among(release, EVERYONE);
 }
 
-void release_begin(struct release *release, void (*on_jump)(void *release))
+void release_end_lost(void)
 {
-    struct thread *self = release->thread = thread_self();
-    release->pending = (struct pending_list){0};
-    release->is_nested = self && self->releasing;
-    jump_guard_push(&release->guard, on_jump, release);
-    if (unlikely(release->is_nested) && jump_guard_is_outermost(&release->guard)) {
-        pending_clear_own(report_again);
-        release->is_nested = false;
-    }
-    if (self)
-        self->releasing = true;
-}
-
-void release_announce(struct release *release, reltap_event *event, uint64_t among)
-{
-    uintptr_t start = (uintptr_t)event->address;
-    pending_add(
-        &release->pending, release->thread,
-        &(struct pending){{start, start + event->length}, among, 0, event->cause, event->source});
-    dispatch_to(audience_of(event) & among, event);
+    pending_clear_own(report_again);
 }
 
 void release_publish_file(struct release *release, uint64_t inode)
@@ -48,7 +30,9 @@ void release_publish_file(struct release *release, uint64_t inode)
 void release_end(void *argument)
 {
     struct release *release = argument;
-    pending_clear(&release->pending, report_again);
+    if (unlikely(LOAD(audience.again, SEQ_CST)))
+        pending_each(&release->pending, report_again);
+    pending_clear(&release->pending);
     if (release->thread)
         release->thread->releasing = release->is_nested;
     jump_guard_pop(&release->guard, false);

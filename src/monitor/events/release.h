@@ -27,11 +27,31 @@ struct release {
     bool is_nested;
 };
 
-/* If the thread leaves by a jump before the end, on_jump(release) runs, and must end it. */
-void release_begin(struct release *release, void (*on_jump)(void *release));
+/* Ends what the thread left pending when a jump ran no guard. */
+void release_end_lost(void);
 
-/* Before the call, for each range of whole pages that it will release. */
-void release_announce(struct release *release, reltap_event *event, uint64_t among);
+/* If the thread leaves by a jump before the end, on_jump(release) runs, and must end it. */
+static inline void release_begin(struct release *release, void (*on_jump)(void *release))
+{
+    struct thread *self = release->thread = thread_self();
+    release->pending = (struct pending_list){0};
+    release->is_nested = self && self->releasing;
+    jump_guard_push(&release->guard, on_jump, release);
+    if (unlikely(release->is_nested) && jump_guard_is_outermost(&release->guard)) {
+        release_end_lost();
+        release->is_nested = false;
+    }
+    if (self)
+        self->releasing = true;
+}
+
+/* Before the call, for each range of whole pages that it will release. Returns the subscriptions to
+ * which the caller must now dispatch its event. */
+static inline uint64_t release_publish(struct release *release, const struct pending *range)
+{
+    pending_add(&release->pending, release->thread, range);
+    return audience_of(range->span) & range->among;
+}
 
 /* Before the call, and before the watches are read, for a file that it will cut. The caller finds
  * the file's mappings and delivers their events. `inode` may be ANY_FILE. */

@@ -168,20 +168,19 @@ uintptr_t watches_next(uint64_t among, uintptr_t address)
     return next;
 }
 
-static uint64_t ask_trees(uint64_t set, const reltap_event *release)
+NOINLINE static uint64_t ask_trees(uint64_t set, struct span span)
 {
-    uintptr_t start = (uintptr_t)release->address;
     for (uint64_t rest = set; rest; rest &= rest - 1)
-        if (ranges_next(&first_of(rest)->watches, start) - start >= release->length)
+        if (ranges_next(&first_of(rest)->watches, span.start) >= span.end)
             set &= ~(rest & -rest);
     return set;
 }
 
-uint64_t audience_of(const reltap_event *release)
+uint64_t audience_of(struct span span)
 {
-    uintptr_t start = (uintptr_t)release->address, last = start + release->length - 1;
-    bool is_in_map = watch_map_spans(start, last);
-    uint64_t set = LOAD(audience.by_columns[is_in_map ? watch_map_read(start, last) : 0], RELAXED);
-    uint64_t unknown = is_in_map ? LOAD(audience.tree_only, RELAXED) : LOAD(watchers, ACQUIRE);
-    return set | ask_trees(unknown & ~set, release);
+    if (unlikely(!watch_map_spans(span.start, span.end - 1)))
+        return LOAD(audience.unfiltered, RELAXED) | ask_trees(LOAD(watchers, ACQUIRE), span);
+    uint64_t set = LOAD(audience.by_columns[watch_map_read(span.start, span.end - 1)], RELAXED);
+    uint64_t unknown = LOAD(audience.tree_only, RELAXED) & ~set;
+    return unlikely(unknown) ? set | ask_trees(unknown, span) : set;
 }

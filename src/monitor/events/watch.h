@@ -42,6 +42,7 @@ void watch_remove(struct range *watch);
 bool watches_visit(uintptr_t start, uintptr_t end, range_fn *visit, void *argument);
 uintptr_t watches_next(uint64_t among, uintptr_t address);
 
-uint64_t audience_of(const reltap_event *release);
+/* Who is to hear the release of a span. */
+uint64_t audience_of(struct span span);
 
 #endif

@@ -32,11 +32,13 @@ static uint32_t manner_of(const struct call *call)
 static void announce(struct call *call, uintptr_t start, uintptr_t end, uint16_t cause,
                      uint32_t flags)
 {
-    release_announce(&call->release,
-                     RELEASE_OF(start, end, .cause = cause, .source = call->source,
-                                .flags = flags | RELTAP_FLAG_IN_ALLOCATOR, .caller = call->caller,
-                                .argument = manner_of(call), .onward = call->onward),
-                     EVERYONE);
+    uint64_t hearers = release_publish(
+        &call->release, &(struct pending){{start, end}, EVERYONE, 0, cause, call->source});
+    if (hearers)
+        dispatch_to(hearers,
+                    RELEASE_OF(start, end, .cause = cause, .source = call->source,
+                               .flags = flags | RELTAP_FLAG_IN_ALLOCATOR, .caller = call->caller,
+                               .argument = manner_of(call), .onward = call->onward));
 }
 
 /* The kernel source would report the range again, slowly. */
@@ -102,7 +104,7 @@ static bool mremap_is_refused(const long *a)
            (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) && !(flags & MREMAP_MAYMOVE));
 }
 
-static void before_mmap(struct call *call)
+NOINLINE static void before_mmap(struct call *call)
 {
     const long *a = call->arguments;
     call->length = mapped_length(a);
@@ -118,7 +120,7 @@ static bool may_have_holes(uintptr_t start, uint64_t length)
     return LOAD(sys_sandboxed, RELAXED) || sys3(SYS_msync, (long)start, (long)length, MS_ASYNC);
 }
 
-static void before_mremap(struct call *call)
+NOINLINE static void before_mremap(struct call *call)
 {
     const long *a = call->arguments;
     uintptr_t old = untagged(a[0]), unit = page_size();
@@ -171,7 +173,7 @@ static void advise(struct call *call, uintptr_t start, uint64_t length, int advi
     release(call, start, length, RELTAP_CAUSE_MADVISE, known ? 0 : RELTAP_FLAG_CONSERVATIVE);
 }
 
-static void before_process_madvise(struct call *call)
+NOINLINE static void before_process_madvise(struct call *call)
 {
     const long *a = call->arguments;
     const struct iovec *ranges = (const struct iovec *)a[1];
@@ -193,7 +195,7 @@ static uintptr_t current_break(void)
     return page_up(sys2(SYS_brk, 0, 0));
 }
 
-static void before_brk(struct call *call)
+NOINLINE static void before_brk(struct call *call)
 {
     static long lowest;
     uintptr_t wanted = call->arguments[0];
@@ -239,7 +241,7 @@ static uintptr_t visit_segment(const struct mapping *mapping, void *argument)
 
 /* If nothing above the address is watched, the segment is not looked for. Nobody then hears what is
  * announced, but it keeps a watch from being made meanwhile. */
-static void before_shmdt(struct call *call)
+NOINLINE static void before_shmdt(struct call *call)
 {
     uintptr_t base = page_down(call->arguments[0]), top = page_down(UINTPTR_MAX);
     struct segment segment = {.call = call, .base = call->arguments[0]};
@@ -262,7 +264,7 @@ static uint64_t segment_length(int id, bool may_be_huge)
     return size_asked_for(id);
 }
 
-static void before_shmat(struct call *call)
+NOINLINE static void before_shmat(struct call *call)
 {
     const long *a = call->arguments;
     uintptr_t start = a[2] & SHM_RND ? page_down(a[1]) : (uintptr_t)a[1];
@@ -337,7 +339,7 @@ static void describe_map(const struct call *call, uintptr_t address, reltap_even
     event->length = end > start ? end - start : 0;
 }
 
-static void after_mapping(const struct call *call, uintptr_t address)
+NOINLINE static void after_mapping(const struct call *call, uintptr_t address)
 {
     if (!LOAD(audience.again, SEQ_CST) && !listeners_to(RELTAP_EVENT_MAP))
         return;
@@ -367,7 +369,7 @@ bool call_again(struct call *call, long result)
 }
 
 /* Not over a hole, where another thread's mapping may be already. */
-static void give_back_to_kernel(const struct call *call, long result)
+NOINLINE static void give_back_to_kernel(const struct call *call, long result)
 {
     long number = call->number;
     if (!sys_failed(result) && number == SYS_mremap) {

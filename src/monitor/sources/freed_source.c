@@ -21,12 +21,16 @@ static void *report_around(void *block, uintptr_t b, uintptr_t c, const reltap_l
         return allocator_next(link, (uintptr_t)block, b, c);
     uintptr_t start = untagged((uintptr_t)block);
     uintptr_t end = page_end(start, allocator->usable_size(block));
-    reltap_event *event =
-        RELEASE_OF(page_down(start), end, .cause = cause, .source = RELTAP_SOURCE_RELOC,
-                   .flags = RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_IN_ALLOCATOR, .caller = caller);
+    struct pending pages = {
+        {page_down(start), end}, LOAD(watchers, ACQUIRE), 0, cause, RELTAP_SOURCE_RELOC};
     struct release release;
     release_begin(&release, release_end);
-    release_announce(&release, event, LOAD(watchers, ACQUIRE));
+    uint64_t hearers = release_publish(&release, &pages);
+    if (hearers)
+        dispatch_to(hearers,
+                    RELEASE_OF(page_down(start), end, .cause = cause, .source = pages.source,
+                               .flags = RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_IN_ALLOCATOR,
+                               .caller = caller));
     void *result = allocator_next(link, (uintptr_t)block, b, c);
     release_end(&release);
     return result;
