@@ -115,5 +115,5 @@ reltap_install_manual()
 set(doc_dir ${CMAKE_INSTALL_DATAROOTDIR}/doc/reltap)
 file(GLOB top_pages CONFIGURE_DEPENDS *.md)
 install(FILES LICENSE ${top_pages} DESTINATION ${doc_dir} COMPONENT tools)
-install(DIRECTORY docs examples DESTINATION ${doc_dir} COMPONENT tools
-        REGEX "/(docs/man|__pycache__)$" EXCLUDE PATTERN build EXCLUDE)
+install(DIRECTORY bindings docs examples DESTINATION ${doc_dir} COMPONENT tools
+        REGEX "/(docs/man|__pycache__|target)$" EXCLUDE PATTERN build EXCLUDE)

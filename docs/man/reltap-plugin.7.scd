@@ -12,6 +12,11 @@ reltap's, and exports one *reltap_plugin_descriptor* named
 libreltap-preload.so, or by *reltap_load_plugin*(3). *patch-audit plugin* lists
 the installed ones and shows their options.
 
+*patch-audit run* keeps an existing *LD_PRELOAD*. It refuses a program that would
+ignore that: one that is static, setuid or setgid, has file capabilities or uses
+musl, or a script with such an interpreter. It cannot check the programs that the
+command starts in turn.
+
 # THE DESCRIPTOR
 
 It must be initialised data, since the host reads it from the file.
@@ -45,12 +50,16 @@ _last_call_
 	or exec, or by *exit*(3) if there is no _at_exit_; and on the signals that the
 	user asks for. It may interrupt anything, so it must not use malloc or stdio
 	or wait for a lock. _occasion_ is *RELTAP_LAST_EXIT*, *\_QUICK_EXIT*, *\_FATAL*,
-	*\_EXEC* or *\_REQUEST*. After an exec that fails, or a requested report, the
-	process goes on. A vfork child makes no last call. May be NULL.
+	*\_EXEC*, *\_REQUEST* or *\_CHECKPOINT*. After the last three the
+	process may go on. A vfork child makes no last call. May be NULL.
 
 A preloaded plugin opens before the constructors of the libraries that the
 program links. One that links a library besides glibc may open after some of
-them, and one that calls *dlopen*(3) or *dlsym*(3) opens after them all.
+them, and one that calls *dlopen*(3) or *dlsym*(3) opens after them all. No
+plugin hears a library that is linked with -z initfirst. Plugins open in the order
+given, so name stats or trace last to leave out the loading of the others. In
+*exit*(3) a plugin is called after every library's destructors, or before them if
+it has destructors of its own.
 
 # SERVICES
 
@@ -79,14 +88,17 @@ there is an embedding function of the same name, less the prefix, it is that one
 *reltap.log/1*
 	message, error
 
-The next four are for use where malloc, stdio and thread-local variables are
-unsafe. All their functions but open are callback-safe.
+The rest are for use where malloc, stdio and thread-local variables are
+unsafe. All their functions but open are callback-safe, and what they make ends
+with the plugin. If that has added a typed or exact hook, its memory is kept for
+good.
 
 *reltap.threads/1*, in <reltap/threads.h>
 	_open_ makes a storage with a block for each thread. _get_ gives the calling
 	thread's, zeroed at first and valid until its last event. _enter_ does too,
 	but gives NULL until the matching _leave_, which guards against re-entry.
-	_each_ visits every block.
+	_each_ visits every block. A dead thread's block is shown to _retire_, and then
+	passes to a later thread.
 
 *reltap.memory/1*, in <reltap/memory.h>
 	_open_ gives the plugin's pool. _allocate_ and _free_ take no lock and raise
@@ -97,15 +109,23 @@ unsafe. All their functions but open are callback-safe.
 	_write_ and _print_ add to it, or with *RELTAP_OUTPUT_REPORT* gather text
 	that _send_ puts in place of what the file held. _get_info_ describes it. It
 	outlives fork and what the program does to its descriptors, except that a
-	pipe or socket is lost once every descriptor for it is closed.
+	pipe or socket is lost once every descriptor for it is closed. A forked child
+	keeps no copy of a pipe, since a daemon that did would hang its reader.
+
+*reltap.reports/1*, in <reltap/output.h>
+	_stamp_ keeps the processes of one run from replacing each other's reports.
+	_checkpoint_ asks for a last call now, so that a kill loses little.
 
 *reltap.stacks/1*, in <reltap/stacks.h>
 	_capture_ stores the calling thread's return
-	addresses, and _function_name_ finds the symbol for an address in a file.
+	addresses, and _function_name_ finds the symbol for an address in a file. Note a
+	frame's object at once, since it may be unloaded before you report.
 
 # OPTIONS
 
-A plugin is given as NAME[:key=value,...]. Case and surrounding spaces do not
+A plugin is given as NAME[:key=value,...]. A name with a slash is a file. Any
+other is looked for as NAME.so on the search path, and one that ends in .so also
+in the current folder. Case and surrounding spaces do not
 matter in names, keys and choices. A comma between parentheses or double quotes
 belongs to its value. When a key is repeated, a set or list gathers the values
 and any other type takes the last. A leading ~/ is the home folder.
@@ -128,24 +148,36 @@ and any other type takes the last. A leading ~/ is the home folder.
 A plugin that has a _last_call_ also takes these, unless it declares the names
 itself. Neither replaces a handler of the program's, or changes its exit status.
 
-*fatal*=yes
-	Also report when a signal is about to kill the process.
+*fatal*=yes|no
+	Report when any signal is about to kill the process, or when none is. By
+	default, a plugin that has opened an output reports on SIGINT, SIGTERM and SIGHUP.
 
 *signal*=NAME
-	Report on that signal, such as USR1, and go on.
+	Report on that signal, and go on. It may be USR1, USR2, HUP, INT, QUIT, TERM,
+	URG, WINCH or a real-time signal's number. Like any handler, it can cut a sleep
+	short.
+
+A signal is taken only while the program leaves it at its default. While one
+thread reports, another that tries to end the process waits for up to ten seconds.
+
+There is no last call on SIGKILL, on a stack overflow with no signal stack, or on
+an \_exit or exec made through a pointer from *dlsym*(3) or as a raw system call,
+as Go's are. The kernel shields a container's first process from most signals.
+With RELTAP_SOURCES=none, only exit and quick_exit make one.
 
 # ENVIRONMENT
 
 *RELTAP_PLUGINS*
 	The plugins that libreltap-preload.so loads, separated by semicolons; stats
-	if unset. If one fails to load, the process prints a line and exits with 2,
+	if unset, and none if empty. If one fails to load, the process prints a line and exits with 2,
 	unless it is short of descriptors or memory: then it runs without that plugin.
 
 *RELTAP_PLUGIN_PATH*
 	Folders to search first, separated by colons.
 
 *RELTAP_OUTPUT_DIR*
-	The folder for the relative file names of the output service.
+	The folder for the relative file names of the output service. *patch-audit run*
+	sets it to its own. Otherwise it is the one in which each process starts.
 
 *RELTAP_RUN*
 	Set by *patch-audit run* to its pid and the time. Processes with the same

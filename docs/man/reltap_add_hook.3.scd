@@ -26,21 +26,32 @@ _accept_, a predicate, limit one to some objects. Exceptions, cancellation and
 backtraces pass through. A hook that stands throughout a call sees it exactly
 once, whatever other hooks come and go.
 
-*reltap_add_hook*() adds a typed hook. Its _function_ has the hooked function's
-parameters, of which _words_ are integers or pointers, then a pointer to a
-_reltap_link_ and the caller's address. It passes the call on to _link->next_.
+With _next_ (ABI 1.2), *reltap_add_hook*() adds an exact hook. Its _function_ has
+the hooked function's signature, whatever that is, and passes the call on, from
+the same thread, through the variable that _next_ points at. The variable is set
+before the hook can run, and stays usable after it is removed. It may be called
+outside the hook too, if some object defines the function.
+
+Without _next_ it adds a typed hook. Its _function_ has the hooked function's
+parameters, then a pointer to a _reltap_link_ and the caller's address. It passes
+the call on to _link->next_. _words_ counts the integer and pointer parameters.
+On x86-64, count one more for a struct that is returned in memory, as one of over
+16 bytes is: its address is a hidden first parameter.
 
 *reltap_add_signature_hook*() takes a _signature_ such as "ssize_t write(int,
 ptr, size_t)". Its _before_ callback can change the arguments or skip the call,
-and _after_ can change the result and errno. The first one loads libffi.
+and _after_ can change the result and errno. The first one loads libffi. The types
+are C's integers, bool, enum NAME, intN_t, size_t, off_t and their common kin;
+float and double; ptr or any TYPE \*; and str for a pointer to text. Write a
+variadic function in its longest form: "int open(str, int, mode_t)".
 
-Both kinds take these _flags_, since ABI 1.1:
+All kinds take these _flags_, since ABI 1.1:
 
 *RELTAP_HOOK_ALIASES*
 	Also take the calls that libc's headers turn into other names, such as
-	open64 and \_\_open_2 for open, and \_\_read_chk for read. The hook sees the
-	plain function's arguments. A call that overflows its buffer still aborts.
-	The fortified forms of printf and its kin are not taken.
+	open64, \_\_open_2, \_\_read_chk, \_\_xstat and \_\_isoc99_sscanf. The hook sees
+	the plain function's arguments. A call that overflows its buffer bypasses the
+	hook, and aborts. The fortified forms of printf and its kin are not taken.
 
 *RELTAP_HOOK_OPTIONAL*
 	Do not warn if no loaded object defines the name by the time that the hook is
@@ -49,7 +60,7 @@ Both kinds take these _flags_, since ABI 1.1:
 	processes that it starts.
 
 *reltap_remove_hook*() never waits for a hooked call. A thread may be inside a
-typed hook long afterwards, so its object is kept loaded and its _data_ must stay
+typed or exact hook long afterwards, so its object is kept loaded and its _data_ must stay
 valid. A signature hook's callbacks have all returned.
 
 All three take the loader's lock.
@@ -65,8 +76,12 @@ All three take the loader's lock.
 	message has the column.
 
 *-ENOTSUP*
-	The call could not be passed on safely, as with setjmp, vfork and unknown
-	variadic arguments.
+	A signature has "...", a struct by value, long double, or more than 16 words or
+	8 reals; or the function returns twice or acts for its caller, as setjmp, vfork
+	and dlopen do.
+
+*-EEXIST*
+	The variable in _next_ serves another hook.
 
 *-ENOENT*
 	libffi cannot be loaded, and a signature hook needs it.
@@ -84,6 +99,55 @@ All three take the loader's lock.
 
 A hooked function's address is a stub's, not libc's. Comparing it with one that
 was taken earlier, or passing it to *dladdr*(3), gives another answer.
+
+A hook's own call of its function comes back to it, unless it goes through _next_.
+The loader's allocations bypass hooks, so one on malloc may use thread-local
+variables.
+
+A hook that runs after a typed or exact hook is given that hook as its caller.
+After a signature hook it is given the real caller, unless the hooked function
+jumps to another, as operator delete does to free.
+
+One _next_ variable may have to lead to several places: when callers differ in
+their symbol version, their alias, or the later hooks that chose them. The thread
+then remembers which way each call came, and finds it again by the depth of its
+stack. A hook that leaves its thread or its stack before passing the call on, as
+a coroutine may, gets the first caller's way. Use a typed hook there.
+
+A slot that another interposer has overwritten is taken back, as _displaced_ in
+*reltap_get_statistics*(3) counts. If its wrapper passes the call back to reltap,
+hooks do not see it again, provided that it does so from its own object. A pointer
+in an object's data is the program's to change, and is not taken back.
+
+# EXAMPLES
+
+```
+#include <errno.h>
+#include <reltap/reltap.h>
+#include <string.h>
+#include <unistd.h>
+
+static void protect(reltap_call *call, void *data)
+{
+    if (strstr(call->arguments[0].p, "precious")) {
+        call->skip = 1;
+        call->result.i = -1;
+        call->error = EPERM;
+    }
+}
+
+int main(void)
+{
+    reltap_session *session;
+    reltap_signature_options options = {
+        .size = sizeof options, .signature = "int unlink(str path)", .before = protect};
+    if (reltap_open(NULL, &session) < 0 || reltap_add_signature_hook(session, &options, NULL) < 0)
+        return 1;
+    int refused = unlink("precious.dat") == -1 && errno == EPERM;
+    reltap_close(session);
+    return !refused;
+}
+```
 
 # SEE ALSO
 

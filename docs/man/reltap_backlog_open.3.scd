@@ -29,7 +29,8 @@ typedef void (*reltap_backlog_fn)(void *address, uint64_t length,
 
 A release callback may run inside *malloc*(3) or a signal handler, where it
 cannot take a cache's lock or deregister memory. It can add the range to a
-backlog, which another call or thread drains later. A plugin finds the same six
+backlog, which another call or thread drains later. A subscription with the
+option _backlog_ does that with no callback. A plugin finds the same six
 functions in the service *reltap.backlog/1*.
 
 *reltap_backlog_open*() makes an empty backlog. It belongs to no session,

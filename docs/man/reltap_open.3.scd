@@ -42,6 +42,23 @@ version times 65536 plus its minor.
 
 Every struct starts with _size_. Zero the struct and set that to its sizeof.
 
+## Copies inside a runtime
+
+libreltap.a can go into a program or a shared library, but not into a program
+that is linked with -static, which has no relocations to hook.
+
+- It defines no global name that does not start with reltap\_, and your library
+  does not export its functions. Keep *reltap_debug*(3) exported if *patch-audit
+  pid* is to know the copy's patches: a program needs -rdynamic for that.
+- It hooks the calls of the object that it is linked into, and keeps that loaded.
+  Its own calls of libc pass the same relocations, so hooks and allocation events
+  see some of them, and a signature hook on \_\_errno_location is refused.
+- Each copy has its own sessions. Do not pass one to libreltap-transport or
+  libreltap-uring, which use the installed libreltap.so.1.
+- All copies share libreltap-shim.so.1. Where that file is neither beside the copy
+  nor on the loader's path, it is loaded from memory, which needs /proc,
+  *memfd_create*(2) and a free descriptor. Ship it if a sandbox denies those.
+
 # RETURN VALUE
 
 0 on success, or a negative errno.

@@ -22,8 +22,24 @@ among the live requests that apply to its size. If that cannot be had, the block
 is allocated as usual.
 
 An allocator is left alone if it cannot be known to take an aligned block back
-safely, as when it is linked into the program. The call then still succeeds, and
-the session's log gets a warning with the reason.
+safely. The call then still succeeds, and the session's log gets a warning with
+the reason.
+
+glibc's, or a sanitizer's
+	Aligned.
+
+jemalloc, tcmalloc or mimalloc, as a shared library that is no debugging build
+	Aligned. They trust the size that a sized delete or sdallocx gives, and an
+	aligned block may be in a larger class, so hooks on those calls stay for good.
+
+Another library
+	Aligned if it has its own posix_memalign and free, and no sized free or delete.
+
+Linked into the program, or behind another interposer's wrapper
+	Left alone.
+
+A replaced operator new is never bypassed or given another alignment. It gains
+only if it calls malloc and returns that very block.
 
 A request ends with *reltap_withdraw_alignment*() or with its session. _request_
 may be NULL.

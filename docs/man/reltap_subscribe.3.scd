@@ -35,6 +35,10 @@ what the callback of each other event may do. None may longjmp out, throw or
 reach a cancellation point. Nor may a signal handler that interrupts one jump
 out: *reltap_unsubscribe*() would wait for that callback for ever.
 
+With _options->backlog_ (ABI 1.2) there is no callback: each release is added to
+that backlog, as *reltap_backlog_open*(3) describes. A loss of coverage adds
+everything, so ask for the coverage when a drain gives a range that starts at 0.
+
 *reltap_unsubscribe*() returns once no thread is in the callback. Then, or when
 the session ends the subscription, _options->on_end_ (ABI 1.1) is called with
 _options->data_, which it may free.
@@ -89,6 +93,18 @@ events these fields are 0.
 :  -1
 :  0
 
+## ALLOCATE and FREE events
+
+What reltap allocates for itself raises none. Nor do these:
+
+- A program's calls of an allocator that is linked into it, which pass no
+  relocation. *reltap_get_coverage*(3) says so in its _reason_.
+- new and delete in a program that replaces new. The malloc and free beneath them
+  are heard.
+- The loader's allocations, in most programs.
+- The blocks that mi_heap_destroy or jemalloc's arena.N.reset free all at once.
+- The calls of a new thread while no memory can be mapped for its record.
+
 ## FORK events
 
 In the parent, each *RELTAP_CAUSE_FORK_PREPARE* is paired with one
@@ -101,6 +117,12 @@ fork does not wait for other threads to subscribe or unsubscribe, so:
 - One that starts between them hears both halves after the fork. In the child it
   hears the child's half alone, so reset a lock there rather than unlock it.
 
+If another thread was changing subscriptions or hooks, or loading a library, at
+the fork, the child gets *COVERAGE_LOST* and a release of all memory. Its next
+call that changes something, or asks for the coverage, puts the hooks right.
+glibc aborts at any *dlopen*(3) in a child that was forked inside another
+thread's, so there the process's first subscription or hook gives *-ENOENT*.
+
 # RETURN VALUE
 
 0 on success. On failure a negative errno, and *reltap_error*(3) names the cause.
@@ -108,7 +130,8 @@ fork does not wait for other threads to subscribe or unsubscribe, so:
 # ERRORS
 
 *-EINVAL*
-	No callback, no events, or an unknown event or flag.
+	Neither a callback nor a backlog, or both; no events; or an unknown event or
+	flag. A backlog takes only releases.
 
 *-ENOSPC*
 	The process has 64 subscriptions.

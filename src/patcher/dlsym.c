@@ -1,6 +1,7 @@
 #include "patcher/dlsym.h"
 
 #include "patcher/chains/routes.h"
+#include "patcher/gotcha.h"
 #include "patcher/lock.h"
 #include "patcher/objects/scope.h"
 #include "patcher/sites.h"
@@ -32,6 +33,16 @@ static void *ask_auditors(const struct request *request, const void *function)
     ours.handle = RTLD_DEFAULT;
     const struct object *self = objects_at(&catch_up);
     return self && function == scope_find(self, &ours.query) ? ask_loader(&ours) : NULL;
+}
+
+/* GOTCHA's dlsym answers with a tool's wrapper for a function that is wrapped. */
+static void *ask_gotcha(const struct request *request)
+{
+    if (!gotcha_owns(CONTAINER(request->link, struct link, abi)->route->abi.original))
+        return NULL;
+    void *function = ask_loader(request);
+    const struct object *object = objects_at(function);
+    return object && !image_find(&object->image, &request->query) ? function : NULL;
 }
 
 /* For the two special handles the loader searches on behalf of its caller, which would be us. */
@@ -76,7 +87,8 @@ static int answer(void *argument)
     uint64_t chosen;
     if (!symbol_wants(symbol, &caller->abi, &chosen))
         return 0;
-    void *function = find(request, caller);
+    void *function = ask_gotcha(request);
+    function = function ? function : find(request, caller);
     if (!function || slots_is_stand_in(symbol->name, function))
         return 0;
     /* An interposer that asks for the real function will pass on calls that were hooked already. */

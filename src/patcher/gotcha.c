@@ -15,10 +15,9 @@ void gotcha_notice(const struct object *object)
     present = present || holds_gotcha(object);
 }
 
-/* The real dlopen must be called by the program itself, whose RUNPATH it uses. */
-static bool is_in_gotcha(const void *original)
+bool gotcha_owns(const void *function)
 {
-    return holds_gotcha(objects_at(original));
+    return present && holds_gotcha(objects_at(function));
 }
 
 static long on_call(long a, long b, long c, const reltap_link *link)
@@ -35,8 +34,9 @@ int gotcha_set_hooks(bool wanted, void (*function)(bool after))
                                   .function = (reltap_function)on_call,
                                   .words = 3,
                                   .owner = "reltap"};
+    /* The real dlopen must be called by the program itself, whose RUNPATH it uses. */
     static struct hook on_open = {
-        .symbol = "dlopen", BUILT_IN_HOOK(on_call, 3), .suits = is_in_gotcha};
+        .symbol = "dlopen", BUILT_IN_HOOK(on_call, 3), .suits = gotcha_owns};
     STORE(take_back, function, RELAXED);
     present &= wanted;
     int result = hook_set(&on_wrap, wanted);

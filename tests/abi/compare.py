@@ -40,8 +40,10 @@ def facts(file: Path) -> Iterator[str]:
         yield f"{node.get('name')} is {spell(types, node)}"
     for node in [*corpus.iter("class-decl"), *corpus.iter("union-decl")]:
         for member in node.findall("data-member"):
-            yield (f"{node.get('name')}.{member[0].get('name')} is {spell(types, member[0])}"
-                   f" at bit {member.get('layout-offset-in-bits', 0)}")
+            yield (
+                f"{node.get('name')}.{member[0].get('name')} is {spell(types, member[0])}"
+                f" at bit {member.get('layout-offset-in-bits', 0)}"
+            )
     versions: dict[str, list[str]] = {}
     for node in corpus.findall(".//elf-symbol[@version]"):
         versions.setdefault(node.attrib["version"], []).append(node.attrib["name"])
@@ -51,8 +53,11 @@ def facts(file: Path) -> Iterator[str]:
 
 
 def main(released: Path, current: Path) -> int:
-    broken = [f"{file}: it no longer holds that {fact}" for file in sorted(released.iterdir())
-              for fact in sorted(set(facts(file)) - set(facts(current / file.name)))]
+    broken = [
+        f"{file}: it no longer holds that {fact}"
+        for file in sorted(released.iterdir())
+        for fact in sorted(set(facts(file)) - set(facts(current / file.name)))
+    ]
     for line in broken:
         print(line, file=sys.stderr)
     return 1 if broken else 0

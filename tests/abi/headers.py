@@ -17,7 +17,8 @@ STRICT = ["-pedantic", "-Wall", "-Wextra", "-Wundef", "-Wpadded", "-Werror"]
 
 # Every other header's symbols are libreltap's.
 LIBRARY_OF: dict[str, str | None] = {"plugin.h": None} | {
-    f"{name}.h": f"libreltap-{name}" for name in ("ofi", "transport", "uring", "verbs")}
+    f"{name}.h": f"libreltap-{name}" for name in ("ofi", "transport", "uring", "verbs")
+}
 
 
 def run(*command: str | Path, text: str = "") -> str:
@@ -51,20 +52,25 @@ def exported(library: Path) -> set[str]:
 
 
 def structs(folder: Path) -> Iterator[tuple[str, list[str]]]:
-    for name, body in re.findall(r"typedef struct (\w+) \{(.*?)\}", code(*headers(folder)), re.S):
+    for name, body in re.findall(
+        r"typedef struct (\w+) \{(.*?)\}", code(*headers(folder)), re.DOTALL
+    ):
         yield name, [field.strip() for field in body.split(";")[:-1]]
 
 
 def layout(folder: Path) -> set[str]:
     """The value of each constant of version 1, and the place of each field, as `folder` has it."""
-    constants = re.findall(r"^(?:#define| {4}) ?(RELTAP_\w+) +[=0-9(]", code(*headers(FROZEN)), re.M)
+    constants = re.findall(
+        r"^(?:#define| {4}) ?(RELTAP_\w+) +[=0-9(]", code(*headers(FROZEN)), re.MULTILINE
+    )
     facts = [name for name in constants if name != "RELTAP_ABI_MINOR"]
     for struct, fields in structs(FROZEN):
         for field in fields:
             name = re.findall(r"\(\*(\w+)\)", field) or re.findall(r"(\w+)(?:\[\w+\])?$", field)
             facts += [f"offsetof({struct}, {name[0]})", f"sizeof((({struct} *)0)->{name[0]})"]
     program = includes(headers(FROZEN)) + "".join(
-        f"const unsigned long long fact{i} = {fact};\n" for i, fact in enumerate(facts))
+        f"const unsigned long long fact{i} = {fact};\n" for i, fact in enumerate(facts)
+    )
     assembly = run(CC, "-I", folder, "-xc", "-S", "-o-", "-", text=program)
     values = re.findall(r"^fact\d+:\n\s*(\S+\s+\S+)", assembly, re.MULTILINE)
     return {f"{fact}: {value}" for fact, value in zip(facts, values, strict=True)}
@@ -75,8 +81,16 @@ class Headers(unittest.TestCase):
         for header in headers(CURRENT):
             for compiler, language in ((CC, ["-xc", "-std=c99"]), (CXX, ["-xc++", "-std=c++11"])):
                 with self.subTest(header=header.name, language=language):
-                    run(compiler, *language, *STRICT, "-fsyntax-only", "-I", CURRENT, "-",
-                        text=includes([header, header]))
+                    run(
+                        compiler,
+                        *language,
+                        *STRICT,
+                        "-fsyntax-only",
+                        "-I",
+                        CURRENT,
+                        "-",
+                        text=includes([header, header]),
+                    )
 
     def test_functions_have_c_linkage_in_cxx(self) -> None:
         names = {name for header in headers(CURRENT) for name in declared(header)}
@@ -90,8 +104,12 @@ class Headers(unittest.TestCase):
         self.assertEqual(first, dict.fromkeys(first, "uint32_t size"))
 
     def test_fields_have_fixed_widths(self) -> None:
-        loose = [(name, field) for name, fields in structs(CURRENT) for field in fields
-                 if re.fullmatch(r"(int|long|unsigned|short|bool|size_t|enum)\b[^*]*", field)]
+        loose = [
+            (name, field)
+            for name, fields in structs(CURRENT)
+            for field in fields
+            if re.fullmatch(r"(int|long|unsigned|short|bool|size_t|enum)\b[^*]*", field)
+        ]
         self.assertEqual(loose, [])
 
     def test_nothing_needs_a_macro_or_an_inline_function(self) -> None:
@@ -113,9 +131,13 @@ class Libraries(unittest.TestCase):
                 print(f"skipped: {library} was not built")
                 continue
             with self.subTest(library=library):
-                self.assertEqual({re.sub(r"@@RELTAP_\w*1\.\d+$", " versioned", symbol)
-                                  for symbol in exported(file)},
-                                 {f"{name} versioned" for name in names})
+                self.assertEqual(
+                    {
+                        re.sub(r"@@RELTAP_\w*1\.\d+$", " versioned", symbol)
+                        for symbol in exported(file)
+                    },
+                    {f"{name} versioned" for name in names},
+                )
                 self.assertIn(f"soname: [{library}.so.1]", run("readelf", "-d", file))
 
     def test_plugins_export_their_descriptor_alone_and_link_nothing_of_ours(self) -> None:

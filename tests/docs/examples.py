@@ -16,7 +16,7 @@ from pathlib import Path
 
 PROSE = {"text", "json", "jsonl", "mermaid"}
 NOTE = re.compile(r"(?:<!--|;) (given|file|exit|needs|tested by): (.*?)(?: -->)?")
-SYSTEM_HEADERS = "errno stdbool stdio stdlib string sys/mman unistd".split()
+SYSTEM_HEADERS = ["errno", "stdbool", "stdio", "stdlib", "string", "sys/mman", "unistd"]
 
 
 class Failure(Exception):
@@ -70,8 +70,11 @@ def squeezed(text: str) -> str:
 class Checker:
     def __init__(self, source: Path, build: Path, prefix: Path) -> None:
         self.source, self.build = source, build
-        quotable = [*source.glob("examples/**/*"), *source.glob("abi/**/*"),
-                    *source.glob("tests/install/**/*")]
+        quotable = [
+            *source.glob("examples/**/*"),
+            *source.glob("abi/**/*"),
+            *source.glob("tests/install/**/*"),
+        ]
         self.quotable = [squeezed(path.read_text()) for path in quotable if path.is_file()]
         self.headers = [*SYSTEM_HEADERS, *(f"reltap/{h.stem}" for h in source.glob("abi/*/*.h"))]
         pkgconfig = next(prefix.glob("**/reltap.pc")).parent
@@ -95,9 +98,17 @@ class Checker:
         return any(all(squeezed(piece) in text for piece in pieces) for text in self.quotable)
 
     def shell(self, folder: Path, script: str, expected: int = 0) -> None:
-        done = subprocess.run(["bash", "-ec", script], cwd=folder, env=self.environment,
-                              stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                              stderr=subprocess.STDOUT, errors="replace", timeout=120, check=False)
+        done = subprocess.run(
+            ["bash", "-ec", script],
+            cwd=folder,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            timeout=120,
+            check=False,
+        )
         if done.returncode != expected:
             raise Failure(f"exit status {done.returncode}, not {expected}:\n{done.stdout}")
 
@@ -129,6 +140,7 @@ class Checker:
 
     def check(self, folder: Path, block: Block) -> None:
         if "file" in block.notes:
+            (folder / block.notes["file"]).parent.mkdir(exist_ok=True)
             (folder / block.notes["file"]).write_text(block.text)
         absent = [name for name in block.notes.get("needs", "").split() if not shutil.which(name)]
         if absent:
@@ -142,14 +154,20 @@ class Checker:
             pass
         elif block.language == "c":
             self.check_c(folder, block)
+        elif "file" in block.notes:
+            pass  # a later command runs it
         else:
-            raise Failure(f"a block in '{block.language}' must be quoted from examples/"
-                          if block.language else "the block names no language")
+            raise Failure(
+                f"a block in '{block.language}' must be quoted from examples/"
+                if block.language
+                else "the block names no language"
+            )
 
     def check_page(self, page: Path) -> Iterator[bool]:
         with tempfile.TemporaryDirectory(prefix="reltap-docs.") as name:
             folder = Path(name)
             shutil.copytree(self.source / "examples", folder / "examples")
+            shutil.copytree(self.source / "bindings", folder / "bindings")
             (folder / "abi").symlink_to(self.source / "abi")
             (folder / "build").mkdir()
             for part in ("bin", "lib", "examples"):
@@ -165,8 +183,11 @@ class Checker:
 
 def main() -> int:
     source, build, prefix, *pages = (Path(argument).resolve() for argument in sys.argv[1:])
-    pages = pages or [*source.glob("README.md"), *sorted(source.glob("docs/*.md")),
-                      *sorted(source.glob("docs/man/*.scd"))]
+    pages = pages or [
+        *source.glob("README.md"),
+        *sorted(source.glob("docs/*.md")),
+        *sorted(source.glob("docs/man/*.scd")),
+    ]
     checker = Checker(source, build, prefix)
     results = [passed for page in pages for passed in checker.check_page(page)]
     print(f"{results.count(True)} blocks hold, {results.count(False)} do not")

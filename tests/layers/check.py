@@ -68,7 +68,9 @@ def main(source: Path, build: Path, nm: str = "nm") -> int:
         for name in sorted(user.uses):
             # Separate programs and libraries may each define the same name.
             providers = [unit for unit in units if name in unit.defines]
-            if providers and not any(may_use(user.layer, p.layer, name in public) for p in providers):
+            if providers and not any(
+                may_use(user.layer, p.layer, name in public) for p in providers
+            ):
                 faults.append(f"{user.file} uses {name} of {providers[0].file}")
     print(*faults, f"{len(units)} objects, {len(faults)} uses against src/layers.txt", sep="\n")
     return 1 if faults or not units else 0

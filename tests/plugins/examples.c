@@ -1,6 +1,11 @@
 /* Runs the examples of plugins and of embedding. */
 #include "reports.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
 #define EXAMPLES SOURCE_DIR "/examples/"
 #define BUILT BUILD_DIR "/examples/"
 
@@ -27,14 +32,41 @@ static void the_leak_profiler_gives_exact_totals(void **state)
                              "leaks: 3852 bytes in 5 blocks from \n");
 }
 
-static void the_rust_plugin_counts(void **state)
+/* Both sides become lines of "READ WRITTEN PATH", for the files in the test's folder. */
+static void assert_io_agrees_with_strace(const char *command)
 {
-    if (run_shell("rustc --version").status != 0)
-        skip_because("no rustc");
-    succeed("rustc --edition 2021 --crate-type cdylib -O -C panic=abort -D warnings " EXAMPLES
-            "rust/unmaps.rs -o unmaps.so");
-    assert_string_equal(succeed(RUN "--plugin ./unmaps.so " WORKLOAD " known").err,
-                        "unmaps: 8 calls, 851968 bytes\n");
+    char script[2048];
+    snprintf(script, sizeof script,
+             "strace -f -qq -y -s0 -e read,write,pread64,pwrite64 -o ../calls " RUN
+             "--plugin " BUILT "io/io.so -- %s 2>../log && "
+             "awk -v here=$PWD/ 'index($6, here) == 1 { print $2, $4, $6 }' ../log | sort",
+             command);
+    char *counted = strdup(succeed(script).out);
+    const char *traced =
+        succeed("awk -F '[<>]' -v here=$PWD/ 'index($2, here) == 1 { bytes = $0; sub(/.*= /, \"\", "
+                "bytes); "
+                "  if (bytes + 0 > 0) { seen[$2]; sum[$2, $1 ~ /write/] += bytes } } "
+                "END { for (path in seen) print sum[path, 0] + 0, sum[path, 1] + 0, path }' "
+                "../calls | sort")
+            .out;
+    assert_true(strlen(traced) > 0);
+    assert_string_equal(counted, traced);
+    free(counted);
+}
+
+static void the_io_profiler_agrees_with_strace(void **state)
+{
+    if (!have_program("strace") || !have_program("sqlite3"))
+        skip_because("no strace or no sqlite3");
+    succeed("mkdir -p work/files && cd work && for n in 1 500 9000; do seq $n >files/$n; done");
+    assert_int_equal(chdir("work"), 0);
+    assert_io_agrees_with_strace("tar cf files.tar files");
+    assert_io_agrees_with_strace("tar xf files.tar");
+    assert_io_agrees_with_strace(
+        "sort --parallel=1 -S 200k -T $PWD -o sorted files/500 files/9000");
+    assert_io_agrees_with_strace(
+        "sqlite3 db 'create table t(x); insert into t select randomblob(999) "
+        "from generate_series(1, 500); delete from t where rowid % 2'");
 }
 
 static void c_embeds_it(void **state)
@@ -49,10 +81,9 @@ static void python_embeds_it(void **state)
 {
     if (!have_program("python3"))
         skip_because("no python3");
-    const char *out =
-        succeed("cd " BUILD_DIR " && python3 " EXAMPLES "python/embed.py lib/libreltap.so.1").out;
-    assert_contains(out, "munmap: 3 calls, 3145728 bytes from ");
-    assert_contains(out, "about to unlink stats.json\n");
+    succeed("cd " BUILD_DIR " && LD_LIBRARY_PATH=lib PYTHONPATH=" SOURCE_DIR "/bindings/python "
+            "python3 -B -c 'import os, reltap; session = reltap.Session(); os.chdir(\"/\"); "
+            "session.load_plugin(\"align\")'");
 }
 
 int main(void)
@@ -60,7 +91,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(the_template_builds_from_the_installed_headers_alone),
         TEST(the_leak_profiler_gives_exact_totals),
-        TEST(the_rust_plugin_counts),
+        TEST(the_io_profiler_agrees_with_strace),
         TEST(c_embeds_it),
         TEST(python_embeds_it),
     };

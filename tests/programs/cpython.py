@@ -25,10 +25,12 @@ PARTS = {
         "*_daemon_threads *_finaliz* *_timeout *_enumerate_after_join *shutdown* *refcycle*",
     ),
     "subprocess": (
-        "*.POSIXProcessTestCase.test_close_fd* *.POSIXProcessTestCase.test_pass_fds* "
-        "*.POSIXProcessTestCase.test_preexec* *.test_restore_signals *.test_start_new_session "
-        "*.test_run_abort *.test_pipe_cloexec* *.ProcessTestCase.test_communicate "
-        "*.ProcessTestCase.test_env *.ProcessTestCase.test_failed_child_execute_fd_leak",
+        (
+            "*.POSIXProcessTestCase.test_close_fd* *.POSIXProcessTestCase.test_pass_fds* "
+            "*.POSIXProcessTestCase.test_preexec* *.test_restore_signals *.test_start_new_session "
+            "*.test_run_abort *.test_pipe_cloexec* *.ProcessTestCase.test_communicate "
+            "*.ProcessTestCase.test_env *.ProcessTestCase.test_failed_child_execute_fd_leak"
+        ),
         "*_redirected",  # it lists every descriptor, and trace holds one for its file
     ),
 }
