@@ -145,8 +145,35 @@ static void no_call_is_missed_after_gotcha_wrap(void)
     assert_int_equal(relay(0), 12);
 }
 
-int main(void)
+static const char *report_of(const char *plugin, const char *deed)
 {
+    return run_shell(EMULATOR " %s %s %s", PROGRAM("test_hooks_displaced"), plugin, deed).err;
+}
+
+static void bundled_plugins_say_that_calls_may_have_been_missed(void **state)
+{
+    static const char *const plugins[] = {"heap", "stats:events=all", "trace:call=malloc"};
+    for (size_t i = 0; i < COUNT(plugins); i++) {
+        assert_contains(report_of(plugins[i], "displace"), "may have been missed");
+        assert_null(strstr(report_of(plugins[i], "keep"), "missed"));
+    }
+}
+
+static void *allocate_unheard(size_t size)
+{
+    return map_pages(1);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 2) {
+        assert_ok(reltap_load_plugin(session(), argv[1], NULL));
+        if (!strcmp(argv[2], "displace"))
+            overwrite_slot(dlopen(NULL, RTLD_NOW), "malloc", allocate_unheard);
+        static void *volatile block;
+        block = malloc(1);
+        return !block;
+    }
     const struct CMUnitTest tests[] = {
         isolated(with_a_wrapper_that_calls_the_real_function),
         isolated(with_a_wrapper_that_jumps_to_what_it_found),
@@ -157,6 +184,7 @@ int main(void)
         isolated(an_interposer_that_leaves_takes_only_its_wrapper_away),
         isolated(a_wrapper_that_is_unloaded_is_called_no_more),
         isolated(no_call_is_missed_after_gotcha_wrap),
+        cmocka_unit_test(bundled_plugins_say_that_calls_may_have_been_missed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

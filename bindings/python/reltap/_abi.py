@@ -44,6 +44,7 @@ class reltap_subscribe_options(Sized):
         *_fields(c_uint32, "size events flags"),
         ("priority", c_int32),
         *_fields(c_void_p, "callback data on_end backlog"),
+        ("sample_bytes", c_uint64),
     )
 
 

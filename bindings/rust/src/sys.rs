@@ -74,6 +74,7 @@ sized! {
         data: *mut c_void,
         on_end: Option<unsafe extern "C" fn(*mut c_void)>,
         backlog: *mut c_void,
+        sample_bytes: u64,
     }
     struct reltap_coverage {
         sources: u32,
