@@ -33,11 +33,11 @@ typedef struct reltap_stacks_service {
 /* One build of a file that has been loaded. It lasts as the reltap_stacks does. Since ABI 1.2. */
 typedef struct reltap_module {
     uint32_t size;
-    uint32_t has_lines;   /* 1 if the file at `path`, or its debug file, has a table of lines */
+    uint32_t reserved;
     const char *path;     /* absolute and free of links, if the file was found */
     const char *build_id; /* in hexadecimal, or "" */
     /* Its executable segment. Add an object's `bias` to the address. */
-    uint64_t code_address, code_length, code_offset;
+    uint64_t code_address, code_length, code_offset, code_alignment;
 } reltap_module;
 
 /* Names that stay right when a file is deleted, replaced or unloaded. Both functions are

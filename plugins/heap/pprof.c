@@ -132,8 +132,14 @@ static bool take_id(struct encoder *encoder, struct table *ids, uint64_t key, ui
     return is_new;
 }
 
-/* pprof looks for lines unless it is told that the profile has its functions. In a file with no
- * lines it would only find worse names. */
+/* Versions of pprof disagree on where the mapping of a segment starts unless that is aligned, as
+ * lld's are not. All take a mapping of the whole address space to have the file's own addresses. */
+static bool goes_by_file(const reltap_module *module)
+{
+    return module && (!module->code_length || module->code_address % module->code_alignment);
+}
+
+/* It is said to have its functions, or Go's pprof would put poorer names in their place. */
 static uint64_t write_mapping(struct encoder *encoder, const reltap_module *module, uintptr_t bias)
 {
     enum { ID = 1, START, LIMIT, OFFSET, FILE_NAME, BUILD_ID, HAS_FUNCTIONS };
@@ -141,12 +147,16 @@ static uint64_t write_mapping(struct encoder *encoder, const reltap_module *modu
     if (!module || !take_id(encoder, &encoder->mappings, hash_word(hash_word(0, bias), (uintptr_t)module) | 1, &id))
         return id;
     add_number(encoder, ID, id);
-    add_number(encoder, START, bias + module->code_address);
-    add_number(encoder, LIMIT, bias + module->code_address + module->code_length);
-    add_number(encoder, OFFSET, module->code_offset);
+    if (goes_by_file(module)) {
+        add_number(encoder, LIMIT, UINT64_MAX);
+    } else {
+        add_number(encoder, START, bias + module->code_address);
+        add_number(encoder, LIMIT, bias + module->code_address + module->code_length);
+        add_number(encoder, OFFSET, module->code_offset);
+    }
     add_number(encoder, FILE_NAME, write_string(encoder, module->path));
     add_number(encoder, BUILD_ID, write_string(encoder, module->build_id));
-    add_number(encoder, HAS_FUNCTIONS, !module->has_lines);
+    add_number(encoder, HAS_FUNCTIONS, true);
     write_message(encoder, MAPPING);
     return id;
 }
@@ -179,7 +189,7 @@ static void write_location(struct encoder *encoder, const struct place *place, b
     }
     add_number(encoder, ID, location_id(place, is_mapped));
     add_number(encoder, MAPPING_ID, mapping);
-    add_number(encoder, ADDRESS, place->address - 1);
+    add_number(encoder, ADDRESS, place->address - 1 - (goes_by_file(place->module) ? place->bias : 0));
     write_message(encoder, LOCATION);
 }
 

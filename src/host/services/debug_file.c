@@ -39,7 +39,6 @@ struct debug_facts debug_facts_read(reltap_pool *pool, const struct elf_reader *
     char *names = section_copy(pool, reader, &table), *bytes;
     for (size_t i = 0; names && elf_reader_section(reader, i, &section) == 0; i++) {
         const char *name = section.sh_name < table.sh_size ? names + section.sh_name : "";
-        facts.has_lines |= strcmp(name, ".debug_line") == 0 || strcmp(name, ".zdebug_line") == 0;
         if (((section.sh_type == SHT_NOTE && !*facts.build_id.hex) ||
              strcmp(name, ".gnu_debuglink") == 0) &&
             (bytes = section_copy(pool, reader, &section))) {

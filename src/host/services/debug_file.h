@@ -18,7 +18,6 @@ struct build_id build_id_of(struct span bytes);
 
 struct debug_facts {
     struct build_id build_id;
-    bool has_lines;
     char link[NAME_MAX + 1]; /* the name in .gnu_debuglink, or empty */
     uint32_t link_checksum;
 };

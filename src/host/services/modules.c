@@ -70,13 +70,13 @@ static const char *copy_of(reltap_pool *pool, const char *text)
 /* The fullest table there is. False if the file has none. */
 static bool read_names(struct module *module, reltap_pool *pool, const struct elf_reader *reader)
 {
+    if (symbols_read(&module->symbols, pool, reader, SHT_SYMTAB))
+        return true;
     struct debug_facts facts = debug_facts_read(pool, reader);
     struct elf_reader debug;
-    bool found = symbols_read(&module->symbols, pool, reader, SHT_SYMTAB);
-    module->abi.has_lines = facts.has_lines;
-    if ((!found || !facts.has_lines) && debug_file_open(&debug, pool, module->abi.path, &facts)) {
-        found = found || symbols_read(&module->symbols, pool, &debug, SHT_SYMTAB);
-        module->abi.has_lines |= debug_facts_read(pool, &debug).has_lines;
+    bool found = debug_file_open(&debug, pool, module->abi.path, &facts);
+    if (found) {
+        found = symbols_read(&module->symbols, pool, &debug, SHT_SYMTAB);
         elf_reader_close(&debug);
     }
     return found || symbols_read(&module->symbols, pool, reader, SHT_DYNSYM);
@@ -150,7 +150,6 @@ static bool try_file(struct module *module, reltap_pool *pool, const char *path,
     if (is_right)
         note_path(module, pool, &reader, search);
     is_right = is_right && read_names(module, pool, &reader);
-    module->abi.has_lines &= reader.about.st_nlink != 0;
     elf_reader_close(&reader);
     return is_right;
 }
@@ -184,6 +183,7 @@ static void find_code(reltap_module *module, const struct segments *segments)
         if (!module->code_length) {
             module->code_address = at->p_vaddr;
             module->code_offset = at->p_offset;
+            module->code_alignment = at->p_align ? at->p_align : 1;
         }
         if (at->p_vaddr - at->p_offset == module->code_address - module->code_offset)
             module->code_length = at->p_vaddr + at->p_memsz - module->code_address;
