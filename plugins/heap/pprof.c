@@ -21,7 +21,7 @@ struct message {
 
 struct encoder {
     const struct heap *heap;
-    uint64_t strings; /* written so far */
+    uint64_t strings;                 /* written so far */
     struct table mappings, functions; /* the ids of those that have been written */
     struct message message;
 };
@@ -144,7 +144,8 @@ static uint64_t write_mapping(struct encoder *encoder, const reltap_module *modu
 {
     enum { ID = 1, START, LIMIT, OFFSET, FILE_NAME, BUILD_ID, HAS_FUNCTIONS };
     uint64_t id = 0;
-    if (!module || !take_id(encoder, &encoder->mappings, hash_word(hash_word(0, bias), (uintptr_t)module) | 1, &id))
+    if (!module || !take_id(encoder, &encoder->mappings,
+                            hash_word(hash_word(0, bias), (uintptr_t)module) | 1, &id))
         return id;
     add_number(encoder, ID, id);
     if (goes_by_file(module)) {
@@ -189,7 +190,8 @@ static void write_location(struct encoder *encoder, const struct place *place, b
     }
     add_number(encoder, ID, location_id(place, is_mapped));
     add_number(encoder, MAPPING_ID, mapping);
-    add_number(encoder, ADDRESS, place->address - 1 - (goes_by_file(place->module) ? place->bias : 0));
+    add_number(encoder, ADDRESS,
+               place->address - 1 - (goes_by_file(place->module) ? place->bias : 0));
     write_message(encoder, LOCATION);
 }
 

@@ -13,3 +13,6 @@ reltap_variant(alloc_events reloc ENVIRONMENT RELTAP_SOURCES=reloc)
 reltap_test(alloc_linked_in SOURCES linked_in.c headed_new.c LIBRARIES test_listener LABELS alloc)
 set_target_properties(test_alloc_linked_in PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(test_alloc_linked_in fixture_headed_new)
+
+reltap_test(alloc_sampling SOURCES sampling.c LIBRARIES reltap LABELS alloc)
+target_compile_options(test_alloc_sampling PRIVATE -fno-builtin)

@@ -18,11 +18,11 @@ foreach(name one two)
   reltap_fixture(caller_${name} fixtures/caller.c)
   target_compile_definitions(fixture_caller_${name} PRIVATE CALLER=caller_${name})
 endforeach()
-foreach(name ending family workload)
+foreach(name ending family mapping workload)
   add_executable(plugin_${name} fixtures/${name}.c)
   target_link_libraries(plugin_${name} PRIVATE
     fixture_caller_one fixture_caller_two Threads::Threads m)
-  target_compile_options(plugin_${name} PRIVATE -fno-builtin)
+  target_compile_options(plugin_${name} PRIVATE -fno-builtin -fno-optimize-sibling-calls)
 endforeach()
 
 reltap_fixture(lender fixtures/lender.c)
@@ -40,6 +40,11 @@ reltap_test(plugins_writer SOURCES writer.c ${PROJECT_SOURCE_DIR}/plugins/trace/
             ${PROJECT_SOURCE_DIR}/plugins/trace/queue.c LIBRARIES reltap_base LABELS sanitize)
 target_include_directories(test_plugins_writer PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
 target_link_options(test_plugins_writer PRIVATE LINKER:--wrap=queue_take)
+set(heap_parts ledger.c mappings.c table.c)
+list(TRANSFORM heap_parts PREPEND ${PROJECT_SOURCE_DIR}/plugins/heap/)
+reltap_test(plugins_heap_model SOURCES heap_model.c ${heap_parts} LIBRARIES reltap_base
+            LABELS sanitize)
+target_include_directories(test_plugins_heap_model PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
 
 # The rest read JSON and need patch-audit, which is left out without jansson.
 reltap_optional(PLUGIN_TESTS "the tests of patch-audit run and its plugins" jansson libelf)
@@ -59,6 +64,10 @@ if(PLUGIN_TESTS_FOUND)
     target_compile_options(plugin_allocating PRIVATE -fno-builtin -fno-optimize-sibling-calls)
     add_executable(plugin_replacing fixtures/replacing.cc)
     target_compile_options(plugin_replacing PRIVATE -fno-builtin -fno-inline -fno-optimize-sibling-calls)
-    reltap_test(plugins_heap SOURCES heap.c reports.c LIBRARIES PkgConfig::PLUGIN_TESTS TIMEOUT 300)
+    foreach(name heap heap_names)
+      reltap_test(plugins_${name} SOURCES ${name}.c pprof.c reports.c
+                  LIBRARIES PkgConfig::PLUGIN_TESTS TIMEOUT 300)
+      target_compile_definitions(test_plugins_${name} PRIVATE CC="${CMAKE_C_COMPILER}")
+    endforeach()
   endif()
 endif()

@@ -1,50 +1,13 @@
-/* The heap plugin, as pprof reads it and against valgrind. */
-#include "reports.h"
+/* The heap plugin, as pprof reads it and against valgrind and heaptrack. */
+#include "pprof.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define HEAP(options) RUN "--plugin heap:" options " -- "
 #define ALLOCATING PROGRAM("plugin_allocating")
-
-struct counts {
-    long alloc_objects, alloc_space, inuse_objects, inuse_space;
-};
-
-static void need(const char *program)
-{
-    if (!have_program(program))
-        skip_because("no %s", program);
-}
-
-/* Sums what pprof shows for the stacks that pass through functions which match an expression. */
-static struct counts read_profile(const char *file, const char *functions)
-{
-    struct counts sum = {0}, row;
-    need("go");
-    struct outcome outcome = run_shell("go tool pprof -raw -focus='%s' %s", functions, file);
-    assert_string_equal(outcome.err, "");
-    assert_contains(outcome.out,
-                    "alloc_objects/count alloc_space/bytes inuse_objects/count inuse_space/bytes");
-    for (const char *line = outcome.out; (line = strchr(line, '\n')); line++) {
-        if (sscanf(line, "%ld %ld %ld %ld:", &row.alloc_objects, &row.alloc_space,
-                   &row.inuse_objects, &row.inuse_space) != 4)
-            continue;
-        sum = (struct counts){
-            sum.alloc_objects + row.alloc_objects, sum.alloc_space + row.alloc_space,
-            sum.inuse_objects + row.inuse_objects, sum.inuse_space + row.inuse_space};
-    }
-    return sum;
-}
-
-static void assert_counts(const char *file, const char *functions, struct counts expected)
-{
-    struct counts found = read_profile(file, functions);
-    if (memcmp(&found, &expected, sizeof found) != 0)
-        fail_msg("%s has %ld blocks, %ld bytes; in use %ld, %ld", functions, found.alloc_objects,
-                 found.alloc_space, found.inuse_objects, found.inuse_space);
-}
+#define FAMILY PROGRAM("plugin_family")
+#define MEGABYTE (1L << 20)
 
 static void c_and_cxx_functions_have_exact_counts(void **state)
 {
@@ -84,8 +47,8 @@ static void sampling_estimates_what_the_exact_profile_counts(void **state)
 {
     succeed(HEAP("file=p") ALLOCATING " many && " HEAP("file=q,sample=4k") ALLOCATING " many");
     assert_counts("p", "^frees_half", (struct counts){200000, 104800000, 100000, 102400000});
-    /* The widest margin is over ten standard deviations. */
-    struct counts found = read_profile("q", "^frees_half");
+    /* The narrowest margin is five standard deviations. */
+    struct counts found = read_profile("q", "^frees_half").counts;
     assert_in_range(found.alloc_objects, 150000, 250000);
     assert_in_range(found.alloc_space, 102000000, 108000000);
     assert_in_range(found.inuse_objects, 95000, 105000);
@@ -141,6 +104,128 @@ static void sqlite_has_the_totals_that_valgrind_finds(void **state)
     assert_counts("p", ".", theirs);
 }
 
+/* The figure after a label in heaptrack's summary, in which M is a million. */
+static double heaptrack_says(const char *summary, const char *label)
+{
+    char *unit;
+    double figure = strtod(strstr(summary, label) + strlen(label), &unit);
+    return figure * (*unit == 'K' ? 1e3 : *unit == 'M' ? 1e6 : *unit == 'G' ? 1e9 : 1);
+}
+
+/* Both hear the program's own calls alike, and each misses or adds a few at the start. */
+static void assert_heaptrack_agrees(const char *job)
+{
+    need("heaptrack");
+    struct measures ours = read_profile("p", ".");
+    struct outcome theirs =
+        run_shell("heaptrack -o h %s >log 2>&1 && heaptrack_print -f h.* | tail", job);
+    assert_int_equal(theirs.status, 0);
+    long peak = (long)heaptrack_says(theirs.out, "peak heap memory consumption: ");
+    long calls = (long)heaptrack_says(theirs.out, "calls to allocation functions: ");
+    assert_in_range(ours.peak_space, peak - peak / 100, peak + peak / 100);
+    assert_in_range(ours.counts.alloc_objects, calls - calls / 50, calls + calls / 50);
+}
+
+static void threads_in_cxx_show_who_owns_the_peak_as_heaptrack_counts_it(void **state)
+{
+    const char *text = succeed(HEAP("top=1") ALLOCATING " shifts").err;
+    assert_contains(text,
+                    " now\n\n  9600000 bytes in 200000 blocks at the peak, 0 never freed, from\n"
+                    "    shop::fill_shelves() (");
+    assert_contains(text, "\n  400000 bytes in 4000 blocks never freed, from\n    leaks_some (");
+    assert_contains(succeed(HEAP("top=1,sample=16k") ALLOCATING " shifts").err,
+                    " 0 never freed, from\n    shop::fill_shelves() (");
+    succeed(HEAP("file=p") ALLOCATING " shifts");
+    assert_int_equal(read_profile("p", "fill_shelves").peak_space, 4L * 50000 * (48 + 8));
+    assert_int_equal(read_profile("p", "^leaks_some|^frees_all").peak_space, 0);
+    assert_heaptrack_agrees(ALLOCATING " shifts");
+}
+
+/* Debian strips NumPy, so the array is made through a function that has a name. */
+static void numpy_shows_who_owns_the_peak_as_heaptrack_counts_it(void **state)
+{
+#define PYTHON "/usr/bin/python3 job.py"
+    if (run_shell("/usr/bin/python3 -c 'import numpy'").status != 0)
+        skip_because("python3-numpy is not installed");
+    succeed("echo 'void solve(void (*step)(void)) { step(); }' | " CC
+            " -xc -shared -fPIC - -o solver.so && "
+            "echo 'import ctypes, numpy\nnames = [str(i) * 9 for i in range(500000)]\n"
+            "step = ctypes.CFUNCTYPE(None)(lambda: print(numpy.ones(20000000).sum()))\n"
+            "ctypes.CDLL(\"./solver.so\").solve(step)' >job.py");
+    const char *text = succeed(HEAP("top=1") PYTHON).err;
+    assert_contains(text, "\n  160000000 bytes in 1 blocks at the peak, 0 never freed, from\n");
+    assert_contains(strstr(text, "160000000"), " (_multiarray_umath");
+    succeed(HEAP("file=p") PYTHON);
+    assert_in_range(read_profile("p", "^solve$").peak_space, 160000000, 160100000);
+    /* The strings are in arenas that Python maps. */
+    assert_in_range(read_profile("p", "^_PyEval_EvalFrame").mapped_peak_space, 50000000,
+                    1000000000);
+    assert_heaptrack_agrees(PYTHON);
+}
+
+static void anonymous_mappings_count_once_and_only_while_usable(void **state)
+{
+    static const struct {
+        const char *function;
+        long units, at_peak;
+    } EXPECTED[] = {{"^punches_holes", 85, 100},
+                    {"^commits", 5, 5},
+                    {"^resizes", 12, 12},
+                    {"^main$", 102, 117}};
+    succeed(HEAP("file=p") PROGRAM("plugin_mapping"));
+    for (size_t i = 0; i < sizeof EXPECTED / sizeof *EXPECTED; i++) {
+        struct measures found = read_profile("p", EXPECTED[i].function);
+        assert_int_equal(found.mapped_space, EXPECTED[i].units * UNIT);
+        assert_int_equal(found.mapped_peak_space, EXPECTED[i].at_peak * UNIT);
+    }
+    const char *text = succeed(HEAP("top=1") PROGRAM("plugin_mapping")).err;
+    assert_contains(text, "\n  resident: ");
+    assert_contains(text,
+                    "through its mappings.\n\n  6553600 bytes mapped at the peak, 5570560 still "
+                    "mapped, from\n    punches_holes (");
+}
+
+static void intervals_give_numbered_profiles_that_pprof_compares(void **state)
+{
+    succeed(HEAP("file=p,interval=0.2s") FAMILY " 2 wait 3 wait 4; ls p.0* | tail -n 2 >last");
+    assert_int_equal(read_profile("p", "^main$").counts.inuse_space, 9 * MEGABYTE);
+    assert_int_equal(read_profile("-diff_base $(cat last)", "^main$").counts.inuse_space,
+                     3 * MEGABYTE);
+    assert_refused(HEAP("interval=5MiB") "true", "interval must be a time such as 30s");
+    assert_refused(HEAP("interval=0") "true", "interval must be a time");
+}
+
+static void a_kill_leaves_at_least_two_thirds_of_the_heap(void **state)
+{
+    assert_int_equal(run_shell(HEAP("file=p") FAMILY " 300 kill; exit $?").status, 137);
+    assert_in_range(read_profile("p", "^main$").counts.inuse_space, 200 * MEGABYTE, 300 * MEGABYTE);
+}
+
+static void a_library_that_comes_and_goes_adds_no_stacks(void **state)
+{
+#define BOTH " " FIXTURE("frame_narrow") " " FIXTURE("frame_broad")
+    long few =
+        strtol(succeed(HEAP("file=p") ALLOCATING " libraries" BOTH " && wc -c <p").out, NULL, 10);
+    long many = strtol(
+        succeed(HEAP("file=p") ALLOCATING " libraries $(yes" BOTH " | head -n 200) && wc -c <p")
+            .out,
+        NULL, 10);
+    assert_in_range(many, few, few + 4096); /* the command is longer */
+}
+
+static void threads_that_only_another_libc_knows_of_lose_nothing(void **state)
+{
+    succeed("echo '#include <pthread.h>\n#include <stdlib.h>\nstatic void *work(void *unused) {"
+            " for (int i = 0; i < 200000; i++) free(malloc(24)); return 0; } void run(void) {"
+            " pthread_t t[4]; for (int i = 0; i < 4; i++) pthread_create(t + i, 0, work, 0);"
+            " for (int i = 0; i < 4; i++) pthread_join(t[i], 0); }' | " CC
+            " -xc -fno-builtin -shared -fPIC -pthread - -o lib.so && echo '#include <dlfcn.h>\n"
+            "int main(void) { ((void (*)(void))dlsym(dlmopen(LM_ID_NEWLM, \"./lib.so\", RTLD_NOW),"
+            " \"run\"))(); }' | " CC
+            " -D_GNU_SOURCE -xc - -ldl -o main && " HEAP("file=p") "./main");
+    assert_counts("p", "^work$", (struct counts){800000, 19200000, 0, 0});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -151,6 +236,13 @@ int main(void)
         TEST(sampling_estimates_what_the_exact_profile_counts),
         TEST(with_no_file_it_prints_the_peak_and_what_was_never_freed),
         TEST(memory_does_not_grow_with_calls),
+        TEST(threads_in_cxx_show_who_owns_the_peak_as_heaptrack_counts_it),
+        TEST(numpy_shows_who_owns_the_peak_as_heaptrack_counts_it),
+        TEST(anonymous_mappings_count_once_and_only_while_usable),
+        TEST(intervals_give_numbered_profiles_that_pprof_compares),
+        TEST(a_kill_leaves_at_least_two_thirds_of_the_heap),
+        TEST(a_library_that_comes_and_goes_adds_no_stacks),
+        TEST(threads_that_only_another_libc_knows_of_lose_nothing),
         TEST(sqlite_has_the_totals_that_valgrind_finds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

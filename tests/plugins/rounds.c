@@ -102,9 +102,11 @@ static void round_100_is_like_round_1(void **state)
 
 int main(int argc, char **argv)
 {
-    /* glibc counts the free blocks in a thread's cache as in use. */
+    /* glibc counts the free blocks in a thread's cache as in use. And unless its threshold is
+     * fixed, a large block is mapped in the first round but taken from the heap in the second. */
     if (!getenv("GLIBC_TUNABLES")) {
-        setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0", 1);
+        setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.mmap_threshold=131072",
+               1);
         execv("/proc/self/exe", argv);
     }
     const struct CMUnitTest tests[] = {cmocka_unit_test(round_100_is_like_round_1)};

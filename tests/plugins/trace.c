@@ -40,6 +40,23 @@ static void reals_are_printed_without_raising_a_flag(void **state)
         "(0.0, -inf)(1.0e22, nan)");
 }
 
+/* The timer's handler makes a traced call of its own, and jumps out of whatever is going on. */
+static void jumps_out_of_traced_calls_lose_nothing(void **state)
+{
+    succeed("echo '#include <setjmp.h>\n#include <signal.h>\n#include <sys/mman.h>\n#include "
+            "<unistd.h>\n"
+            "static sigjmp_buf back; static void on_alarm(int number) { unlink(\"x\"); "
+            "siglongjmp(back, 1); }"
+            "int main(void) { signal(SIGALRM, on_alarm); for (volatile int i = 0; i < 100; i++)"
+            " if (!sigsetjmp(back, 1)) for (ualarm(200, 0);; getppid()) munmap(mmap(0, 1, 0, 0x22, "
+            "-1, 0), 1);"
+            " return !unlink(\"x\"); }' | " CC " -xc - -o jumps");
+    const json_t *trace =
+        parse_json(TRACE("file=t.json,call=unlink,int getppid()") "./jumps; cat t.json");
+    assert_int_equal(count_matches(trace, "name=unlink ph=B"), 101);
+    assert_int_equal(number_at(find_match(trace, "name=end"), "args.dropped"), 0);
+}
+
 static void text_goes_to_stderr(void **state)
 {
     const char *text = succeed(TRACE("") WORKLOAD " close-stderr known").err;
@@ -259,6 +276,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(events_have_time_thread_and_caller),
         TEST(reals_are_printed_without_raising_a_flag),
+        TEST(jumps_out_of_traced_calls_lose_nothing),
         TEST(text_goes_to_stderr),
         TEST(calls_show_escaped_arguments_and_results),
         TEST(a_bare_name_is_enough_and_takes_its_aliases),

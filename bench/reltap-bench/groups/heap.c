@@ -51,13 +51,13 @@ static void measure_job(const char *name, const char *job)
                                          .unit = "ms",
                                          .peers = {all.peers[0], all.peers[1], all.peers[3]},
                                          .against = "heaptrack --raw",
-                                         .at_most = 0.7});
+                                         .at_most = 0.5});
     snprintf(title, sizeof title, "%s, sample=512k", name);
     bench_report(&(struct bench_measure){.name = title,
                                          .unit = "ms",
                                          .peers = {all.peers[2], all.peers[3]},
                                          .against = "unhooked",
-                                         .at_most = 1.1});
+                                         .at_most = 1.05});
 }
 
 void bench_group(void)

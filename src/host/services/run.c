@@ -6,9 +6,9 @@
 #include "base/sys.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,10 +17,15 @@
 static bool is_wrapper(const char *program)
 {
     static const char NAMES[] =
-        "@(sh|[abdkz]sh|[bd]ash|mksh|?(t)csh|fish|busybox|env|time|timeout|nice|ionice|nohup|"
-        "setsid|stdbuf|taskset|numactl|hwloc-bind|chrt|flock|xargs|tee|setpriv|runuser|unshare|"
-        "chroot|strace|?(g)make|ninja|ctest|ccache|?(*-)@(cc|gcc|c++|g++|gfortran)?(-[0-9]*))";
-    return is_launcher(program) || fnmatch(NAMES, program, FNM_EXTMATCH) == 0;
+        " sh ash bash dash ksh mksh zsh csh tcsh fish busybox env time timeout nice ionice nohup"
+        " setsid stdbuf taskset numactl hwloc-bind chrt flock xargs tee setpriv runuser unshare"
+        " chroot strace make gmake ninja ctest ccache cc c++ gcc g++ gfortran ";
+    char word[32];
+    const char *version = strrchr(program, '-'); /* as in gcc-12 */
+    size_t length = version && isdigit((unsigned char)version[1]) ? (size_t)(version - program)
+                                                                  : strlen(program);
+    snprintf(word, sizeof word, " %.*s ", (int)length, program);
+    return is_launcher(program) || strstr(NAMES, word);
 }
 
 /* Whether a process's "cmdline" or "environ" has a word that is `name`, or a path to it. */
