@@ -40,8 +40,7 @@ static void drop_unfit(struct region *region)
 static inline bool is_routine(const reltap_cache *cache)
 {
     const struct thread *self = this_thread;
-    return likely(self && cache && !thread_in_callback(self) && !cache->pending &&
-                  cache->generation == LOAD(*fork_word(), RELAXED));
+    return likely(self && cache && !thread_in_callback(self) && !cache->pending);
 }
 
 /* Adds a hold to a region that serves the get. The region may be reused at any moment until it is
@@ -106,7 +105,7 @@ static __attribute__((noinline)) int get_with_care(reltap_cache *cache, const vo
 int reltap_cache_get(reltap_cache *cache, const void *address, uint64_t length, uint32_t access,
                      const reltap_region **found)
 {
-    if (unlikely(!is_routine(cache) || !found ||
+    if (unlikely(!is_routine(cache) || !found || cache->generation != LOAD(*fork_word(), RELAXED) ||
                  (cache->trust.word & TRUST_FLAGS) != (TRUST_ANSWERED | TRUST_CACHEABLE)))
         return get_with_care(cache, address, length, access, found);
     const struct layer *layer = LOAD(cache->index.layers, ACQUIRE);
@@ -150,8 +149,7 @@ static __attribute__((noinline)) int put_with_care(reltap_cache *cache, struct r
     int result = check_call(cache, "reltap_cache_put");
     if (result < 0)
         return result;
-    if (cache->pending || is_inherited(cache))
-        regions_settle(cache);
+    regions_settle(cache);
     return stamp_and_drop(cache, region);
 }
 

@@ -36,11 +36,15 @@ static inline struct level level_around(const struct layer *layer, struct span s
     return level;
 }
 
-/* The part of a span that lies in the block from `start`. */
-static struct span part_in_block(struct span span, uintptr_t start, unsigned shift)
+/* The block of the slot that an address has. */
+static struct span block_at(uintptr_t address, unsigned shift)
 {
-    uintptr_t end = start + block_mask(shift) + 1;
-    return (struct span){start > span.start ? start : span.start, end < span.end ? end : span.end};
+    return (struct span){address & ~block_mask(shift), (address | block_mask(shift)) + 1};
+}
+
+static bool touches(const struct region *region, struct span span)
+{
+    return !span_is_empty(span_overlap(region_span(region), span));
 }
 
 /* The region of the highest page of the span that has one. */
@@ -51,13 +55,16 @@ static struct region *last_in(struct level level, struct span span)
         uintptr_t slot = LOAD(level.slots[i], ACQUIRE);
         if (likely(!slot))
             continue;
-        if (!(slot & INDEX_NODE))
-            return (struct region *)slot;
+        if (!(slot & INDEX_NODE)) {
+            if (touches((struct region *)slot, span))
+                return (struct region *)slot;
+            continue;
+        }
         if (level.shift == INDEX_GRAIN)
             break; /* a reader without the lock has met a node that was reused */
         uintptr_t start = ((span.start >> level.shift) + i - first) << level.shift;
         struct region *region =
-            last_in(level_below(level, slot), part_in_block(span, start, level.shift));
+            last_in(level_below(level, slot), span_overlap(span, block_at(start, level.shift)));
         if (region)
             return region;
     }
@@ -67,6 +74,8 @@ static struct region *last_in(struct level level, struct span span)
 struct region *index_next(struct overlaps *walk)
 {
     for (; walk->layer; walk->layer = walk->layer->next, walk->below = walk->span.end) {
+        if (!LOAD(walk->layer->regions, RELAXED))
+            continue;
         /* Below the span, only the neighbour of the last region found can still reach into it. */
         struct span rest = {walk->span.start < walk->below ? walk->span.start : walk->below - 1,
                             walk->below};
@@ -107,10 +116,11 @@ static void keep_spare(struct index *index, struct index_node *node)
     index->spares++;
 }
 
-/* Each edge of a region can need a node at every level. */
+/* A region's two ends, and the start of the next one that it overlaps, can each need a node at
+ * every level. */
 static bool reserve_nodes(struct index *index)
 {
-    while (index->spares < 2 * INDEX_LEVELS) {
+    while (index->spares < 3 * INDEX_LEVELS) {
         struct index_node *node = pool_take(&index->node_pool, sizeof *node);
         if (!node)
             return false;
@@ -119,89 +129,43 @@ static bool reserve_nodes(struct index *index)
     return true;
 }
 
-static void fill(struct index_node *node, uintptr_t value)
+/* Whether a region would own all the pages that another has in a block. */
+static bool hides(const struct region *region, const struct region *other, struct span block)
 {
-    for (size_t i = 0; i < INDEX_SLOTS; i++)
-        STORE(node->slots[i], value, RELEASE);
+    struct span own = region_span(region), part = span_overlap(region_span(other), block);
+    return region_span(other).start < own.start && own.start <= part.start && part.end <= own.end;
 }
 
-/* Replaces a slot by a node whose slots all say the same. */
-static void split(struct index *index, uintptr_t *slot)
+static void insert(struct index *index, struct level level, struct span span,
+                   const struct region *region);
+
+/* Replaces a slot that has a region by a node that says the same. */
+static void split(struct index *index, struct level level, uintptr_t *slot, struct span block)
 {
-    struct index_node *node = index->spare;
-    index->spare = node->next_spare;
+    const struct region *owner = (struct region *)*slot;
+    uintptr_t node = (uintptr_t)index->spare + INDEX_NODE;
+    index->spare = index->spare->next_spare;
     index->spares--;
-    node->edges = 0;
-    if (*slot)
-        fill(node, *slot);
-    STORE(*slot, (uintptr_t)node + INDEX_NODE, RELEASE);
+    insert(index, level_below(level, node), span_overlap(region_span(owner), block), owner);
+    STORE(*slot, node, RELEASE);
 }
 
-/* Replaces a node by one slot. With no edge left inside it, its slots all say the same. */
-static void join(struct index *index, uintptr_t *slot)
+/* Gives a region the pages that it is to own of a span, which is its part of one level. */
+static void insert(struct index *index, struct level level, struct span span,
+                   const struct region *region)
 {
-    struct index_node *node = index_node_in(*slot);
-    STORE(*slot, node->slots[0], RELEASE);
-    if (*slot)
-        fill(node, 0);
-    keep_spare(index, node);
-}
-
-/* Splits blocks until an address lies between two slots, and keeps them so until remove_edge. */
-static inline void add_edge(struct index *index, struct layer *layer, uintptr_t address)
-{
-    struct level level = {layer->root, INDEX_TOP};
-#pragma GCC unroll 3
-    for (int depth = 0; depth < INDEX_LEVELS; depth++) {
-        if (!(address & block_mask(level.shift)))
-            break;
-        uintptr_t *slot = &level.slots[slot_number(address, level.shift)];
-        if (unlikely(!(*slot & INDEX_NODE)))
-            split(index, slot);
-        index_node_in(*slot)->edges++;
-        level = level_below(level, *slot);
-    }
-}
-
-static inline void remove_edge(struct index *index, struct layer *layer, uintptr_t address)
-{
-    struct level level = {layer->root, INDEX_TOP};
-    uintptr_t *needless[INDEX_LEVELS];
-    size_t count = 0;
-#pragma GCC unroll 3
-    for (int depth = 0; depth < INDEX_LEVELS; depth++) {
-        if (!(address & block_mask(level.shift)))
-            break;
-        uintptr_t *slot = &level.slots[slot_number(address, level.shift)];
-        if (unlikely(!--index_node_in(*slot)->edges))
-            needless[count++] = slot;
-        level = level_below(level, *slot);
-    }
-    while (count)
-        join(index, needless[--count]);
-}
-
-/* Gives `owner` the pages of a span whose ends are edges, but for those of regions that start above
- * `bound`. */
-static void paint(struct level level, struct span span, uintptr_t bound, const struct region *owner)
-{
-    size_t first = slot_number(span.start, level.shift),
-           last = slot_number(span.end - 1, level.shift);
-    for (size_t i = first; i <= last; i++) {
-        uintptr_t slot = level.slots[i];
-        if (unlikely(slot & INDEX_NODE)) {
-            uintptr_t start = ((span.start >> level.shift) + i - first) << level.shift;
-            paint(level_below(level, slot), part_in_block(span, start, level.shift), bound, owner);
-        } else if (!slot || region_span((struct region *)slot).start <= bound) {
-            STORE(level.slots[i], (uintptr_t)owner, RELEASE);
+    for (struct span block = {.end = span.start}; block.end < span.end;) {
+        block = block_at(block.end, level.shift);
+        uintptr_t *slot = &level.slots[slot_number(block.start, level.shift)];
+        const struct region *owner = *slot & INDEX_NODE ? NULL : (struct region *)*slot;
+        if (!*slot || (owner && hides(region, owner, block))) {
+            STORE(*slot, (uintptr_t)region, RELEASE);
+        } else if (!owner || !hides(owner, region, block)) {
+            if (owner)
+                split(index, level, slot, block);
+            insert(index, level_below(level, *slot), span_overlap(span, block), region);
         }
     }
-}
-
-/* Of the regions that hold a page, the one that starts last keeps it. */
-static inline void give_pages(struct layer *layer, struct span span, const struct region *owner)
-{
-    paint(level_around(layer, span), span, span.start, owner);
 }
 
 bool index_add(struct index *index, struct region *region)
@@ -209,25 +173,57 @@ bool index_add(struct index *index, struct region *region)
     struct layer *layer = layer_for(index, region);
     if (!layer || !reserve_nodes(index))
         return false;
-    struct span span = region_span(region);
-    layer->regions++;
-    add_edge(index, layer, span.start);
-    add_edge(index, layer, span.end);
-    give_pages(layer, span, region);
+    STORE(layer->regions, layer->regions + 1, RELAXED);
+    insert(index, level_around(layer, region_span(region)), region_span(region), region);
     return true;
 }
 
+/* Replaces a node by one slot, if it has only one owner left. */
+static bool join(struct index *index, uintptr_t *slot)
+{
+    struct index_node *node = index_node_in(*slot);
+    uintptr_t owner = 0;
+    for (size_t i = 0; i < INDEX_SLOTS; i++) {
+        if (node->slots[i] && (node->slots[i] & INDEX_NODE || (owner && owner != node->slots[i])))
+            return false;
+        owner |= node->slots[i];
+    }
+    STORE(*slot, owner, RELEASE);
+    for (size_t i = 0; i < INDEX_SLOTS; i++)
+        STORE(node->slots[i], 0, RELEASE);
+    keep_spare(index, node);
+    return true;
+}
+
+/* Takes a region's pages in a span from it, and gives `heir`, which may be NULL, those that it
+ * covers. Returns whether none of the span's slots is a node now. */
+static bool erase(struct index *index, struct level level, struct span span,
+                  const struct region *region, const struct region *heir)
+{
+    bool flat = true;
+    for (struct span block = {.end = span.start}; block.end < span.end;) {
+        block = block_at(block.end, level.shift);
+        uintptr_t *slot = &level.slots[slot_number(block.start, level.shift)];
+        if (*slot == (uintptr_t)region)
+            STORE(*slot, heir && touches(heir, block) ? (uintptr_t)heir : 0, RELEASE);
+        else if (*slot & INDEX_NODE)
+            flat &=
+                erase(index, level_below(level, *slot), span_overlap(span, block), region, heir) &&
+                join(index, slot);
+    }
+    return flat;
+}
+
+/* The only region that this one can have hidden is the owner of the page before it. */
 void index_remove(struct index *index, const struct region *region)
 {
     struct layer *layer = layer_for(index, region);
     struct span span = region_span(region);
     const struct region *before = span.start ? index_find(layer, span.start - 1) : NULL;
-    give_pages(layer, span, NULL);
-    if (before && region_span(before).end > span.start)
-        give_pages(layer, (struct span){span.start, region_span(before).end}, before);
-    remove_edge(index, layer, span.start);
-    remove_edge(index, layer, span.end);
-    layer->regions--;
+    if (before && (region_span(before).start >= span.start || !touches(before, span)))
+        before = NULL;
+    erase(index, (struct level){layer->root, INDEX_TOP}, span, region, before);
+    STORE(layer->regions, layer->regions - 1, RELAXED);
 }
 
 void index_abandon(struct index *index)

@@ -3,8 +3,9 @@
  * Regions may overlap. Those with the same rights and address tag form a layer, in which none lies
  * wholly inside another. So of a layer's regions that hold a page, the one that starts last also
  * ends last, and serves every get from that page that any of them serves. A layer is a page table
- * that gives this region for each page. A block of pages in which no region starts or ends takes
- * one slot higher up, so the cost of a region grows only with the logarithm of its size.
+ * that gives this region, the owner, for each page. A block of pages with only one owner takes one
+ * slot higher up, even if the owner has only part of it. So the cost of a region grows only with
+ * the logarithm of its size, and one that lies far from the others needs no node.
  *
  * One writer, under the cache's lock, stores slots with release, and readers load them with
  * acquire. Nodes and empty layers are reused, so a reader that races with the writer may get any
@@ -16,11 +17,11 @@
 
 enum {
     INDEX_GRAIN = 12, /* no page is smaller */
-    INDEX_BITS = 8,
+    INDEX_BITS = 7,
     INDEX_SLOTS = 1 << INDEX_BITS,
     INDEX_LEVELS = 3, /* of nodes, below the root */
     INDEX_TOP = INDEX_GRAIN + INDEX_LEVELS * INDEX_BITS,
-    INDEX_ROOT_SLOTS = 1 << 14,
+    INDEX_ROOT_SLOTS = 1 << 15,
     INDEX_NODE = 1 /* is added to a slot that points to a node, and not to a region */
 };
 
@@ -30,10 +31,7 @@ enum {
 /* A spare node's slots are all 0. */
 struct index_node {
     uintptr_t slots[INDEX_SLOTS];
-    union {
-        size_t edges; /* starts and ends of regions that lie inside its block */
-        struct index_node *next_spare;
-    };
+    struct index_node *next_spare;
 };
 
 struct layer {
@@ -57,7 +55,7 @@ static inline struct index_node *index_node_in(uintptr_t slot)
     return (struct index_node *)(slot - INDEX_NODE);
 }
 
-/* The layer's region for an address, or NULL. Without the lock it is only a candidate. */
+/* The owner of an address, if it has one. Otherwise NULL, or a region that lies near it. */
 static inline struct region *index_find(const struct layer *layer, uintptr_t address)
 {
     uintptr_t slot = LOAD(layer->root[(address >> INDEX_TOP) % INDEX_ROOT_SLOTS], ACQUIRE);

@@ -171,7 +171,8 @@ static void disown(void *record, void *data)
         unwatch(cache, region);
     }
     region->cache = cache;
-    region->state = (state & ~STATE_INDEXED) | STATE_NOTIFY | STATE_INHERITED;
+    region->state &= ~STATE_INDEXED; /* another thread may be putting it */
+    region->state |= STATE_NOTIFY | STATE_INHERITED;
     regions_review(cache, region);
 }
 
