@@ -155,6 +155,6 @@ static __attribute__((noinline)) int put_with_care(reltap_cache *cache, struct r
 
 int reltap_cache_put(reltap_cache *cache, const reltap_region *held)
 {
-    struct region *region = (struct region *)held;
+    struct region *region = held ? CONTAINER(held, struct region, visible) : NULL;
     return is_routine(cache) ? stamp_and_drop(cache, region) : put_with_care(cache, region);
 }

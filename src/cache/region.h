@@ -50,12 +50,13 @@ static inline uint64_t holds_in(uint64_t state)
     return state / STATE_HOLD;
 }
 
-/* Each has a CACHE_LINE to itself, so hits on two regions never meet. */
+/* Each has a CACHE_LINE to itself, so hits on two regions never meet. A hit and its user touch only
+ * the first 64 bytes, which end with the key. */
 struct region {
-    _Alignas(CACHE_LINE) reltap_region visible; /* its address has the tag that the get's had */
-    _Atomic uint64_t state;
+    _Alignas(CACHE_LINE) _Atomic uint64_t state;
     uint64_t used; /* a stamp; relaxed */
     reltap_cache *cache;
+    reltap_region visible; /* its address has the tag that the get's had */
     reltap_check *check; /* written as `visible` is */
 
     /* The rest is under the cache's lock. */
