@@ -27,6 +27,13 @@ static void close_as_child(void *unused)
     assert_int_equal(rig.deregistered, 0);
 }
 
+static void miss_at_once(void *unused)
+{
+    const reltap_region *region;
+    assert_int_equal(use(memory, page), 3);
+    assert_int_equal(reltap_cache_lookup(rig.cache, memory + page, 1, READ, &region), -ENOENT);
+}
+
 static void neither_side_hits_and_only_the_parent_deregisters(void **state)
 {
     rig_open((reltap_cache_options){0});
@@ -41,6 +48,34 @@ static void neither_side_hits_and_only_the_parent_deregisters(void **state)
     assert_int_equal(live(), 3);
     put(held);
     assert_int_equal(live(), 2);
+}
+
+static void a_child_that_ran_no_handler_hits_and_deregisters_nothing_either(void **state)
+{
+    if (EMULATED)
+        skip_because("an emulator wipes no memory at a fork");
+    rig_open((reltap_cache_options){0});
+    memory = map_pages(2);
+    use(memory, page);
+    const reltap_region *held = get(memory + page, page, READ);
+    in_bare_child(use_as_child, (void *)held);
+    in_bare_child(close_as_child, NULL);
+    in_bare_child(miss_at_once, NULL);
+}
+
+static void the_parent_keeps_the_regions_that_survive(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    memory = map_pages(2);
+    rig.flags = RELTAP_REGION_SURVIVES_FORK;
+    use(memory, page);
+    rig.flags = 0;
+    use(memory + page, page);
+    in_child(miss_at_once, NULL, PATIENCE_SECONDS);
+    assert_int_equal(use(memory, page), 1);
+    assert_int_equal(use(memory + page, page), 3);
+    map_again(memory, 1);
+    assert_int_equal(use(memory, page), 4);
 }
 
 static void hit_only_what_is_new(void *generations)
@@ -231,6 +266,8 @@ int main(void)
     pthread_atfork(NULL, NULL, close_in_child);
     const struct CMUnitTest tests[] = {
         rig_test(neither_side_hits_and_only_the_parent_deregisters),
+        rig_test(a_child_that_ran_no_handler_hits_and_deregisters_nothing_either),
+        rig_test(the_parent_keeps_the_regions_that_survive),
         rig_test(children_of_a_busy_process_never_hang),
         rig_test(nothing_is_hit_or_kept_while_a_fork_is_under_way),
         rig_test(an_earlier_child_handler_deregisters_nothing_of_the_parents),

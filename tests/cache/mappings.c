@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <sys/shm.h>
-#include <sys/wait.h>
 
 enum { PAGES = 4 };
 
@@ -29,17 +28,6 @@ static bool is_cached(const char *memory, size_t length)
     return use(memory, length) == key;
 }
 
-/* With no fork handler run, the parent's cache has no other reason to forget anything. */
-static void punch_from_another_process(char *memory)
-{
-    long child = inline_syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0, 0);
-    if (!child)
-        _exit(inline_syscall(SYS_madvise, (long)memory, (long)page, MADV_REMOVE, 0, 0, 0) != 0);
-    int status;
-    assert_int_equal(waitpid((pid_t)child, &status, 0), child);
-    assert_int_equal(status, 0);
-}
-
 static void need_checks(void)
 {
     if (EMULATED)
@@ -51,7 +39,7 @@ static void hits_until_cut(char *memory)
 {
     uint64_t key = use(memory, PAGES * page);
     assert_int_equal(use(memory, PAGES * page), key);
-    punch_from_another_process(memory + (PAGES - 1) * page);
+    cut_from_another_process(memory + (PAGES - 1) * page);
     memset(memory, 1, PAGES * page);
     assert_int_equal(use(memory, page), key);
     const reltap_region *region;
@@ -240,7 +228,7 @@ static void a_cut_is_not_hidden_by_what_the_program_does_next(void **state)
     need_checks();
     char *memory = map_file(NULL, 1, MAP_SHARED | MAP_ANONYMOUS, -1);
     uint64_t key = use(memory, page);
-    punch_from_another_process(memory);
+    cut_from_another_process(memory);
     if (mapped_kib() < 1 << 20 && !mlockall(MCL_CURRENT))
         munlockall();
     assert_int_equal(use(memory, page), key + 1);

@@ -124,6 +124,39 @@ static void large_regions_are_found_from_every_part(void **state)
     assert_true(rig.registered >= 16);
 }
 
+/* Kilobytes of memory that caching these takes, where they lie in groups that are `apart`. */
+static size_t memory_for(size_t regions, size_t group, size_t apart)
+{
+    size_t length = regions / group * apart;
+    char *space = mmap(NULL, length, PROT_NONE, ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (space == MAP_FAILED || EMULATED)
+        skip_because("there is too little address space");
+    size_t before = mapped_kib();
+    for (size_t i = 0; i < regions; i++)
+        use(space + i / group * apart + i % group * 2 * page, page);
+    return mapped_kib() - before;
+}
+
+static int pin_nothing(reltap_region *region, void *data)
+{
+    return 0;
+}
+
+static void unpin_nothing(const reltap_region *region, void *data)
+{
+}
+
+static void scattered_regions_take_about_the_memory_of_dense_ones(void **state)
+{
+    enum { REGIONS = 8000 };
+    rig_open(
+        (reltap_cache_options){.register_region = pin_nothing, .deregister_region = unpin_nothing});
+    size_t dense = memory_for(REGIONS, 1, 2 * page);
+    assert_in_range(memory_for(REGIONS, 1, 1024 * page), 0, 3 * dense);
+    assert_in_range(memory_for(REGIONS, 2, 1024 * page), 0, 5 * dense);
+    assert_int_equal(statistics().regions, 3 * REGIONS);
+}
+
 static char *with_tag(char *memory, uintptr_t tag)
 {
     return (char *)((uintptr_t)memory | tag << 56);
@@ -215,6 +248,7 @@ int main(void)
         rig_test(a_lookup_hits_as_a_get_does_and_never_registers),
         rig_test(regions_keep_to_the_alignment),
         rig_test(invalidate_forgets_what_overlaps_and_flush_the_rest),
+        rig_test(scattered_regions_take_about_the_memory_of_dense_ones),
         rig_test(large_regions_are_found_from_every_part),
         rig_test(a_tagged_pointer_is_never_stale),
         rig_test(millions_of_holds_do_not_overflow_a_region),

@@ -1,18 +1,22 @@
 #include "rig.h"
 
+#include <sys/wait.h>
+
 struct rig rig;
 
 /* The handle is a copy of the region, which shows at the end that the region never changed. */
 static int on_register(reltap_region *region, void *data)
 {
     assert_ptr_equal(data, &rig);
-    assert_true(region->size == sizeof *region && !region->handle && !region->key);
+    assert_true(region->size == sizeof *region && !region->handle && !region->key &&
+                !region->flags);
     assert_true(region->length && ((uintptr_t)region->address | region->length) % page == 0);
     rig.calls++;
     int result = rig.on_register ? rig.on_register(region) : 0;
     if (result < 0)
         return result;
     region->key = ++rig.registered;
+    region->flags = rig.flags;
     region->handle = malloc(sizeof *region);
     memcpy(region->handle, region, sizeof *region);
     return 0;
@@ -121,6 +125,31 @@ reltap_cache_statistics statistics(void)
     reltap_cache_statistics now = {.size = sizeof now};
     assert_int_equal(reltap_cache_get_statistics(rig.cache, &now), 0);
     return now;
+}
+
+void in_bare_child(void (*body)(void *), void *argument)
+{
+    long child = inline_syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0, 0);
+    if (!child) {
+        setenv("CMOCKA_TEST_ABORT", "1", 1);
+        alarm(PATIENCE_SECONDS);
+        body(argument);
+        _exit(0);
+    }
+    int status = -1;
+    assert_int_equal(waitpid((pid_t)child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static void cut_page(void *address)
+{
+    assert_int_equal(inline_syscall(SYS_madvise, (long)address, (long)page, MADV_REMOVE, 0, 0, 0),
+                     0);
+}
+
+void cut_from_another_process(void *address)
+{
+    in_bare_child(cut_page, address);
 }
 
 reltap_subscription *listen_for(uint32_t events, int32_t priority, reltap_event_fn callback)

@@ -14,6 +14,7 @@ extern struct rig {
     reltap_cache *cache;
     char log[1024];
     atomic_ulong calls, registered, deregistered;
+    uint64_t flags;                                  /* that the registrar gives each region */
     int (*on_register)(const reltap_region *region); /* may refuse */
     void (*on_deregister)(const reltap_region *region);
 } rig;
@@ -46,6 +47,12 @@ uint64_t use(const void *address, size_t length);
 void assert_region(const reltap_region *region, const char *start, size_t pages, uint32_t access);
 
 reltap_cache_statistics statistics(void);
+
+/* Runs `body` in a child for which no fork handler runs, on either side. */
+void in_bare_child(void (*body)(void *), void *argument);
+
+/* Has another process take a page out of shared memory. */
+void cut_from_another_process(void *address);
 
 /* Subscribes beside the cache, whose priority is 0. */
 reltap_subscription *listen_for(uint32_t events, int32_t priority, reltap_event_fn callback);

@@ -10,18 +10,24 @@ static reltap_uring *uring;
 static pthread_mutex_t ring_lock = PTHREAD_MUTEX_INITIALIZER;
 static int file;
 
-static void open_ring(uint32_t slots)
+static void open_ring_with(uint32_t slots, unsigned flags, bool by_descriptor)
 {
-    int result = io_uring_queue_init(2, &ring, 0);
+    int result = io_uring_queue_init(2, &ring, flags);
     if (result < 0)
         skip_because("io_uring is denied: %s", strerror(-result));
     const reltap_uring_options options = {.size = sizeof options, .entries = slots};
-    if (reltap_uring_open(&ring, &options, &uring) < 0)
+    if (by_descriptor ? reltap_uring_open_descriptor(ring.ring_fd, &options, &uring)
+                      : reltap_uring_open(&ring, &options, &uring))
         skip_because("%s", reltap_error());
     file = memfd_create("sent", 0);
     rig_open_anyway((reltap_cache_options){.register_region = reltap_uring_register,
                                            .deregister_region = reltap_uring_deregister,
                                            .data = uring});
+}
+
+static void open_ring(uint32_t slots)
+{
+    open_ring_with(slots, 0, false);
 }
 
 static int close_ring(void **state)
@@ -235,15 +241,56 @@ static void try_the_parents_ring(void *held)
     assert_true(sends_fresh_bytes(map_pages(1), page));
 }
 
-static void a_child_leaves_the_parents_buffers_alone(void **state)
+static void a_child_leaves_the_parents_buffers_alone_and_they_still_hit(void **state)
 {
     open_ring(0);
     char *memory = map_pages(2);
     const reltap_region *held = get(memory, page, READ);
     assert_true(sends_fresh_bytes(memory + page, page));
     in_child(try_the_parents_ring, (void *)held, PATIENCE_SECONDS);
-    assert_true(read_through(held->key, memory) >= 0);
+    assert_true(reaches(held->key, memory));
+    assert_true(sends_fresh_bytes(memory + page, page));
+    assert_int_equal(statistics().registrations, statistics().caching ? 2 : 3);
     assert_true(sends_fresh_bytes(memory, 2 * page));
+}
+
+static void shared_bytes_are_fresh_after_another_process_cuts_them(void **state)
+{
+    open_ring(0);
+    char *memory = mmap(NULL, 2 * page, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    const reltap_region *old = get(memory, 2 * page, READ);
+    cut_from_another_process(memory + page);
+    assert_false(reaches(old->key, memory + page));
+    assert_true(sends_fresh_bytes(memory, 2 * page));
+}
+
+static void a_descriptor_serves_as_a_ring(void **state)
+{
+    open_ring_with(0, 0, true);
+    assert_true(sends_fresh_bytes(map_pages(1), page));
+    reltap_uring *second;
+    assert_int_equal(reltap_uring_open_descriptor(-1, NULL, &second), -EBADF);
+    assert_int_equal(reltap_uring_open_descriptor(file, NULL, &second), -EOPNOTSUPP);
+    assert_contains(reltap_error(), "not an io_uring");
+    assert_int_equal(reltap_uring_open_descriptor(ring.ring_fd, NULL, NULL), -EINVAL);
+}
+
+static void *flush(void *unused)
+{
+    assert_int_equal(reltap_cache_flush(rig.cache), 0);
+    assert_string_equal(reltap_error(), "");
+    return NULL;
+}
+
+static void a_buffer_that_cannot_be_unpinned_is_logged(void **state)
+{
+    enum { SINGLE_ISSUER = 1 << 12 }; /* which liburing 2.2 lacks */
+    open_ring_with(0, SINGLE_ISSUER, false);
+    need_caching();
+    assert_true(sends_fresh_bytes(map_pages(1), page));
+    join(spawn(flush, NULL));
+    assert_contains(rig.log, "may stay pinned: the ring has IORING_SETUP_SINGLE_ISSUER");
+    assert_int_equal(statistics().failed_deregistrations, 1);
 }
 
 static void refusals_name_their_cause(void **state)
@@ -295,7 +342,10 @@ int main(void)
         ring_test(pages_pinned_between_an_event_and_its_system_call_are_not_hit),
         ring_test(a_full_table_evicts_unless_every_slot_is_held),
         ring_test(a_buffer_may_be_as_large_as_the_kernel_allows),
-        ring_test(a_child_leaves_the_parents_buffers_alone),
+        ring_test(a_child_leaves_the_parents_buffers_alone_and_they_still_hit),
+        ring_test(shared_bytes_are_fresh_after_another_process_cuts_them),
+        ring_test(a_descriptor_serves_as_a_ring),
+        ring_test(a_buffer_that_cannot_be_unpinned_is_logged),
         ring_test(refusals_name_their_cause),
         cmocka_unit_test(only_the_registrar_links_liburing_and_it_exports_only_its_abi),
     };

@@ -4,10 +4,13 @@
 #include "races.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 static reltap_cache *cache;
-static char *pool;
+static char *pool, *shared_pool;
+static int lines[MAX_CLAIMS]; /* to the second process, a socket for each worker */
 static atomic_int registrations, gets;
 
 /* A pipe holds on to the pages that are spliced into it, just as a device would. A device pins for
@@ -45,6 +48,7 @@ static const reltap_region *get(void *address, size_t length)
 void pins_get_pool(void)
 {
     reltap_cache_put(cache, get(pool, MAX_CLAIMS * page));
+    reltap_cache_put(cache, get(shared_pool, MAX_CLAIMS * page));
 }
 
 static void fill_and_send(char *own, unsigned char fill)
@@ -69,10 +73,50 @@ void pins_discard_and_send(unsigned worker, unsigned char fill)
     fill_and_send(pool + worker * page, fill);
 }
 
+void pins_have_cut_and_send(unsigned worker, unsigned char fill)
+{
+    assert_int_equal(write(lines[worker], &fill, 1), 1);
+    assert_int_equal(read(lines[worker], &fill, 1), 1);
+    assert_int_equal(shared_pool[worker * page], 0);
+    fill_and_send(shared_pool + worker * page, fill);
+}
+
+/* Cuts a worker's page whenever it asks, until the first process has gone. */
+static void serve_cuts(struct pollfd *ends)
+{
+    for (char byte; poll(ends, MAX_CLAIMS, -1) > 0;)
+        for (size_t i = 0; i < MAX_CLAIMS; i++)
+            if (ends[i].revents && (read(ends[i].fd, &byte, 1) != 1 ||
+                                    madvise(shared_pool + i * page, page, MADV_REMOVE) ||
+                                    write(ends[i].fd, &byte, 1) != 1))
+                return;
+}
+
+static void start_second_process(void)
+{
+    struct pollfd ends[MAX_CLAIMS];
+    shared_pool = mmap(NULL, MAX_CLAIMS * page, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    for (size_t i = 0; i < MAX_CLAIMS; i++) {
+        int pair[2];
+        assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair), 0);
+        lines[i] = pair[0];
+        ends[i] = (struct pollfd){.fd = pair[1], .events = POLLIN};
+    }
+    pid_t second = fork();
+    assert_true(second >= 0);
+    for (size_t i = 0; i < MAX_CLAIMS; i++)
+        close(second ? ends[i].fd : lines[i]);
+    if (!second) {
+        serve_cuts(ends);
+        _exit(0);
+    }
+}
+
 void pins_start(void)
 {
     const reltap_cache_options options = {
         .size = sizeof options, .register_region = pin, .deregister_region = unpin};
+    start_second_process();
     pool = map_pages(MAX_CLAIMS);
     /* A write after a fork would move a page, with no release. */
     assert_int_equal(madvise(pool, MAX_CLAIMS * page, MADV_DONTFORK), 0);

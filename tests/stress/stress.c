@@ -1,7 +1,7 @@
 /* Threads map, release, pin, allocate, load, unload, fork, take signals, subscribe and hook at
- * random. No release of a watched page may be lost, and no pin may be stale. RELTAP_STRESS_SECONDS
- * and RELTAP_STRESS_SEED choose the run; the seed fixes what each thread does, though not how they
- * interleave. */
+ * random, and a second process cuts their shared memory. No release of a watched page may be lost,
+ * and no pin may be stale. RELTAP_STRESS_SECONDS and RELTAP_STRESS_SEED choose the run; the seed
+ * fixes what each thread does, though not how they interleave. */
 #include "model.h"
 #include "pins.h"
 #include "races.h"
@@ -140,6 +140,11 @@ static void discard_and_send(void)
     pins_discard_and_send((unsigned)(self - workers), (unsigned char)(1 + below(255)));
 }
 
+static void have_cut_and_send(void)
+{
+    pins_have_cut_and_send((unsigned)(self - workers), (unsigned char)(1 + below(255)));
+}
+
 static void run_a_session(void);
 
 /* The fork may have come in the middle of any other thread's loading, unloading or subscribing. */
@@ -274,9 +279,9 @@ static void *work(void *worker)
     static const struct {
         void (*act)(void);
         unsigned weight;
-    } actions[] = {{release_pages, 34},          {discard_and_send, 18}, {pins_get_pool, 18},
-                   {free_a_block, 12},           {load_and_unload, 8},   {run_a_session, 6},
-                   {release_in_a_new_thread, 3}, {fork_and_release, 1}};
+    } actions[] = {{release_pages, 28}, {have_cut_and_send, 6},       {discard_and_send, 18},
+                   {pins_get_pool, 18}, {free_a_block, 12},           {load_and_unload, 8},
+                   {run_a_session, 6},  {release_in_a_new_thread, 3}, {fork_and_release, 1}};
     for (self = worker; !stopping; self->steps++) {
         size_t i = 0;
         for (unsigned roll = below(100); roll >= actions[i].weight; i++)

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 enum { PAGES = 4 };
 static size_t length;
@@ -100,6 +101,37 @@ static void bytes_are_fresh_after_each_kind_of_release_on_either_side(void **sta
     assert_int_equal(statistics().regions, 2);
 }
 
+/* Nor would libfabric's own cache hear these. */
+static void bytes_are_fresh_after_syscall_and_after_another_processes_cut(void **state)
+{
+    char *from = mmap(NULL, length, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    char *to = map_pages(PAGES);
+    assert_true(arrives_through_the_cache(from, to));
+    cut_from_another_process(from + page);
+    assert_true(arrives_through_the_cache(from, to));
+    assert_int_equal(syscall(SYS_madvise, to, page, MADV_DONTNEED), 0);
+    assert_true(arrives_through_the_cache(from, to));
+    assert_int_equal(statistics().hits, 2);
+}
+
+static void the_parent_hits_and_is_right_after_a_fork(void **state)
+{
+    char *from = map_pages(PAGES), *to = map_pages(PAGES);
+    assert_true(arrives_through_the_cache(from, to));
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    pid_t child = fork();
+    if (!child) { /* it lives on, so that the parent's writes would have to copy */
+        close(ends[1]);
+        _exit((int)read(ends[0], to, 1));
+    }
+    assert_true(arrives_through_the_cache(from, to));
+    assert_int_equal(statistics().hits, 2);
+    close(ends[0]);
+    close(ends[1]);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+}
+
 static void the_limit_on_pinned_memory_makes_the_cache_evict(void **state)
 {
     enum { BUFFERS = 12 };
@@ -152,6 +184,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         link_test(a_region_from_before_a_release_carries_stale_bytes),
         link_test(bytes_are_fresh_after_each_kind_of_release_on_either_side),
+        link_test(bytes_are_fresh_after_syscall_and_after_another_processes_cut),
+        link_test(the_parent_hits_and_is_right_after_a_fork),
         link_test(the_limit_on_pinned_memory_makes_the_cache_evict),
         link_test(the_device_refuses_a_write_to_pages_that_were_only_sent_from),
         link_test(refusals_name_their_cause),
