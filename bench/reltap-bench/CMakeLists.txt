@@ -38,6 +38,11 @@ endif()
 
 bench_group(cache SOURCES groups/cache.c groups/cache_misses.c groups/cache_peers.c
             LIBRARIES reltap)
+if(TARGET reltap::uring)
+  target_sources(bench_cache PRIVATE groups/cache_pins.c)
+  target_compile_definitions(bench_cache PRIVATE HAVE_URING)
+  target_link_libraries(bench_cache PRIVATE reltap::uring PkgConfig::RELTAP_URING)
+endif()
 # Later versions of UCX have another ucs_rcache_get.
 reltap_optional(BENCH_RCACHE "ucs_rcache as a peer" ucx-ucs>=1.12 ucx-ucs<1.16)
 if(BENCH_RCACHE_FOUND)

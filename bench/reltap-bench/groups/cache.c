@@ -93,7 +93,7 @@ static struct bench_peer peer(const char *name, double (*sample)(const void *),
     return (struct bench_peer){name, prepare, sample, argument, 0};
 }
 
-static void measure_one_thread(const char *name, unsigned regions)
+static void measure_one_thread(const char *name, unsigned regions, double at_most)
 {
     bench_run(&(struct bench_measure){
         .name = name,
@@ -102,7 +102,7 @@ static void measure_one_thread(const char *name, unsigned regions)
                   peer("ucs_rcache", sample_time, &(struct setting){&theirs, regions, 1})},
         .rounds = 61,
         .against = "ucs_rcache",
-        .at_most = 0.5});
+        .at_most = at_most});
 }
 
 static void measure_two_threads(const char *name, unsigned regions)
@@ -123,8 +123,8 @@ static void measure_two_threads(const char *name, unsigned regions)
 
 void bench_group(void)
 {
-    measure_one_thread("hit (get + put), 1 region", 1);
-    measure_one_thread("hit (get + put), 10,000 regions", MANY);
+    measure_one_thread("hit (get + put), 1 region", 1, 0.35);
+    measure_one_thread("hit (get + put), 10,000 regions", MANY, 0.5);
     measure_two_threads("hit (get + put), 1 region for each thread", 1);
     measure_two_threads("hit (get + put), 10,000 regions for each thread", MANY);
     bench_run(&(struct bench_measure){
@@ -134,4 +134,7 @@ void bench_group(void)
                   peer("ucs_rcache", sample_instructions, &(struct setting){&theirs, 1, 1})},
         .against = "ucs_rcache"});
     measure_misses();
+#ifdef HAVE_URING
+    measure_real_pins();
+#endif
 }

@@ -4,11 +4,19 @@
 
 #include "bench.h"
 
+#include <reltap/cache.h>
 #include <stddef.h>
 
 enum { THREADS = 2 };
 
-/* A registration cache whose registrar does nothing but count. */
+/* What both caches' registrars do besides counting. Nothing, unless `pin` is set. */
+extern struct pinning {
+    reltap_register_fn pin;
+    reltap_deregister_fn unpin;
+    void *data;
+} pinning;
+
+/* A registration cache. */
 struct contender {
     bool (*open)(unsigned long max_regions); /* false means "not installed" */
     /* Gets and puts each of `count` buffers in turn. */
@@ -26,5 +34,6 @@ extern unsigned long registrations, deregistrations;
 char *reserve(size_t length);
 
 void measure_misses(void);
+void measure_real_pins(void);
 
 #endif

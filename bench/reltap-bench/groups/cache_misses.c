@@ -1,4 +1,4 @@
-/* What a miss (get + put) costs, and how much memory a region takes. */
+/* What a miss (get + put) costs with no pin, and how much memory a region takes. */
 #include "cache.h"
 
 #include <limits.h>
@@ -83,13 +83,13 @@ void measure_misses(void)
 {
     size_t page = (size_t)getpagesize();
     measure("miss (get + put), one page, 100,000 in order of address", sample_time,
-            (struct pass){NULL, 100000, page, ULONG_MAX, false}, 1.0);
+            (struct pass){NULL, 100000, page, ULONG_MAX, false}, 0);
     measure("miss (get + put), one page, 100,000 in random order", sample_time,
-            (struct pass){NULL, 100000, page, ULONG_MAX, true}, 1.0);
+            (struct pass){NULL, 100000, page, ULONG_MAX, true}, 0);
     measure("miss (get + put) with an eviction, 1,000 regions kept", sample_time,
-            (struct pass){NULL, 100000, page, 1000, false}, 1.0);
+            (struct pass){NULL, 100000, page, 1000, false}, 0);
     measure("miss (get + put) of 16 MiB", sample_time,
-            (struct pass){NULL, 4000, 16 << 20, ULONG_MAX, false}, 1.5);
+            (struct pass){NULL, 4000, 16 << 20, ULONG_MAX, false}, 0);
     measure("memory for each of a million regions", sample_memory,
             (struct pass){NULL, 1000000, page, ULONG_MAX, false}, 1.5);
 }

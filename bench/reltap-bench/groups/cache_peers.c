@@ -11,6 +11,7 @@
 #endif
 
 unsigned long registrations, deregistrations;
+struct pinning pinning;
 static reltap_cache *caches[THREADS];
 
 char *reserve(size_t length)
@@ -24,12 +25,14 @@ char *reserve(size_t length)
 static int count_ours(reltap_region *region, void *data)
 {
     registrations++;
-    return 0;
+    return pinning.pin ? pinning.pin(region, pinning.data) : 0;
 }
 
 static void drop_ours(const reltap_region *region, void *data)
 {
     deregistrations++;
+    if (pinning.pin)
+        pinning.unpin(region, pinning.data);
 }
 
 static reltap_cache *open_one(unsigned long max_regions)
@@ -73,16 +76,26 @@ const struct contender ours = {open_ours, use_ours}, unshared = {open_one_each, 
 #ifdef HAVE_UCX
 static ucs_rcache_t *rcache;
 
+/* The key of a real pin follows UCX's own record. */
+static uint64_t *key_of(ucs_rcache_region_t *region)
+{
+    return (uint64_t *)(region + 1);
+}
+
 static ucs_status_t count_theirs(void *context, ucs_rcache_t *owner, void *argument,
                                  ucs_rcache_region_t *region, uint16_t flags)
 {
-    registrations++;
-    return UCS_OK;
+    reltap_region pages = {.size = sizeof pages,
+                           .address = (void *)region->super.start,
+                           .length = region->super.end - region->super.start};
+    int error = count_ours(&pages, NULL);
+    *key_of(region) = pages.key;
+    return error ? UCS_ERR_IO_ERROR : UCS_OK;
 }
 
 static void drop_theirs(void *context, ucs_rcache_t *owner, ucs_rcache_region_t *region)
 {
-    deregistrations++;
+    drop_ours(&(reltap_region){.key = *key_of(region)}, NULL);
 }
 
 static void describe_theirs(void *context, ucs_rcache_t *owner, ucs_rcache_region_t *region,
@@ -95,7 +108,8 @@ static bool open_theirs(unsigned long max_regions)
 {
     static const ucs_rcache_ops_t ops = {
         .mem_reg = count_theirs, .mem_dereg = drop_theirs, .dump_region = describe_theirs};
-    const ucs_rcache_params_t parameters = {.region_struct_size = sizeof(ucs_rcache_region_t),
+    const ucs_rcache_params_t parameters = {.region_struct_size =
+                                                sizeof(ucs_rcache_region_t) + sizeof(uint64_t),
                                             .alignment = getpagesize(),
                                             .max_alignment = getpagesize(),
                                             .ucm_events = UCM_EVENT_VM_UNMAPPED,
