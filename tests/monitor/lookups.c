@@ -256,7 +256,8 @@ static void the_self_test_costs_no_more_among_many_mapped_files(void)
 {
     need_mapping_queries();
     int file = written_file();
-    listener = listen_to_watched();
+    listener = listen_to_releases();
+
     int few = system_calls_of_a_self_test();
     for (int i = 0; i < 1000; i++)
         assert_ptr_not_equal(mmap(NULL, page, PROT_READ, MAP_SHARED, file, 0), MAP_FAILED);

@@ -83,7 +83,7 @@ bool twin_map(struct twin *twin)
 void twin_unmap(const struct twin *twin)
 {
     if (twin->pagemap.generation == fork_generation())
-        mappings_unmap_own(twin->start, length_of(twin));
+        mappings_own_call(SYS_munmap, (long[6]){(long)twin->start, (long)length_of(twin)});
 }
 
 bool twin_is_intact(const struct twin *twin, struct span span)

@@ -6,6 +6,8 @@
 #include "monitor/control/fork.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/sources/evidence.h"
+#include "monitor/sources/kernel_ranges.h"
+#include "monitor/sources/mappings.h"
 #include "monitor/sources/selftest.h"
 #include "patcher/lock.h"
 #include "patcher/patcher.h"
@@ -43,6 +45,20 @@ void announce_object(uint32_t type, const struct object *object, uint32_t flags,
                    among);
 }
 
+/* The kernel source hears a release that no other does, and there may be an mmap like it. Objects
+ * are searched for system calls only once something may cache, and could map unheard before. */
+static void review(void)
+{
+    static bool searched;
+    const unsigned ways = RELTAP_WAY_IMPORTED | RELTAP_WAY_LIBC;
+    if (demand.caches && !searched)
+        mappings_doubt();
+    searched = demand.caches;
+    mappings_set_heard((demand.heard & ways) == ways && !inline_calls_escape() &&
+                       !kernel_is_running());
+    coverage_review(&demand);
+}
+
 static void on_loaded(const struct object *object, bool late)
 {
     process_hear_forks_of(object);
@@ -51,7 +67,7 @@ static void on_loaded(const struct object *object, bool late)
         demand.heard = coverage_ask(false);
         coverage_ask(true);
         needs_update = true;
-        coverage_review(&demand);
+        review();
     }
     if (late && listeners_to(RELTAP_EVENT_RELEASE) &&
         (sites_are_active_in(object) ||
@@ -148,7 +164,7 @@ int monitor_update(void)
     all_hooked = !patcher_problem();
     if (!runs)
         patcher_stop();
-    coverage_review(&demand);
+    review();
     return result;
 }
 

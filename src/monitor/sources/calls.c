@@ -131,7 +131,7 @@ NOINLINE static void before_mremap(struct call *call)
     /* A hugetlb mapping cannot grow, and its lengths are rounded up to its pages. */
     if (may_round_to_huge(old) && (uint64_t)a[2] <= most &&
         (flags & MREMAP_FIXED || (uint64_t)a[2] < (uint64_t)a[1]) &&
-        watches_next(EVERYONE, 0) != UINTPTR_MAX && !(unit = maps_page_size(old))) {
+        watches_next(EVERYONE, 0) != UINTPTR_MAX && !(unit = mappings_page_size(old))) {
         uint64_t largest = (old | LARGEST_HUGE_PAGE) & -(old | LARGEST_HUGE_PAGE);
         release(call, old + page_up(a[1]), round_up(a[1], largest) - page_up(a[1]),
                 RELTAP_CAUSE_MREMAP, RELTAP_FLAG_CONSERVATIVE);
@@ -211,8 +211,9 @@ NOINLINE static void before_brk(struct call *call)
 /* The mappings of the System V segment that is attached at `base`, which mprotect may have split
  * and munmap may have left holes in. */
 struct segment {
-    struct call *call; /* NULL to only measure */
-    uintptr_t base, end;
+    struct call *call;
+    uintptr_t base;
+    bool found;
     uint64_t id, size;
 };
 
@@ -222,21 +223,19 @@ static uint64_t size_asked_for(int id)
     return sys3(SYS_shmctl, id, IPC_STAT, (long)&status) ? 0 : status.shm_segsz;
 }
 
-static uintptr_t visit_segment(const struct mapping *mapping, void *argument)
+static uintptr_t release_part(const struct backed_range *part, void *argument)
 {
     struct segment *segment = argument;
-    bool is_part = mapping->start >= segment->base &&
-                   mapping->start - segment->base == mapping->offset &&
-                   !strncmp(mapping->path, "/SYSV", 5);
-    if (is_part && (!segment->end || mapping->inode == segment->id)) {
-        if (!segment->end)
-            segment->size = size_asked_for((int)(segment->id = mapping->inode));
-        segment->end = mapping->end;
-        if (segment->call)
-            release(segment->call, mapping->start, mapping->end - mapping->start,
-                    RELTAP_CAUSE_SHMDT, 0);
+    struct span span = part->span;
+    if (part->backing.kind == BACKING_SEGMENT &&
+        span.start - segment->base == part->backing.offset &&
+        (!segment->found || part->backing.inode == segment->id)) {
+        if (!segment->found)
+            segment->size = size_asked_for((int)(segment->id = part->backing.inode));
+        segment->found = true;
+        release(segment->call, span.start, span.end - span.start, RELTAP_CAUSE_SHMDT, 0);
     }
-    return segment->size && mapping->end - segment->base >= segment->size ? MAPS_END : mapping->end;
+    return segment->size && span.end - segment->base >= segment->size ? MAPS_END : span.end;
 }
 
 /* If nothing above the address is watched, the segment is not looked for. Nobody then hears what is
@@ -245,23 +244,29 @@ NOINLINE static void before_shmdt(struct call *call)
 {
     uintptr_t base = page_down(call->arguments[0]), top = page_down(UINTPTR_MAX);
     struct segment segment = {.call = call, .base = call->arguments[0]};
-    if (base < top &&
-        (watches_next(EVERYONE, base) >= top || !maps_walk(base, visit_segment, &segment)))
+    if (base < top && (watches_next(EVERYONE, base) >= top ||
+                       !mappings_walk((struct span){base, top}, release_part, &segment)))
         announce(call, base, top, RELTAP_CAUSE_SHMDT, RELTAP_FLAG_CONSERVATIVE);
 }
 
-/* IPC_STAT gives the size asked for, which hugetlb rounds up. Attaching elsewhere shows to what. */
-static uint64_t segment_length(int id, bool may_be_huge)
+/* IPC_STAT gives the size asked for, which hugetlb rounds up. Its pages cannot be made cold, and
+ * that advice does nothing to others that have only just been attached. */
+static uint64_t attached_length(int id, uintptr_t at)
 {
-    long at = may_be_huge ? sys3(SYS_shmat, id, 0, SHM_RDONLY) : -1;
-    if (!sys_failed(at)) {
-        struct segment segment = {.base = at};
-        maps_walk(at, visit_segment, &segment);
-        sys2(SYS_shmdt, at, 0);
-        if (segment.end)
-            return segment.end - segment.base;
-    }
-    return size_asked_for(id);
+    bool may_be_huge = may_round_to_huge(at) && !LOAD(sys_sandboxed, RELAXED) &&
+                       sys3(SYS_madvise, (long)at, (long)page_size(), MADV_COLD);
+    return round_up(size_asked_for(id), may_be_huge ? maps_page_size(at) : 0);
+}
+
+/* The length that a segment will have at `start`, which attaching it elsewhere shows. */
+static uint64_t segment_length(int id, uintptr_t start)
+{
+    long at = may_round_to_huge(start) ? sys3(SYS_shmat, id, 0, SHM_RDONLY) : -1;
+    if (sys_failed(at))
+        return size_asked_for(id);
+    uint64_t length = attached_length(id, at);
+    sys2(SYS_shmdt, at, 0);
+    return length;
 }
 
 NOINLINE static void before_shmat(struct call *call)
@@ -269,7 +274,7 @@ NOINLINE static void before_shmat(struct call *call)
     const long *a = call->arguments;
     uintptr_t start = a[2] & SHM_RND ? page_down(a[1]) : (uintptr_t)a[1];
     if (a[2] & SHM_REMAP && start) {
-        call->length = segment_length((int)a[0], may_round_to_huge(start));
+        call->length = segment_length((int)a[0], start);
         release(call, start, call->length, RELTAP_CAUSE_SHMAT, 0);
     }
 }
@@ -281,6 +286,7 @@ void call_before(struct call *call, void (*on_jump)(void *release))
     call->tries = 0;
     call->suspended = (struct span){0};
     call->old_end = call->length = 0;
+    mappings_before(&call->note, call->number, a);
     release_begin(&call->release, on_jump);
     switch (call->number) {
     case SYS_munmap:
@@ -333,7 +339,6 @@ static void describe_map(const struct call *call, uintptr_t address, reltap_even
         event->protection =
             PROT_READ | (a[2] & SHM_RDONLY ? 0 : PROT_WRITE) | (a[2] & SHM_EXEC ? PROT_EXEC : 0);
         event->map_flags = MAP_SHARED | MAP_ANONYMOUS;
-        end = call->length ? end : page_end(address, segment_length((int)a[0], false));
     }
     event->address = (void *)start;
     event->length = end > start ? end - start : 0;
@@ -385,6 +390,12 @@ NOINLINE static void give_back_to_kernel(const struct call *call, long result)
 
 void call_after(struct call *call, long result)
 {
+    if (call->number == SYS_shmat && !call->length && !sys_failed(result))
+        call->length = attached_length((int)call->arguments[0], result);
+    if (result == CALL_ABANDONED)
+        mappings_abandoned(call->number, call->arguments);
+    else
+        mappings_after(&call->note, call->number, call->arguments, result, call->length);
     if (call->suspended.end)
         give_back_to_kernel(call, result);
     if (call->cuts_files)

@@ -4,6 +4,7 @@
 
 #include "base/memory_calls.h"
 #include "monitor/events/release.h"
+#include "monitor/sources/mappings.h"
 
 #include <errno.h>
 
@@ -21,6 +22,7 @@ struct call {
     struct span suspended; /* around what the kernel source was taken off */
     uintptr_t old_end;     /* of the mapping or the heap that the call resizes */
     uint64_t length;       /* to be mapped */
+    struct mappings_note note;
     struct release release;
 };
 

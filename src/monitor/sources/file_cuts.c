@@ -1,16 +1,12 @@
 #include "monitor/sources/file_cuts.h"
 
-#include "base/maps.h"
 #include "monitor/events/dispatch.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <sys/vfs.h>
 
 /* openat2, which older headers lack. */
 struct open_request {
@@ -23,16 +19,15 @@ struct cut {
     uint64_t among;
     uint32_t flags; /* AFTERWARDS once the call has been made */
     uint16_t cause;
-    int file; /* a descriptor for it, or -1 */
-    dev_t device;
-    uint64_t inode;
-    uint64_t from, to;              /* in bytes; `to` is UINT64_MAX if the cut reaches the end */
-    uintptr_t told_start, told_end; /* addresses that have been announced already */
+    int file;          /* a descriptor for it, or -1 */
+    struct backing of; /* which file it is */
+    uint64_t from, to; /* in bytes; `to` is UINT64_MAX if the cut reaches the end */
+    struct span told;  /* addresses that have been announced already */
 };
 
 static void tell(const struct cut *cut, uintptr_t start, uintptr_t end, uint32_t flags)
 {
-    if (start < end && (start < cut->told_start || end > cut->told_end))
+    if (start < end && (start < cut->told.start || end > cut->told.end))
         dispatch_among(RELEASE_OF(start, end, .cause = cut->cause, .source = cut->call->source,
                                   .flags = flags | cut->flags | RELTAP_FLAG_IN_ALLOCATOR,
                                   .caller = cut->call->caller),
@@ -53,55 +48,22 @@ static void tell_unknown(const struct cut *cut)
 }
 
 /* Tells of the pages of a mapping that show the file from `from` to `to`. */
-static void tell_part(const struct cut *cut, const struct mapping *mapping, uint64_t from,
+static void tell_part(const struct cut *cut, const struct backed_range *mapping, uint64_t from,
                       uint64_t to, uint32_t flags)
 {
-    from = MAX(from, mapping->offset);
-    to = MIN(to, mapping->offset + (mapping->end - mapping->start));
+    uintptr_t start = mapping->span.start;
+    uint64_t offset = mapping->backing.offset;
+    from = MAX(from, offset);
+    to = MIN(to, offset + (mapping->span.end - start));
     if (from < to)
-        tell(cut, mapping->start + (from - mapping->offset),
-             mapping->start + (to - mapping->offset), flags);
-}
-
-static long stat_at(int folder, const char *path, struct stat *status)
-{
-    *status = (struct stat){0};
-    return sys6(SYS_newfstatat, folder, (long)path, (long)status, *path ? 0 : AT_EMPTY_PATH, 0, 0);
-}
-
-static bool has_no_name(const struct mapping *mapping)
-{
-    return !strncmp(mapping->path, "/memfd:", 7) || !strncmp(mapping->path, "/SYSV", 5) ||
-           !strncmp(mapping->path, "/dev/zero", 9);
-}
-
-/* On overlayfs and btrfs, maps and stat give different devices for one file. So only a path that
- * leads to another file, or a file system with no disk behind it, rules a mapping out. */
-static bool is_other_file(const struct mapping *mapping, const struct cut *cut, uint32_t *flags)
-{
-    struct stat status;
-    if (!mapping->device || mapping->inode != cut->inode)
-        return true;
-    if (mapping->device == cut->device)
-        return false;
-    if (*mapping->path && !stat_at(AT_FDCWD, mapping->path, &status))
-        return status.st_dev != cut->device;
-    *flags = RELTAP_FLAG_CONSERVATIVE;
-    return has_no_name(mapping);
+        tell(cut, start + (from - offset), start + (to - offset), flags);
 }
 
 /* The page cache holds a file in folios, each aligned to its size. One that is cut in two while it
  * is pinned cannot be split, and a file system with a disk behind it then drops all of it. */
-static uint64_t largest_folio(const struct mapping *mapping, const struct cut *cut)
+static uint64_t largest_folio(const struct backing *backing, const struct cut *cut)
 {
-    struct statfs system = {0};
-    if (has_no_name(mapping))
-        return page_size();
-    if (cut->file >= 0)
-        sys2(SYS_fstatfs, cut->file, (long)&system);
-    else
-        sys2(SYS_statfs, (long)mapping->path, (long)&system);
-    if (system.f_type == TMPFS_MAGIC || system.f_type == HUGETLBFS_MAGIC)
+    if (backing->in_memory || (cut->file >= 0 && file_is_in_memory(cut->file)))
         return page_size();
     return page_size() * MIN(page_size() / sizeof(uint64_t), 2048);
 }
@@ -125,15 +87,16 @@ static bool is_refused(const struct call *call)
 }
 
 /* A page that is only partly cut is zeroed where it is, and stays. */
-static uintptr_t cut_mapping(const struct mapping *mapping, void *argument)
+static uintptr_t cut_mapping(const struct backed_range *mapping, void *argument)
 {
     const struct cut *cut = argument;
-    uint32_t flags = 0;
-    if (!is_other_file(mapping, cut, &flags)) {
+    bool same_device = mapping->backing.device == cut->of.device;
+    if (same_device || mapping->backing.device_in_doubt || cut->of.device_in_doubt) {
         if (is_refused(cut->call))
             return MAPS_END;
+        uint32_t flags = same_device ? 0 : RELTAP_FLAG_CONSERVATIVE;
         uint64_t from = page_up(cut->from), to = page_down(cut->to);
-        uint64_t in_folio = largest_folio(mapping, cut) - 1;
+        uint64_t in_folio = largest_folio(&mapping->backing, cut) - 1;
         tell_part(cut, mapping, from, to, flags);
         if (in_folio > page_mask)
             tell_part(cut, mapping, cut->from & ~in_folio, from, RELTAP_FLAG_CONSERVATIVE);
@@ -141,13 +104,13 @@ static uintptr_t cut_mapping(const struct mapping *mapping, void *argument)
             tell_part(cut, mapping, MAX(from, to), (cut->to + in_folio) & ~in_folio,
                       RELTAP_FLAG_CONSERVATIVE);
     }
-    return watches_next(cut->among, mapping->end);
+    return watches_next(cut->among, mapping->span.end);
 }
 
 static void cut_mappings(struct cut *cut)
 {
     uintptr_t first = watches_next(cut->among, 0);
-    if (first != UINTPTR_MAX && !maps_walk(first, cut_mapping, cut))
+    if (first != UINTPTR_MAX && !mappings_walk_file(cut->of.inode, first, cut_mapping, cut))
         tell_unknown(cut);
 }
 
@@ -158,13 +121,22 @@ static bool means_no_file(long error)
            error == -EACCES || error == -EBADF || error == -EFAULT || error == -EXDEV;
 }
 
+static long stat_at(int folder, const char *path, struct stat *status)
+{
+    *status = (struct stat){0};
+    if (LOAD(sys_sandboxed, RELAXED))
+        return -EPERM;
+    return *path ? sys6(SYS_newfstatat, folder, (long)path, (long)status, 0, 0, 0)
+                 : sys2(SYS_fstat, folder, (long)status);
+}
+
 /* An empty path stands for the descriptor itself. */
 static void cut_file(struct cut cut, int folder, const char *path, uint64_t from, uint64_t length)
 {
     struct stat status;
     if ((int64_t)from < 0)
         return;
-    long error = LOAD(sys_sandboxed, RELAXED) ? -EPERM : stat_at(folder, path, &status);
+    long error = stat_at(folder, path, &status);
     if (error && !means_no_file(error))
         tell_unknown(&cut);
     if (error || !S_ISREG(status.st_mode))
@@ -175,8 +147,7 @@ static void cut_file(struct cut cut, int folder, const char *path, uint64_t from
         return;
     cut.file = *path ? -1 : folder;
     publish(&cut, status.st_ino);
-    cut.device = status.st_dev;
-    cut.inode = status.st_ino;
+    cut.of = (struct backing){.device = status.st_dev, .inode = status.st_ino};
     cut.from = from;
     cut.to = length < size - from ? from + length : cut.flags ? size : page_up(size);
     cut_mappings(&cut);
@@ -221,30 +192,26 @@ static void allocate(struct cut cut, const long *a)
         cut_file(cut, (int)a[0], "", a[2], a[3]);
 }
 
-static uintptr_t punch_file_behind(const struct mapping *mapping, void *argument)
+static uintptr_t punch_file_behind(const struct backed_range *mapping, void *argument)
 {
     struct cut cut = *(const struct cut *)argument;
-    uintptr_t start = MAX(mapping->start, cut.told_start), end = MIN(mapping->end, cut.told_end);
-    if (start < end && mapping->device) {
-        cut.device = mapping->device;
-        cut.inode = mapping->inode;
-        cut.from = mapping->offset + (start - mapping->start);
-        cut.to = cut.from + (end - start);
-        cut_mappings(&cut);
-    }
-    return mapping->end < cut.told_end ? mapping->end : MAPS_END;
+    struct span part = span_overlap(mapping->span, cut.told);
+    cut.of = mapping->backing;
+    cut.from = mapping->backing.offset + (part.start - mapping->span.start);
+    cut.to = cut.from + (part.end - part.start);
+    cut_mappings(&cut);
+    return part.end;
 }
 
 static void remove_range(struct cut cut, uintptr_t start, uint64_t length)
 {
     cut.cause = RELTAP_CAUSE_MADVISE;
-    cut.told_start = untagged(start);
-    cut.told_end = cut.told_start + page_up(length);
-    if (start & page_mask || cut.told_start >= cut.told_end)
+    cut.told = (struct span){untagged(start), untagged(start) + page_up(length)};
+    if (start & page_mask || span_is_empty(cut.told))
         return;
     publish(&cut, ANY_FILE);
     if (watches_next(cut.among, 0) != UINTPTR_MAX &&
-        !maps_walk(cut.told_start, punch_file_behind, &cut))
+        (LOAD(sys_sandboxed, RELAXED) || !mappings_walk(cut.told, punch_file_behind, &cut)))
         tell_unknown(&cut);
 }
 
@@ -298,17 +265,15 @@ struct reach {
     bool found;
 };
 
-static uintptr_t look_for_file(const struct mapping *mapping, void *argument)
+static uintptr_t look_for_file(const struct backed_range *mapping, void *argument)
 {
     struct reach *reach = argument;
-    const struct pending *cut = reach->cut;
-    reach->found = mapping->start < cut->span.end && mapping->device &&
-                   (cut->inode == ANY_FILE || cut->inode == mapping->inode);
-    return reach->found || mapping->end >= cut->span.end ? MAPS_END : mapping->end;
+    reach->found = reach->cut->inode == ANY_FILE || reach->cut->inode == mapping->backing.inode;
+    return reach->found ? MAPS_END : mapping->span.end;
 }
 
 bool file_cut_reaches(const struct pending *cut)
 {
     struct reach reach = {cut, false};
-    return !maps_walk(cut->span.start, look_for_file, &reach) || reach.found;
+    return !mappings_walk(cut->span, look_for_file, &reach) || reach.found;
 }

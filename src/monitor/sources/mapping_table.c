@@ -43,7 +43,7 @@ static struct span keys_of(uint64_t inode, struct span span)
 /* The lowest address of the span that may show the file, or the span's end. */
 static uintptr_t first_candidate(uint64_t inode, struct span span)
 {
-    if (inode == ANY_INODE) {
+    if (inode == ANY_FILE) {
         uintptr_t next = ranges_next(&table.by_address, span.start);
         return MIN(next, span.end);
     }
@@ -102,7 +102,7 @@ bool table_find(uint64_t inode, struct span span, struct backed_range *found)
 {
     for (; (span.start = first_candidate(inode, span)) < span.end; span.start = found->span.end) {
         *found = range_of(node_at(span.start));
-        if (inode == ANY_INODE || found->backing.inode == inode)
+        if (inode == ANY_FILE || found->backing.inode == inode)
             return true;
     }
     return false;
@@ -155,7 +155,7 @@ static void cut_out(struct range *node, struct span span)
 
 void table_erase(struct span span, uint64_t serial)
 {
-    for (struct span rest = span; (rest.start = first_candidate(ANY_INODE, rest)) < rest.end;) {
+    for (struct span rest = span; (rest.start = first_candidate(ANY_FILE, rest)) < rest.end;) {
         struct range *node = node_at(rest.start);
         rest.start = MIN(node->end, rest.end);
         if (((struct entry *)node->value)->serial <= serial)

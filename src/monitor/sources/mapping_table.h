@@ -5,15 +5,14 @@
 #ifndef MONITOR_SOURCES_MAPPING_TABLE_H
 #define MONITOR_SOURCES_MAPPING_TABLE_H
 
+#include "monitor/events/pending.h"
 #include "monitor/sources/mappings.h"
-
-/* Stands for every file where an inode number is asked for. */
-#define ANY_INODE UINT64_MAX
 
 /* Whether every mmap is heard, so that calls are to be entered. */
 bool table_is_wanted(void);
 
-/* Whether the table is in use, and shows with no lock that a span has no mapping of the file. */
+/* Here and below `inode` may be ANY_FILE. Whether the table is in use, and shows with no lock that
+ * a span has no mapping of the file. */
 bool table_surely_lacks(uint64_t inode, struct span span);
 
 /* Rises with each entry. */

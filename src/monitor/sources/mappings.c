@@ -22,7 +22,7 @@ static uintptr_t visit_listed(const struct mapping *mapping, void *argument)
     struct walk *walk = argument;
     struct backed_range range = {.span = {mapping->start, mapping->end}};
     if (mapping->start < walk->rest.end &&
-        (walk->inode == ANY_INODE || walk->inode == mapping->inode) &&
+        (walk->inode == ANY_FILE || walk->inode == mapping->inode) &&
         backing_of_listed(mapping, &range.backing))
         visit_and_advance(walk, &range);
     return MAX(walk->rest.start, mapping->end) < walk->rest.end ? walk->rest.start : MAPS_END;
@@ -45,7 +45,7 @@ static bool run(struct walk walk)
 
 bool mappings_walk(struct span span, backed_range_fn *visit, void *argument)
 {
-    return run((struct walk){ANY_INODE, span, visit, argument});
+    return run((struct walk){ANY_FILE, span, visit, argument});
 }
 
 bool mappings_walk_file(uint64_t inode, uintptr_t from, backed_range_fn *visit, void *argument)
@@ -58,15 +58,21 @@ static struct span pages_at(uintptr_t address, uint64_t length)
     return (struct span){page_down(untagged(address)), page_end(untagged(address), length)};
 }
 
+uintptr_t mappings_page_size(uintptr_t address)
+{
+    return table_surely_lacks(ANY_FILE, pages_at(address, 1)) ? page_size()
+                                                              : maps_page_size(address);
+}
+
 /* Afterwards another thread may have mapped the old address. One entry must hold all of the range,
  * though from Linux 6.17 mremap can move several mappings at once. */
 static void note_source(struct mappings_note *note, struct span source)
 {
     struct backed_range found;
-    if (table_surely_lacks(ANY_INODE, source)) {
+    if (table_surely_lacks(ANY_FILE, source)) {
         note->source = SOURCE_ORDINARY;
     } else if (table_lock()) {
-        if (!table_find(ANY_INODE, source, &found)) {
+        if (!table_find(ANY_FILE, source, &found)) {
             note->source = SOURCE_ORDINARY;
         } else if (found.span.start <= source.start && source.end <= found.span.end) {
             note->source = SOURCE_BACKED;
@@ -88,7 +94,7 @@ void mappings_before(struct mappings_note *note, long number, const long *a)
 /* What another thread has mapped there since the call began is newer than `serial`, and stays. */
 static void unmapped(struct span span, uint64_t serial)
 {
-    if (!table_surely_lacks(ANY_INODE, span) && table_lock()) {
+    if (!table_surely_lacks(ANY_FILE, span) && table_lock()) {
         table_erase(span, serial);
         table_unlock();
     }
@@ -122,7 +128,7 @@ static void detached(uintptr_t base, uint64_t serial)
     if (!table_lock())
         return;
     struct backed_range part = {.span.end = base};
-    uint64_t id = ANY_INODE;
+    uint64_t id = ANY_FILE;
     while (table_find(id, (struct span){part.span.end, MAPS_END}, &part)) {
         if (part.backing.kind == BACKING_SEGMENT && part.span.start - base == part.backing.offset) {
             id = part.backing.inode;
@@ -149,6 +155,8 @@ void mappings_after(const struct mappings_note *note, long number, const long *a
     } else if (number == SYS_mmap) {
         bool is_backed = backing_of_mmap(a, &backing, &length);
         mapped(pages_at(result, length), is_backed ? &backing : NULL);
+        if (is_backed && !backing.inode && !LOAD(sys_sandboxed, RELAXED)) /* fstat has failed */
+            mappings_doubt();
     } else if (number == SYS_shmat) {
         backing = backing_of_segment((int)a[0]);
         mapped(pages_at(result, length), &backing);
@@ -159,9 +167,20 @@ void mappings_after(const struct mappings_note *note, long number, const long *a
     }
 }
 
-void mappings_unmap_own(uintptr_t start, uint64_t length)
+void mappings_abandoned(long number, const long *a)
 {
-    uint64_t serial = table_serial();
-    sys_unmap((void *)start, length);
-    unmapped(pages_at(start, length), serial);
+    const int kind = MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB;
+    if (number == SYS_mmap
+            ? (a[3] & kind) != (MAP_PRIVATE | MAP_ANONYMOUS)
+            : number == SYS_mremap || number == SYS_shmat || number == SYS_remap_file_pages)
+        mappings_doubt();
+}
+
+long mappings_own_call(long number, const long a[6])
+{
+    struct mappings_note note;
+    mappings_before(&note, number, a);
+    long result = sys6(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+    mappings_after(&note, number, a, result, a[1]);
+    return result;
 }

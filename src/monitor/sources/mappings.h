@@ -4,7 +4,8 @@
  * read from /proc once, and again after a gap. At other times the kernel is asked.
  *
  * A call is entered after it has been made and before it returns. So a mapping whose address the
- * program knows is never missing, though one that has just gone may still be there.
+ * program knows is never missing, though one that has gone may stay until its address is mapped
+ * again.
  *
  * The table has a lock, which a call on ordinary private memory does not take. Its holder has all
  * signals blocked, waits for nothing and runs no callback, so any context may take it. */
@@ -29,6 +30,9 @@ bool mappings_walk(struct span span, backed_range_fn *visit, void *argument);
 /* The same for the mappings of the files with this inode number that end above `from`. */
 bool mappings_walk_file(uint64_t inode, uintptr_t from, backed_range_fn *visit, void *argument);
 
+/* As maps_page_size. */
+uintptr_t mappings_page_size(uintptr_t address);
+
 /* Says whether every mmap is heard from now on, and if so brings the table up to date. */
 void mappings_set_heard(bool heard);
 
@@ -43,12 +47,14 @@ struct mappings_note {
 };
 
 /* Every system call that is heard passes these. `result` is as the kernel gives it, and `length` is
- * what an mmap, mremap or shmat maps, or 0 if that is not known. */
+ * what an mmap, mremap or shmat maps, or 0 if that is not known. A call that a jump has left may or
+ * may not have been made, and passes mappings_abandoned in place of the second. */
 void mappings_before(struct mappings_note *note, long number, const long *arguments);
 void mappings_after(const struct mappings_note *note, long number, const long *arguments,
                     long result, uint64_t length);
+void mappings_abandoned(long number, const long *arguments);
 
-/* Unmaps, with no hook's knowing, a mapping of ours that the table may have read from /proc. */
-void mappings_unmap_own(uintptr_t start, uint64_t length);
+/* Makes an mmap or munmap of ours, which no hook sees, and enters it. */
+long mappings_own_call(long number, const long arguments[6]);
 
 #endif

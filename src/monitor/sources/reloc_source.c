@@ -221,13 +221,13 @@ static bool hears_truncation(void)
         limit.rlim_cur >= page_size()) /* or growing the file would raise SIGXFSZ */
         file = sys2(SYS_memfd_create, (long)"reltap-selftest", MFD_CLOEXEC);
     if (file >= 0 && !sys2(SYS_ftruncate, file, size))
-        page = sys6(SYS_mmap, 0, size, PROT_READ, MAP_SHARED, file, 0);
+        page = mappings_own_call(SYS_mmap, (long[6]){0, size, PROT_READ, MAP_SHARED, file});
     bool heard = true;
     if (!sys_failed(page)) {
         selftest_expect((void *)page);
         patcher_shim()->ftruncate((int)file, 0);
         heard = selftest_heard(EARLY_SOURCES);
-        sys_unmap((void *)page, size);
+        mappings_own_call(SYS_munmap, (long[6]){page, size});
     }
     if (file >= 0)
         sys2(SYS_close, file, 0);
