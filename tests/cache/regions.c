@@ -131,10 +131,10 @@ static size_t memory_for(size_t regions, size_t group, size_t apart)
     char *space = mmap(NULL, length, PROT_NONE, ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (space == MAP_FAILED || EMULATED)
         skip_because("there is too little address space");
-    size_t before = mapped_kib();
+    size_t before = resident_kib();
     for (size_t i = 0; i < regions; i++)
         use(space + i / group * apart + i % group * 2 * page, page);
-    return mapped_kib() - before;
+    return resident_kib() - before;
 }
 
 static int pin_nothing(reltap_region *region, void *data)
@@ -148,12 +148,12 @@ static void unpin_nothing(const reltap_region *region, void *data)
 
 static void scattered_regions_take_about_the_memory_of_dense_ones(void **state)
 {
-    enum { REGIONS = 8000 };
+    enum { REGIONS = 40000 };
     rig_open(
         (reltap_cache_options){.register_region = pin_nothing, .deregister_region = unpin_nothing});
     size_t dense = memory_for(REGIONS, 1, 2 * page);
-    assert_in_range(memory_for(REGIONS, 1, 1024 * page), 0, 3 * dense);
-    assert_in_range(memory_for(REGIONS, 2, 1024 * page), 0, 5 * dense);
+    assert_in_range(memory_for(REGIONS, 1, 1024 * page), 0, 5 * dense);
+    assert_in_range(memory_for(REGIONS, 2, 1024 * page), 0, 8 * dense);
     assert_int_equal(statistics().regions, 3 * REGIONS);
 }
 

@@ -83,6 +83,15 @@ size_t mapped_kib(void)
     return total;
 }
 
+size_t resident_kib(void)
+{
+    char text[128] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    assert_true(file && fgets(text, sizeof text, file));
+    fclose(file);
+    return strtoul(strchr(text, ' '), NULL, 10) * page / KIB;
+}
+
 static void count_if_writable_code(const struct mapping *mapping, void *count)
 {
     *(size_t *)count += mapping->mode[1] == 'w' && mapping->mode[2] == 'x';

@@ -32,6 +32,9 @@ bool holds(const void *start, uint64_t length, const void *address);
 /* Kilobytes of address space that the process has mapped. */
 size_t mapped_kib(void);
 
+/* Kilobytes of it that are in memory. */
+size_t resident_kib(void);
+
 /* The file-backed bytes and the protections of a loaded object. */
 struct snapshot;
 

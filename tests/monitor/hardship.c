@@ -85,6 +85,7 @@ static void a_library_that_cannot_be_patched_shows_in_the_coverage(void)
 
 static void with_no_descriptor_to_spare_a_release_is_heard_too_wide(void)
 {
+    setenv("RELTAP_SOURCES", "reloc", 1); /* or no mapping would be looked up in /proc */
     listener = listen_to_watched();
     int file = memfd_create("mapped", 0), segment = shmget(IPC_PRIVATE, 2 * page, 0600);
     char *attached = shmat(segment, NULL, 0);

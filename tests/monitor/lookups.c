@@ -229,8 +229,22 @@ static void where_the_kernel_can_be_asked_the_list_of_mappings_is_not_read(void)
 {
     need_mapping_queries();
     int file = written_file();
+    setenv("RELTAP_SOURCES", "reloc", 1);
     listen_to_releases();
     long before = bytes_read();
+    make_calls_that_need_looking_up(file);
+    assert_in_range(bytes_read() - before, 0, 100);
+}
+
+static void while_every_mmap_is_heard_it_is_not_read_on_any_kernel(void)
+{
+    int file = written_file();
+    filter_system_call(SYS_ioctl, SECCOMP_RET_ERRNO | ENOTTY);
+    need_source(listen_to_releases()->subscription, RELTAP_SOURCE_SITE);
+    listener = listen_to_watched();
+    long before = bytes_read();
+    assert_ok(reltap_watch_checked(listener->subscription, map_pages(1), page, NULL));
+    assert_ptr_not_equal(mmap(NULL, page, PROT_READ, MAP_SHARED, file, 0), MAP_FAILED);
     make_calls_that_need_looking_up(file);
     assert_in_range(bytes_read() - before, 0, 100);
 }
@@ -257,7 +271,7 @@ static void the_self_test_costs_no_more_among_many_mapped_files(void)
     need_mapping_queries();
     int file = written_file();
     listener = listen_to_releases();
-
+    coverage_of(listener->subscription); /* the first also searches the objects */
     int few = system_calls_of_a_self_test();
     for (int i = 0; i < 1000; i++)
         assert_ptr_not_equal(mmap(NULL, page, PROT_READ, MAP_SHARED, file, 0), MAP_FAILED);
@@ -332,6 +346,7 @@ int main(void)
         isolated(a_map_event_says_what_was_mapped),
         isolated(with_nothing_watched_no_mapping_is_looked_up),
         isolated(where_the_kernel_can_be_asked_the_list_of_mappings_is_not_read),
+        isolated(while_every_mmap_is_heard_it_is_not_read_on_any_kernel),
         isolated(the_self_test_costs_no_more_among_many_mapped_files),
         isolated(a_truncation_that_a_hook_makes_inside_the_self_test_is_heard),
         isolated(a_new_thread_asks_after_only_a_few_others),
