@@ -19,7 +19,7 @@ void *pool_take(struct pool *pool, size_t size)
         size_t bytes = !older ? FIRST_CHUNK : older->bytes << (older->bytes < LARGEST_CHUNK);
         while (bytes < sizeof *chunk + size)
             bytes *= 2;
-        if (!(chunk = sys_map(bytes)))
+        if (!(chunk = sys_map_aside(bytes)))
             return NULL;
         /* Small records will all be written, and one call costs less than a fault on each page. */
         if (size < FIRST_CHUNK && !LOAD(sys_sandboxed, RELAXED))

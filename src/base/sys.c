@@ -17,7 +17,7 @@ void sys_unmap(void *address, size_t length)
     sys2(SYS_munmap, (long)address, (long)length);
 }
 
-void *sys_map(size_t length)
+static void *map_near(uintptr_t hint, size_t length)
 {
     enum { PROTECTION = PROT_READ | PROT_WRITE, FLAGS = MAP_PRIVATE | MAP_ANONYMOUS };
 #ifdef __SANITIZE_THREAD__
@@ -28,9 +28,24 @@ void *sys_map(size_t length)
     long address = (long)sanitizers_mmap(NULL, length, PROTECTION, FLAGS, -1, 0);
     errno = saved_errno;
 #else
-    long address = sys6(SYS_mmap, 0, (long)length, PROTECTION, FLAGS, -1, 0);
+    long address = sys6(SYS_mmap, (long)hint, (long)length, PROTECTION, FLAGS, -1, 0);
 #endif
     return sys_failed(address) ? NULL : (void *)address;
+}
+
+void *sys_map(size_t length)
+{
+    return map_near(0, length);
+}
+
+/* Half way to the stacks lies far from both the heap and the kernel's own choices. */
+void *sys_map_aside(size_t length)
+{
+    enum { LARGEST_PAGE = 64 << 10 };
+    static uintptr_t next;
+    CAS(next, &(uintptr_t){0},
+        (uintptr_t)__builtin_frame_address(0) / 2 & -(uintptr_t)LARGEST_PAGE);
+    return map_near(__atomic_fetch_add(&next, length, __ATOMIC_RELAXED), length);
 }
 
 long sys_open(const char *path, int flags)

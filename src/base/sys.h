@@ -119,6 +119,9 @@ static inline bool sys_failed(long result)
 void *sys_map(size_t length);
 void sys_unmap(void *address, size_t length);
 
+/* The same, away from the hole that a program has just made and may be about to map over. */
+void *sys_map_aside(size_t length);
+
 /* How many seccomp filters the program has added or is adding. One may kill it for a call that only
  * we make, so whatever can do without asking the kernel then must. */
 INTERNAL unsigned sys_sandboxed;

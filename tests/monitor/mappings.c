@@ -152,6 +152,21 @@ static void threads_that_trade_addresses_lose_no_mapping(void)
         join(threads[i]);
 }
 
+/* A program with one thread may count on a hole to stay, and map over it. */
+static void the_table_never_grows_into_a_hole_that_was_just_made(void)
+{
+    const size_t hole = 512 * KIB, stride = hole + page, holes = 2000;
+    char *mapped = mmap(NULL, holes * stride, PROT_NONE, MAP_SHARED, new_file(), 0);
+    assert_ptr_not_equal(mapped, MAP_FAILED);
+    listen_to_watched();
+    for (int i = 0; i < 10000 && map_bytes(16 * KIB) > mapped; i++)
+        continue; /* fills the holes that the kernel would choose first */
+    for (char *at = mapped; at < mapped + holes * stride; at += stride) {
+        assert_int_equal(munmap(at, hole), 0);
+        assert_ptr_equal(mmap(at, hole, PROT_NONE, ANONYMOUS, -1, 0), at);
+    }
+}
+
 static void a_mapping_that_generated_code_makes_is_known_where_kernel_runs(void)
 {
     setenv("RELTAP_SOURCES", "all", 1);
@@ -166,6 +181,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         isolated(random_mappings_are_known_to_the_page),
         isolated(threads_that_trade_addresses_lose_no_mapping),
+        isolated(the_table_never_grows_into_a_hole_that_was_just_made),
         isolated(a_mapping_that_generated_code_makes_is_known_where_kernel_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
