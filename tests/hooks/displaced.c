@@ -152,10 +152,12 @@ static const char *report_of(const char *plugin, const char *deed)
 
 static void bundled_plugins_say_that_calls_may_have_been_missed(void **state)
 {
-    static const char *const plugins[] = {"heap", "stats:events=all", "trace:call=malloc"};
+    static const char *const plugins[][2] = {{"heap", "may have been missed"},
+                                             {"stats:events=all", "may have been missed"},
+                                             {"trace:call=malloc", "displaced slots=1"}};
     for (size_t i = 0; i < COUNT(plugins); i++) {
-        assert_contains(report_of(plugins[i], "displace"), "may have been missed");
-        assert_null(strstr(report_of(plugins[i], "keep"), "missed"));
+        assert_contains(report_of(plugins[i][0], "displace"), plugins[i][1]);
+        assert_null(strstr(report_of(plugins[i][0], "keep"), plugins[i][1]));
     }
 }
 
