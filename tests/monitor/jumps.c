@@ -195,6 +195,47 @@ static void the_kernel_source_takes_the_range_back(void)
     assert_true(is_under_userfaultfd(pages));
 }
 
+static volatile int allocations;
+
+static void raise_at_first_allocation(const reltap_event *event, void *data)
+{
+    if (event->length == 12345 && !allocations++)
+        raise(SIGUSR1);
+}
+
+/* A jump out of glibc's own code could leave its heap locked. */
+static void *raise_at_first_call(size_t size, const reltap_link *link)
+{
+    if (size == 12345 && !allocations++)
+        raise(SIGUSR1);
+    return ((void *(*)(size_t))link->next)(size);
+}
+
+static void allocate_twice(void)
+{
+    signal(SIGUSR1, jump_back);
+    if (!sigsetjmp(back, true))
+        free(malloc(12345));
+    assert_int_equal(allocations, 1);
+    free(malloc(12345));
+}
+
+static void allocations_are_heard_after_a_jump_out_of_their_callback(void)
+{
+    subscribe(RELTAP_EVENT_ALLOCATE, 0, raise_at_first_allocation, NULL);
+    allocate_twice();
+    assert_int_equal(allocations, 2);
+    close_session();
+}
+
+static void and_after_one_out_of_the_allocator(void)
+{
+    subscribe(RELTAP_EVENT_ALLOCATE, 0, raise_at_first_allocation, NULL);
+    hook_typed("malloc", raise_at_first_call, 1);
+    allocate_twice();
+    assert_int_equal(allocations, 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +247,8 @@ int main(void)
         isolated(the_handler_may_have_a_stack_of_its_own),
         isolated(if_that_lies_in_the_threads_stack_the_next_release_tidies_up),
         isolated(the_kernel_source_takes_the_range_back),
+        isolated(allocations_are_heard_after_a_jump_out_of_their_callback),
+        isolated(and_after_one_out_of_the_allocator),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,18 +13,41 @@
 #include <errno.h>
 #include <string.h>
 
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+
+ALWAYS_INLINE void mark_inside(struct thread *self)
+{
+    self->allocator_frame = (uintptr_t)__builtin_dwarf_cfa();
+    self->allocating = IN_ALLOCATOR;
+}
+
+/* A guard around each call of the allocator would cost as much as the call. So a mark that a jump
+ * has left behind is known by a later call that is no deeper in the stack. */
+ALWAYS_INLINE bool is_inside(const struct thread *self)
+{
+    return unlikely(self->allocating) && (self->allocating != IN_ALLOCATOR || self->callbacks ||
+                                          (uintptr_t)__builtin_dwarf_cfa() < self->allocator_frame);
+}
+
+static void abandon(void *argument)
+{
+    struct callback *callback = argument;
+    callback->thread->allocating = 0;
+    callback->thread->deleting = NULL;
+    callback_leave(callback);
+}
+
 /* Without callback_enter's fence, which the unsubscriber supplies. */
 static inline void call_back(reltap_subscription *to, struct thread *self, uint32_t type,
                              const reltap_event *event)
 {
-    uint32_t *inside = &self->inside[to->abi.index];
-    self->callbacks++;
-    STORE(*inside, LOAD(*inside, RELAXED) + 1, RELAXED);
+    struct callback callback;
+    callback_prepare(&callback, self, to, abandon);
+    STORE(*callback.inside, callback.inside_before + 1, RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (likely(LOAD(to->abi.events, ACQUIRE) & type))
         to->abi.callback(event, to->data);
-    STORE(*inside, LOAD(*inside, RELAXED) - 1, RELEASE);
-    self->callbacks--;
+    callback_leave(&callback);
 }
 
 /* The smallest `sample_bytes` of those who listen, and whether any has one. Relaxed. */
@@ -60,8 +83,8 @@ static void report(struct thread *self, uint32_t type, uint16_t cause, uint32_t 
 }
 
 /* Reports a new block, perhaps on behalf of operator new, and leaves the allocator. */
-__attribute__((always_inline)) static inline void *
-allocated_inline(struct thread *self, uint16_t cause, void *block, size_t size, const void *caller)
+ALWAYS_INLINE void *allocated_inline(struct thread *self, uint16_t cause, void *block, size_t size,
+                                     const void *caller)
 {
     struct pending_new *new = &self->new;
     if (unlikely(new->caller)) {
@@ -88,12 +111,12 @@ __attribute__((noinline)) static void *allocated(struct thread *self, uint16_t c
 
 /* Returns NULL if this call is nested in another or in a callback, if it is made for reltap, or if
  * there is no memory for the thread's record. */
-static inline struct thread *enter(void)
+ALWAYS_INLINE struct thread *enter(void)
 {
     struct thread *self = thread_self();
-    if (unlikely(!self || self->allocating))
+    if (unlikely(!self) || is_inside(self))
         return NULL;
-    self->allocating = IN_ALLOCATOR;
+    mark_inside(self);
     return self;
 }
 
@@ -110,7 +133,7 @@ static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link,
     struct thread *self = this_thread;
     if (unlikely(!self || self->allocating))
         return allocate(RELTAP_CAUSE_MALLOC, size, size, 0, link, caller);
-    self->allocating = IN_ALLOCATOR;
+    mark_inside(self);
     void *block = ((void *(*)(size_t))link_next(link))(size);
     return allocated_inline(self, RELTAP_CAUSE_MALLOC, block, size, caller);
 }
@@ -146,13 +169,13 @@ static inline bool is_passed_over(const void *block)
 }
 
 /* Returns false if the block's free is not ours to report, or has been reported. */
-static inline bool freeing(struct thread *self, uint16_t cause, void *block, void *caller)
+ALWAYS_INLINE bool freeing(struct thread *self, uint16_t cause, void *block, void *caller)
 {
-    if (unlikely(!block || !self || self->allocating || block == self->deleting))
+    if (unlikely(!block || !self || is_inside(self) || block == self->deleting))
         return false;
     if (is_passed_over(block))
         return true;
-    self->allocating = IN_ALLOCATOR;
+    mark_inside(self);
     report(self, RELTAP_EVENT_FREE, cause, 0, block, 0, caller);
     self->allocating = 0;
     return true;
@@ -260,7 +283,7 @@ static void *make(size_t size, size_t slack, size_t a, size_t b, size_t c, const
                   void *caller)
 {
     struct thread *self = thread_self();
-    if (!self || self->allocating)
+    if (!self || is_inside(self))
         return allocator_next(link, a, b, c);
     if (!self->new.caller || self->new.size != size) /* new[] calls new */
         self->new = (struct pending_new){.caller = caller, .size = size, .slack = slack};
@@ -269,7 +292,7 @@ static void *make(size_t size, size_t slack, size_t a, size_t b, size_t c, const
     self->new.caller = NULL;
     if (block == self->new.reported)
         return block;
-    self->allocating = IN_ALLOCATOR;
+    mark_inside(self);
     return allocated(self, RELTAP_CAUSE_NEW, block, size, caller);
 }
 

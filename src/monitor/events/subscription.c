@@ -56,22 +56,3 @@ void subscription_give_back(reltap_subscription *subscription)
     subscription->taken = false;
     ADD(statistics.subscriptions, -1, RELAXED);
 }
-
-void callback_enter(struct callback *callback, struct thread *self, const reltap_subscription *to)
-{
-    callback->thread = self;
-    callback->inside = &self->inside[to - subscriptions];
-    callback->inside_before = LOAD(*callback->inside, RELAXED);
-    callback->callbacks_before = self->callbacks;
-    jump_guard_push(&callback->guard, callback_leave, callback);
-    self->callbacks++;
-    ADD(*callback->inside, 1, SEQ_CST);
-}
-
-void callback_leave(void *argument)
-{
-    struct callback *callback = argument;
-    STORE(*callback->inside, callback->inside_before, RELEASE);
-    callback->thread->callbacks = callback->callbacks_before;
-    jump_guard_pop(&callback->guard, false);
-}

@@ -85,8 +85,32 @@ struct callback {
     uint32_t inside_before, callbacks_before;
 };
 
-/* The caller reads the subscription's `events` only after entering. */
-void callback_enter(struct callback *callback, struct thread *self, const reltap_subscription *to);
-void callback_leave(void *callback);
+static inline void callback_leave(void *argument)
+{
+    struct callback *callback = argument;
+    STORE(*callback->inside, callback->inside_before, RELEASE);
+    callback->thread->callbacks = callback->callbacks_before;
+    jump_guard_pop(&callback->guard, false);
+}
+
+/* All of entering but raising `inside`. on_jump(callback) must leave. */
+static inline void callback_prepare(struct callback *callback, struct thread *self,
+                                    const reltap_subscription *to, void (*on_jump)(void *))
+{
+    callback->thread = self;
+    callback->inside = &self->inside[to - subscriptions];
+    callback->inside_before = LOAD(*callback->inside, RELAXED);
+    callback->callbacks_before = self->callbacks;
+    jump_guard_push(&callback->guard, on_jump, callback);
+    self->callbacks++;
+}
+
+/* The caller reads the subscription's `events` only afterwards. */
+static inline void callback_enter(struct callback *callback, struct thread *self,
+                                  const reltap_subscription *to)
+{
+    callback_prepare(callback, self, to, callback_leave);
+    ADD(*callback->inside, 1, SEQ_CST);
+}
 
 #endif

@@ -29,8 +29,8 @@ static uint32_t manner_of(const struct call *call)
     return call->number == SYS_madvise ? (uint32_t)call->arguments[2] : 0;
 }
 
-static void announce(struct call *call, uintptr_t start, uintptr_t end, uint16_t cause,
-                     uint32_t flags)
+static inline void announce(struct call *call, uintptr_t start, uintptr_t end, uint16_t cause,
+                            uint32_t flags)
 {
     uint64_t hearers = release_publish(
         &call->release, &(struct pending){{start, end}, EVERYONE, 0, cause, call->source});
