@@ -112,6 +112,13 @@ static void scattered_ranges_take_little_more(void)
         assert_in_range((resident_bytes() - before) / ranges, 1, 256);
     for (size_t i = 0; i < 2 * ranges; i += 997)
         assert_int_equal(hears((char *)TIB + i * apart / 2, 1), i % 2 == 0);
+    size_t with_watches = resident_bytes();
+    for (size_t i = 0; i < ranges; i++)
+        assert_ok(reltap_unwatch(listener->subscription, (char *)TIB + i * apart, page));
+    if (!EMULATED) /* which keeps what it is told to discard */
+        assert_true(resident_bytes() < with_watches - MIB);
+    assert_ok(reltap_watch(listener->subscription, (char *)TIB, page));
+    assert_true(hears((char *)TIB, 1));
 }
 
 static void overlapping_watches_agree_with_a_count_for_each_page(void)

@@ -147,6 +147,8 @@ void watch_remove(struct range *watch)
     if (gone.marks & WATCH_DRAWN)
         erase(&gone);
     count(&gone, -1);
+    if (!statistics.watches)
+        watch_map_shrink();
     STORE(changing.value, NULL, RELEASE);
 }
 

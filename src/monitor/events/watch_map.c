@@ -17,7 +17,8 @@ enum { ALLOWED_PAGES = 256, ALLOWED_BYTES_PER_WATCH = 64 };
 enum { PAID_AT = GRANULES / 4 + 8 };
 
 static uint8_t *leaves[1 << (MAPPED_BITS - LEAF_SHIFT)];
-static size_t pages_paid_for;
+static uint8_t *all_leaves[MOST_LEAVES];
+static size_t leaf_count, pages_paid_for;
 
 static uint8_t **leaf_of(uintptr_t address)
 {
@@ -54,12 +55,11 @@ uint8_t watch_map_read(uintptr_t start, uintptr_t last)
 
 static uint8_t *add_leaf(uintptr_t address)
 {
-    static unsigned count;
-    uint8_t *leaf = count < MOST_LEAVES ? sys_map(LEAF_BYTES) : NULL;
+    uint8_t *leaf = leaf_count < MOST_LEAVES ? sys_map(LEAF_BYTES) : NULL;
     if (!leaf)
         return NULL;
-    count++;
-    pages_paid_for++; /* for the flags */
+    all_leaves[leaf_count] = leaf;
+    STORE(leaf_count, leaf_count + 1, RELEASE);
     sys3(SYS_madvise, (long)leaf, LEAF_BYTES, MADV_NOHUGEPAGE);
     STORE(*leaf_of(address), leaf, RELEASE);
     return leaf;
@@ -72,8 +72,11 @@ static bool afford(uintptr_t start, uintptr_t last, uint64_t watches)
     int shift = __builtin_ctzl(page_size());
     size_t allowed = ALLOWED_PAGES + (watches * ALLOWED_BYTES_PER_WATCH >> shift);
     uint8_t *leaf = *leaf_of(start);
-    if (!leaf && (pages_paid_for >= allowed || !(leaf = add_leaf(start))))
+    if ((!leaf || !leaf[PAID_AT]) && pages_paid_for >= allowed)
         return false;
+    if (!leaf && !(leaf = add_leaf(start)))
+        return false;
+    pages_paid_for += !leaf[PAID_AT]; /* for the flags, with the top level's */
     for (size_t page = index_of(start) >> shift; page <= index_of(last) >> shift; page++) {
         if (!leaf[PAID_AT + page] && pages_paid_for >= allowed)
             return false;
@@ -154,4 +157,13 @@ void watch_map_erase(uint8_t column, uintptr_t start, uintptr_t end)
 {
     if (can_be_drawn(start, end))
         in_each_leaf(erase_in_leaf, column, start, end - 1);
+}
+
+void watch_map_shrink(void)
+{
+    if (pages_paid_for < ALLOWED_PAGES || LOAD(sys_sandboxed, RELAXED))
+        return;
+    for (size_t i = 0; i < leaf_count; i++)
+        sys3(SYS_madvise, (long)all_leaves[i], LEAF_BYTES, MADV_DONTNEED);
+    pages_paid_for = 0;
 }

@@ -30,4 +30,7 @@ bool watch_map_draw(uint8_t column, uintptr_t start, uintptr_t end, uint64_t wat
 /* Clears it over granules that it could have been set on. */
 void watch_map_erase(uint8_t column, uintptr_t start, uintptr_t end);
 
+/* While nothing is drawn: gives the memory back, if the map has used its allowance. */
+void watch_map_shrink(void);
+
 #endif
