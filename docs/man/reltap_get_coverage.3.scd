@@ -19,7 +19,7 @@ int reltap_get_statistics(reltap_session *session,
 
 *reltap_get_coverage*() repairs any hook that was displaced, releases scratch
 memory in each way, and says what the subscription hears. No subscriber hears the
-test. It takes the loader's lock. Call it after subscribing and after
+test, which is left out while the process has 64 subscriptions. It takes the loader's lock. Call it after subscribing and after
 *RELTAP_EVENT_COVERAGE_LOST*.
 
 _sources_

@@ -32,8 +32,8 @@ A release is heard at least once, before it happens unless flagged late. Its
 callback may run inside *malloc*(3), a signal handler or an exiting thread, so it
 must not allocate, use dynamic TLS or wait for a lock. <reltap/events.h> says
 what the callback of each other event may do. None may longjmp out, throw or
-reach a cancellation point. Nor may a signal handler that interrupts one jump
-out: *reltap_unsubscribe*() would wait for that callback for ever.
+reach a cancellation point. If a signal handler that interrupts one jumps out,
+reltap ends the call in good order, but the callback's own work is left half done.
 
 With _options->backlog_ (ABI 1.2) there is no callback: each release is added to
 that backlog, as *reltap_backlog_open*(3) describes. A loss of coverage adds
@@ -56,11 +56,16 @@ an event's _caller_. Objects are known while any subscription or hook exists.
 ## Hearing a release again
 
 A release's event comes before its system call, so another thread can pin the
-old pages between the two. A cache that watches before it pins is then told
-again, as *reltap_watch*(3) describes. A cache that cannot watch subscribes with
-*RELTAP_SUBSCRIBE_AGAIN* (ABI 1.1), and gets that second, late report for every
-release. What is heard only afterwards, or through *reltap_report_release*(), is
-not repeated.
+old pages between the two. *reltap_watch*(3) refuses such a range. A cache that
+cannot watch first subscribes with *RELTAP_SUBSCRIBE_AGAIN* (ABI 1.1), and hears
+each release again before the releasing call returns, flagged *RELTAP_FLAG_LATE*
+and *RELTAP_FLAG_CONSERVATIVE*. What is heard only afterwards, or through
+*reltap_report_release*(), is not repeated.
+
+If another thread maps the addresses first, it reports its part too before its
+own call returns, with *RELTAP_CAUSE_UNKNOWN*. So this callback must not wait for
+a lock that is held around *mmap*(2). A mapping that the callback itself makes
+brings it no such report.
 
 ## MAP events
 
@@ -107,6 +112,7 @@ What reltap allocates for itself raises none. Nor do these:
 
 ## FORK events
 
+The *fork*(2) of any libc in the process raises these.
 In the parent, each *RELTAP_CAUSE_FORK_PREPARE* is paired with one
 *RELTAP_CAUSE_FORK_PARENT*, so a callback can take a lock in the first and free
 it in the second. The child hears *RELTAP_CAUSE_FORK_CHILD* for the second. A

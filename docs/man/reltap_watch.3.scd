@@ -38,18 +38,13 @@ between the two are lost all the same. Two rules keep a cache from going stale.
 
 - A release that is heard once *reltap_watch*() has been called must end the
   entry that is being made, even if nothing is pinned yet.
-- A release that was already under way is reported after its system call, with
-  *RELTAP_FLAG_LATE* and *RELTAP_FLAG_CONSERVATIVE*, perhaps for the second time.
-  So watch before each pin, even of pages that are watched already.
+- For a release that is under way already, or a cut of a file that is mapped
+  there, *reltap_watch*() waits a few milliseconds and then gives *-EAGAIN*.
+  Do not cache that pin. Watch before each pin, even of pages that are watched
+  already.
 
-The late report is made before the releasing call returns. If another thread
-maps the addresses first, that thread reports its part too before its own call
-returns, with *RELTAP_CAUSE_UNKNOWN*. So the callback must not wait for a lock
-that is held around *mmap*(2). A mapping that the callback itself makes brings it
-no such report. Nor does one that follows a release which began while about 1,000
-others were under way: there only the releasing call reports.
-
-An inline *madvise*(2) that only the kernel source hears gets no second report.
+A subscription with *RELTAP_SUBSCRIBE_AGAIN* is not refused, and hears that
+release late: see *reltap_subscribe*(3).
 
 ## In a forked child
 
@@ -61,11 +56,15 @@ everything, with *RELTAP_CAUSE_GAP*, for what may have been missed since the
 fork. A child that watches under a lock should first call *reltap_sync*() with
 none held.
 
+*\_Fork*() and a bare *clone*(2) run no fork handler, and raise no event. Such a
+child's first *reltap_sync*() or *reltap_get_coverage*(3) reports a gap. A cache
+of your own must make one of those calls there before it trusts a hit.
+
 # RETURN VALUE
 
 0 on success, or *RELTAP_WATCH_PARTIAL* where a subscription made with
 *RELTAP_SUBSCRIBE_PARTIAL* would otherwise get *-EAGAIN*: the watch is then in
-place for the other sources. On failure a negative errno, and *reltap_error*(3)
+place for what can be heard. On failure a negative errno, and *reltap_error*(3)
 names the cause.
 
 # ERRORS
@@ -74,7 +73,8 @@ names the cause.
 	The range is empty or wraps, or the subscription is to everything.
 
 *-EAGAIN*
-	The kernel source runs and cannot take the range. Do not cache it.
+	The range is being released, or the kernel source runs and cannot take it. Do
+	not cache it.
 
 *-ENOENT*
 	No watch has exactly those pages.
