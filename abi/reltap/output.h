@@ -29,7 +29,8 @@ enum reltap_output_flag {
     /* With REPORT: it is text for people. On a standard stream, which the ranks of a job share,
      * each later line that is indented or empty gets the rank in front. Since ABI 1.2. */
     RELTAP_OUTPUT_TEXT = 1 << 2,
-    /* With REPORT: `open` makes the folders of the name that are not there. Since ABI 1.2. */
+    /* With REPORT: the name is of a regular file, and is neither checked nor touched before `send`,
+     * which makes any folders that it lacks. Since ABI 1.2. */
     RELTAP_OUTPUT_MAKE_FOLDERS = 1 << 3
 };
 

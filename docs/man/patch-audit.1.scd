@@ -205,6 +205,11 @@ the command's, or 2 if it cannot be started or would ignore the plugins.
 	Each of those plugins says at exit who fed its library's cache, and how many
 	releases reltap gave it.
 
+*--report=*_folder_
+	With *--mpi*, each rank prints nothing and leaves a record in _folder_, for
+	*report*. It sets *RELTAP_REPORT_DIR*. If the record cannot be written, the
+	rank says so and runs on.
+
 # REPORT
 
 Merges the records that ranks leave under *run --mpi --report=*_folder_, and the JSON

@@ -13,6 +13,13 @@ __asm__(".pushsection .bss\n"
         ".popsection");
 _Static_assert(sizeof accounts <= 12288, "the accounts have outgrown their room");
 
+void accounts_changed(void)
+{
+    void (*on_change)(void) = accounts.on_change;
+    if (on_change)
+        on_change();
+}
+
 void history_add(struct history *history, const reltap_plugin_status *status)
 {
     if (status->state == RELTAP_PLUGIN_DECLINED)

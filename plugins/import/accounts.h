@@ -46,8 +46,13 @@ struct accounts {
     struct account of[CACHES];
     /* Set by the mpi plugin. A library's plugin calls it for each release of registered memory. */
     void (*_Atomic on_registered_release)(enum cache, const reltap_event *);
+    /* Set by the mpi plugin if it keeps a record. */
+    void (*_Atomic on_change)(void);
 };
 RELTAP_API extern struct accounts accounts __asm__("reltap_accounts_1_2");
+
+/* Call it after a change to what cache_summary gives. */
+void accounts_changed(void);
 
 void history_add(struct history *history, const reltap_plugin_status *status);
 

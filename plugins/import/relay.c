@@ -137,6 +137,7 @@ static void publish_and_unlock(void)
         report_change(logger, speaker->session, served->cache, &status, quiet);
         return_load();
     }
+    accounts_changed();
 }
 
 __attribute__((format(printf, 3, 0))) static void show(uint32_t state, bool quietly,
@@ -411,10 +412,10 @@ int relay_open(const reltap_host *host, const struct served_library *library, vo
     return 0;
 }
 
-void relay_at_exit(void *state)
+void relay_last_call(void *state, uint32_t occasion)
 {
     struct load *load = state;
-    report_cache(&load->report, served->cache);
+    report_cache(&load->report, served->cache, occasion);
 }
 
 /* Under LOCK_RELAY. */
@@ -432,7 +433,8 @@ static void forget_library(void)
 void relay_close(void *state)
 {
     struct load *load = state;
-    relay_at_exit(load);
+    relay_last_call(load, RELTAP_LAST_EXIT);
+    report_close(&load->report);
     lock_relay();
     bool was_oldest = loads == load;
     if (was_oldest)

@@ -40,10 +40,10 @@ struct served_library {
     const reltap_hook_options *hooks; /* ends with a zeroed entry */
 };
 
-/* What a plugin's `open`, `close` and `at_exit` call. `load` is the plugin's state. */
+/* What a plugin's `open`, `close` and `last_call` call. `load` is the plugin's state. */
 int relay_open(const reltap_host *host, const struct served_library *library, void **load);
 void relay_close(void *load);
-void relay_at_exit(void *load);
+void relay_last_call(void *load, uint32_t occasion);
 
 /* Whether any session has the plugin loaded. */
 bool relay_is_open(void);

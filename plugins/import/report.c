@@ -1,13 +1,11 @@
 #include "import/report.h"
 
 #include "base/rank.h"
-#include "base/text.h"
+#include "import/json.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-enum { LONGEST_PATH = 120 };
 
 /* A process that no launcher started is its node's first. */
 void report_warning(const reltap_log_service *log, reltap_session *session, const char *message)
@@ -36,56 +34,19 @@ void report_open(struct report *report, const reltap_host *host)
     if (!plugin->option(host->session, "report", 0)->number ||
         report->outputs->open(host->session, NULL, 0, &report->output) < 0)
         return;
-    report->process = getpid();
+    reporter_open(&report->reporter, host, NULL);
     report->json = plugin->option(host->session, "format", 0)->number;
     report->rank = mpi_rank();
 }
 
-/* A count below zero is not known. */
-static void add_count(struct text *text, const char *before, int64_t count)
+void report_close(struct report *report)
 {
-    text_add(text, before);
-    if (count < 0)
-        text_add(text, "null");
-    else
-        text_number(text, (uint64_t)count, 10, 1);
-}
-
-static void add_string(struct text *text, const char *before, const char *string, size_t limit)
-{
-    text_add(text, before);
-    text_add(text, "\"");
-    text_escaped(text, string, true, limit);
-    text_add(text, "\"");
-}
-
-static void add_json(struct text *line, const struct report *report,
-                     const struct cache_summary *cache)
-{
-    add_count(line, "{\"pid\":", report->process);
-    add_count(line, ",\"rank\":", report->rank);
-    add_string(line, ",\"cache\":", cache->name, LONGEST_PATH);
-    add_string(line, ",\"state\":", cache_state_name(cache->state), LONGEST_PATH);
-    add_count(line, ",\"releases\":", (int64_t)cache->releases);
-    add_string(line, ",\"detail\":", cache->detail, 512);
-    add_count(line, ",\"uncached\":", (int64_t)cache->uncached);
-    add_count(line, ",\"missed\":", cache->missed);
-    add_count(line, ",\"missed_registered\":", cache->missed_registered);
-    text_add(line, ",\"missed_by\":[");
-    for (size_t i = 0; cache->missed > 0 && i < RELEASERS && cache->releasers[i].path; i++) {
-        const struct releaser *releaser = &cache->releasers[i];
-        add_string(line, i ? ",{\"object\":" : "{\"object\":", releaser->path, LONGEST_PATH);
-        add_count(line, ",\"missed\":", (int64_t)releaser->missed);
-        add_count(line, ",\"missed_registered\":",
-                  cache->missed_registered < 0 ? -1 : (int64_t)releaser->missed_registered);
-        text_add(line, "}");
-    }
-    text_add(line, "]}");
+    reporter_close(&report->reporter);
 }
 
 static void add_releases(struct text *line, const char *before, uint64_t count)
 {
-    add_count(line, before, (int64_t)count);
+    json_add_count(line, before, (int64_t)count);
     text_add(line, count == 1 ? " release" : " releases");
 }
 
@@ -95,7 +56,7 @@ static void add_missed(struct text *line, const struct cache_summary *cache)
     bool seen = cache->missed_registered >= 0;
     add_releases(line, "its own hooks missed ", (uint64_t)cache->missed);
     if (seen) {
-        add_count(line, ", ", cache->missed_registered);
+        json_add_count(line, ", ", cache->missed_registered);
         text_add(line, " of registered memory");
     }
     const char *separator = ": ";
@@ -104,7 +65,7 @@ static void add_missed(struct text *line, const struct cache_summary *cache)
         uint64_t count = seen ? releaser->missed_registered : releaser->missed;
         if (!count)
             continue;
-        add_count(line, separator, (int64_t)count);
+        json_add_count(line, separator, (int64_t)count);
         text_add(line, " by ");
         text_escaped(line, basename(releaser->path), false, LONGEST_PATH);
         separator = ", ";
@@ -123,8 +84,8 @@ static void add_words(struct text *line, const struct report *report,
                       const struct cache_summary *cache)
 {
     bool in_job = report->rank >= 0;
-    add_count(line, in_job ? "reltap: rank " : "reltap: pid ",
-              in_job ? report->rank : report->process);
+    json_add_count(line, in_job ? "reltap: rank " : "reltap: pid ",
+                   in_job ? report->rank : getpid());
     text_add(line, ": ");
     text_escaped(line, cache->name, false, LONGEST_PATH);
     if (cache->state == CACHE_UNUSED) {
@@ -137,7 +98,7 @@ static void add_words(struct text *line, const struct report *report,
         add_releases(line, ": fed by reltap, ", cache->releases);
     }
     if (cache->uncached) {
-        add_count(line, ", ", (int64_t)cache->uncached);
+        json_add_count(line, ", ", (int64_t)cache->uncached);
         text_add(line, " not cached");
     }
     if (cache->state == CACHE_STOPPED) {
@@ -150,15 +111,21 @@ static void add_words(struct text *line, const struct report *report,
     }
 }
 
-/* A forked child would only repeat its parent's line. */
-void report_cache(const struct report *report, enum cache cache)
+void report_cache(const struct report *report, enum cache cache, uint32_t occasion)
 {
-    if (report->process != getpid())
+    bool goes_on = occasion >= RELTAP_LAST_EXEC && occasion != RELTAP_LAST_REQUEST;
+    if (goes_on || !reporter_speaks(&report->reporter))
         return;
     struct cache_summary summary = cache_summary(cache);
     char buffer[4096]; /* which a pipe keeps whole */
     struct text line = text_in(buffer, sizeof buffer);
-    (report->json ? add_json : add_words)(&line, report, &summary);
+    if (report->json) {
+        json_add_count(&line, "{\"pid\":", getpid());
+        json_add_count(&line, ",\"rank\":", report->rank);
+        json_add_cache(&line, ",", cache);
+    } else {
+        add_words(&line, report, &summary);
+    }
     text_add(&line, "\n");
     report->outputs->write(report->output, buffer, line.length);
 }

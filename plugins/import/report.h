@@ -4,8 +4,7 @@
 #define IMPORT_REPORT_H
 
 #include "import/accounts.h"
-
-#include <sys/types.h>
+#include "import/reporter.h"
 
 /* Entries for each plugin's table of options. `mpi` gives its own to the others. */
 /* clang-format off */
@@ -25,7 +24,7 @@ void report_change(const reltap_log_service *log, reltap_session *session, enum 
                    const reltap_plugin_status *status, bool quiet);
 
 struct report {
-    pid_t process; /* the one that is to write it; 0 if nobody asked for it */
+    struct reporter reporter; /* zeroed if nobody asked for a report */
     bool json;
     long rank; /* -1 outside MPI */
     const reltap_output_service *outputs;
@@ -33,8 +32,10 @@ struct report {
 };
 
 void report_open(struct report *report, const reltap_host *host);
+void report_close(struct report *report);
 
-/* Writes a cache's line to standard error, if it was asked for. Callback-safe. */
-void report_cache(const struct report *report, enum cache cache);
+/* Writes a cache's line to standard error, if it was asked for and `occasion`, a reltap_last_call,
+ * is one for it. Callback-safe. */
+void report_cache(const struct report *report, enum cache cache, uint32_t occasion);
 
 #endif

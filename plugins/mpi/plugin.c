@@ -7,6 +7,7 @@
 #include "import/relay.h"
 #include "import/report.h"
 #include "interposers.h"
+#include "record.h"
 #include "teller.h"
 
 #include <errno.h>
@@ -55,6 +56,7 @@ static void show_interposers(reltap_session *session)
 static void on_change(void)
 {
     with_session(show_interposers);
+    accounts_changed();
 }
 
 /* The self-test's releases and a gap are nobody's, so they are not counted. */
@@ -85,8 +87,10 @@ static void count_and_tell(const reltap_event *release, unsigned caches)
         if (releaser)
             releaser->missed++;
     }
-    if (caches)
-        teller_tell(release->address, release->length, release->caller);
+    if (!caches)
+        return;
+    teller_tell(release->address, release->length, release->caller);
+    accounts_changed();
 }
 
 static void on_event(const reltap_event *event, void *unused)
@@ -106,6 +110,8 @@ static void on_registered_release(enum cache cache, const reltap_event *release)
         releaser->missed_registered++;
     if (release->source == RELTAP_SOURCE_KERNEL)
         count_and_tell(release, missing);
+    else if (releaser)
+        accounts_changed();
 }
 
 /* Asking for coverage has the system calls of every object searched for. */
@@ -217,25 +223,36 @@ static int open_plugin(const reltap_host *host, void **state)
         return -ENOMEM;
     load->session = host->session;
     report_open(&load->report, host);
-    if (atomic_compare_exchange_strong(&worker, &none, load))
+    if (atomic_compare_exchange_strong(&worker, &none, load)) {
         start_work(host);
+        record_open(host);
+    }
     *state = load;
     return 0;
 }
 
 /* A library's own plugin writes its line. */
-static void report_other_caches(void *state)
+static void report_other_caches(const struct load *load, uint32_t occasion)
 {
-    const struct load *load = state;
     for (enum cache cache = 0; cache < CACHES; cache++)
         if (accounts.of[cache].told && !accounts.of[cache].has_plugin)
-            report_cache(&load->report, cache);
+            report_cache(&load->report, cache, occasion);
+}
+
+static void last_call(void *state, uint32_t occasion)
+{
+    report_other_caches(state, occasion);
+    if (state == worker)
+        record_last_call(occasion);
 }
 
 static void close_plugin(void *state)
 {
-    report_other_caches(state);
-    if (state == worker) {
+    struct load *load = state;
+    report_other_caches(load, RELTAP_LAST_EXIT);
+    report_close(&load->report);
+    if (load == worker) {
+        record_close();
         accounts.on_registered_release = NULL;
         worker = NULL;
         for (unsigned steps = 0; borrowers;)
@@ -259,5 +276,5 @@ const reltap_plugin_descriptor reltap_plugin_entry = {
     .options = options,
     .open = open_plugin,
     .close = close_plugin,
-    .at_exit = report_other_caches,
+    .last_call = last_call,
 };

@@ -318,5 +318,5 @@ const reltap_plugin_descriptor reltap_plugin_entry = {
     .options = options,
     .open = open_plugin,
     .close = relay_close,
-    .at_exit = relay_at_exit,
+    .last_call = relay_last_call,
 };

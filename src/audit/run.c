@@ -16,6 +16,7 @@
 #include "audit/output/report.h"
 #include "audit/preloadable.h"
 #include "base/parse.h"
+#include "base/record.h"
 
 #define PRELOAD_NAME "libreltap-preload.so"
 
@@ -30,6 +31,7 @@ static void extend_variable(const char *name, char separator, const char *item)
 struct request {
     ARRAY(const char *) plugins; /* as they were typed */
     bool mpi, keep_hooks, report;
+    const char *folder; /* for records, or NULL */
 };
 
 static void take_option(int letter, const char *value, void *data)
@@ -39,7 +41,9 @@ static void take_option(int letter, const char *value, void *data)
         *APPEND(request->plugins) = value;
     request->mpi |= letter == 'm';
     request->keep_hooks |= letter == 'k';
-    request->report |= letter == 'r';
+    request->report |= letter == 'r' && !value;
+    if (letter == 'r' && value)
+        request->folder = value;
 }
 
 static const reltap_option *find_option(const reltap_plugin_info *info, const char *name)
@@ -93,17 +97,31 @@ static void add_inspected(const reltap_plugin_info *info, void *data)
     free(full);
 }
 
-/* Whether RELTAP_PLUGINS has a plugin, by its name or by its file. */
-static bool is_listed(const char *name)
+/* The end of a plugin's name or file in RELTAP_PLUGINS, or NULL if it is not listed. */
+static const char *find_listed(const char *name)
 {
     const char *list = getenv("RELTAP_PLUGINS");
     for (const char *at = list; at && (at = strstr(at, name)); at++) {
         const char *after = at + strlen(name);
         after += strncmp(after, ".so", 3) ? 0 : 3;
         if ((at == list || strchr("/;, ", at[-1])) && strchr(":;, ", *after))
-            return true;
+            return after;
     }
-    return false;
+    return NULL;
+}
+
+/* A site may have listed mpi for every job, and what the user asks for is added to that. */
+static void add_to_listed(const char *end, const struct request *request)
+{
+    if (!request->report && !request->keep_hooks)
+        return;
+    const char *list = getenv("RELTAP_PLUGINS"), *rest = end + strspn(end, " ");
+    char *longer = format_string(
+        "%.*s:%s%s%s%s%s", (int)(end - list), list, cli_wants_json() ? "format=json," : "",
+        request->report ? "report," : "", request->keep_hooks ? "keep_hooks," : "",
+        *rest == ':' ? "" : ";", rest + (*rest == ':'));
+    setenv("RELTAP_PLUGINS", longer, 1);
+    free(longer);
 }
 
 static int add_plugin(const char *spec, const struct request *request)
@@ -119,8 +137,11 @@ static bool choose_plugins(const struct request *request)
     EACH (spec, request->plugins)
         if (add_plugin(*spec, request) < 0)
             return false;
-    if (request->mpi && !is_listed("mpi") && add_plugin("mpi", request) < 0)
+    const char *listed = find_listed("mpi");
+    if (request->mpi && !listed && add_plugin("mpi", request) < 0)
         return false;
+    if (listed && !request->plugins.count)
+        add_to_listed(listed, request);
     if (cli_wants_json())
         setenv("RELTAP_PLUGINS", "stats:format=json", 0);
     return true;
@@ -161,6 +182,13 @@ static void mark_run(void)
     free(folder);
 }
 
+static void name_record_folder(const char *typed)
+{
+    char *folder = strcmp(typed, "-") != 0 ? cli_path(typed) : copy_string(typed);
+    setenv(RECORD_FOLDER, folder, 1);
+    free(folder);
+}
+
 /* A job is no worse off without the plugins for MPI, so it starts even where they cannot. */
 static void start_command(const char *path, char **arguments, bool anyway)
 {
@@ -182,7 +210,7 @@ int run_main(int argc, char **argv)
     static const struct option options[] = {{"plugin", required_argument, NULL, 'p'},
                                             {"mpi", no_argument, NULL, 'm'},
                                             {"keep-hooks", no_argument, NULL, 'k'},
-                                            {"report", no_argument, NULL, 'r'},
+                                            {"report", optional_argument, NULL, 'r'},
                                             {0}};
     static const struct cli_syntax syntax = {
         .help = "Usage: patch-audit run [--mpi] [--plugin NAME[:key=value,...]]... -- COMMAND...\n"
@@ -194,7 +222,9 @@ int run_main(int argc, char **argv)
                 "                    them, or tell them what their own hooks miss. Put the\n"
                 "                    launcher first\n"
                 "  --keep-hooks      with --mpi, replace no library's hooks, and only tell\n"
-                "  --report          say at exit who fed or told each cache, and of how much\n",
+                "  --report          say at exit who fed or told each cache, and of how much\n"
+                "  --report=DIR      with --mpi, print nothing, and leave a record in DIR for\n"
+                "                    'patch-audit report'\n",
         .examples = "  patch-audit run -- python3 job.py\n"
                     "  mpirun -n 64 patch-audit run --mpi --report -- ./solver\n"
                     "  patch-audit run --plugin stats:file=stats-%p.json -- make\n"
@@ -210,14 +240,22 @@ int run_main(int argc, char **argv)
         cli_usage_error("run needs a command");
     if (request.report && !request.mpi && !request.plugins.count)
         cli_usage_error("--report needs --mpi or a --plugin");
+    if (request.folder && !request.mpi)
+        cli_usage_error("--report=DIR needs --mpi");
+    if (request.folder && !*request.folder)
+        cli_usage_error("--report= needs the name of a folder");
     if (request.keep_hooks && !request.mpi)
         cli_usage_error("--keep-hooks needs --mpi");
     char *path = find_command(argv[first]);
     if (!choose_plugins(&request)) {
         report_error("run", "%s", reltap_error());
     } else if (!path) {
-        report_error(argv[first], "command not found");
+        bool follows = request.report && argv[first + 1] && !strcmp(argv[first + 1], "--");
+        report_error(argv[first], "command not found%s",
+                     follows ? "; a folder for records is given as --report=DIR" : "");
     } else {
+        if (request.folder)
+            name_record_folder(request.folder);
         warn_if_launcher(argv, argv + first);
         start_command(path, argv + first, request.mpi);
     }

@@ -14,11 +14,11 @@ static const struct launcher {
     const char *rank, *local_rank, *size, *step, *job;
 } LAUNCHERS[] = {
     /* Open MPI */
-    {" mpirun mpiexec orterun prterun oshrun shmemrun ", "OMPI_COMM_WORLD_RANK",
+    {" mpirun mpiexec orterun prterun oshrun shmemrun orted prted prte ", "OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"},
     /* PMIx and PMI, which several launchers speak. Hydra, of MPICH and Intel MPI, adds a name. */
     {" prun ", "PMIX_RANK"},
-    {" ibrun ", "PMI_RANK", "MPI_LOCALRANKID", "PMI_SIZE"},
+    {" ibrun hydra_pmi_proxy ", "PMI_RANK", "MPI_LOCALRANKID", "PMI_SIZE"},
     /* MVAPICH */
     {" mpirun_rsh ", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_SIZE",
      "MPIRUN_ID"},

@@ -81,20 +81,23 @@ static void ranks_that_differ_or_left_nothing_are_named(void **state)
 
 static void what_the_own_hooks_missed_is_summed_by_object(void **state)
 {
-#define MISSED(registered, object)                                                          \
-    ENDED UCX("told",                                                                       \
-              "\"missed\":3,\"missed_registered\":" registered                              \
-              ",\"missed_by\":[{\"object\":\"/lib/a.so\",\"missed\":1},{\"object\":" object \
-              ",\"missed\":2}]")
+#define MISSED(registered, object)                                                        \
+    ENDED UCX("told", "\"missed\":3,\"missed_registered\":" registered ",\"missed_by\":[" \
+                      "{\"object\":\"/lib/a.so\",\"missed\":1},{\"object\":" object       \
+                      ",\"missed\":2,\"missed_registered\":" registered "}]")
     leave(JOB("7", "0"), 2, 0, 1, MISSED("null", "null"));
     assert_matches(at(audit(0, REPORT "all"), "missed"), "missed=6;missed_registered=null", 1);
-    audit(1, REPORT "--fail-on missed-release all");
+    assert_answer("--fail-on missed-release all", 1,
+                  "1 job, 2 ranks: 1 finding\n"
+                  "  UCX: told by reltap in 2 ranks\n"
+                  "  UCX's own hooks missed 6 releases: 4 by unknown code, 2 by a.so; what was "
+                  "registered cannot be seen [missed-release]\n");
     leave(JOB("8", "0"), 1, 0, 0, MISSED("1", "\"/b\\u001b.so\""));
     assert_answer("all", 1,
                   "2 jobs, 3 ranks: 1 finding\n"
                   "  UCX: told by reltap in 3 ranks\n"
-                  "  UCX's own hooks missed 9 releases, at least 1 of registered memory: 4 by "
-                  "unknown code, 3 by a.so, 2 by b\\x1b.so [missed-registered]\n");
+                  "  UCX's own hooks missed 9 releases, at least 1 of registered memory: 1 by "
+                  "b\\x1b.so [missed-registered]\n");
 }
 
 static void a_wrapper_script_is_no_second_rank(void **state)
@@ -161,7 +164,7 @@ static void stored_files_of_version_1_are_read(void **state)
                   "1 job, 1 rank: 2 findings\n"
                   "  libfabric: unused in 1 rank (no fabric is open)\n"
                   "  Open MPI: told by reltap in 1 rank, 3 releases\n"
-                  "  Open MPI's own hooks missed 3 releases, 1 of registered memory: 3 by "
+                  "  Open MPI's own hooks missed 3 releases, 1 of registered memory: 1 by "
                   "libsolver.so [missed-registered]\n"
                   "  1 rank left no record: job 17.0 rank 1 [missing-rank]\n");
 }

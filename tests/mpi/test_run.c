@@ -44,7 +44,7 @@ static void the_variable_brings_whichever_plugins_are_installed(void **state)
     const char *folder = copy_of_libraries("fewer");
     struct outcome run =
         run_shell("rm %s/reltap/ucx.so; LD_LIBRARY_PATH=%s RELTAP_PLUGINS=mpi:report "
-                  "LD_PRELOAD=libreltap-preload.so ls /",
+                  "LD_PRELOAD=libreltap-preload.so RELTAP_RUN=$$ exec ls /",
                   folder, folder);
     assert_int_equal(run.status, 0);
     assert_contains(run.err, "Open MPI: UNUSED");

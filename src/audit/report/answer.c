@@ -216,18 +216,21 @@ static void judge(json_t *report)
 struct entry {
     const char *key;
     json_t *row;
-    long long weight;
+    long long registered, weight;
 };
 
 static int compare_entries(const void *left, const void *right)
 {
     const struct entry *one = left, *other = right;
     int order = strcasecmp(text_of(one->row, "cache"), text_of(other->row, "cache"));
+    order = order ? order
+                  : (one->registered < other->registered) - (one->registered > other->registered);
     order = order ? order : (one->weight < other->weight) - (one->weight > other->weight);
     return order ? order : strcmp(one->key, other->key);
 }
 
-/* A table's rows that have the member `weight`, by their cache and then from the heaviest down. */
+/* A table's rows that have the member `weight`, by their cache and then from the heaviest down.
+ * Releases of registered memory outweigh any others. */
 static json_t *list_rows(json_t *table, const char *weight)
 {
     ARRAY(struct entry) entries = {0};
@@ -235,7 +238,8 @@ static json_t *list_rows(json_t *table, const char *weight)
     json_t *row, *list = json_array();
     json_object_foreach (table, key, row)
         if (json_object_get(row, weight))
-            *APPEND(entries) = (struct entry){key, row, number_of(row, weight)};
+            *APPEND(entries) = (struct entry){key, row, number_of(row, "missed_registered"),
+                                              number_of(row, weight)};
     if (entries.count)
         qsort(entries.items, entries.count, sizeof *entries.items, compare_entries);
     EACH (entry, entries)

@@ -123,7 +123,8 @@ static void add_objects(FILE *to, const json_t *owner, const char *list, const c
     size_t count = 0;
     EACH_IN (row, owner, list) {
         const char *object = text_of(row, "object");
-        if (strcmp(text_of(row, key), value) != 0 || count++ >= MOST_OBJECTS)
+        if (strcmp(text_of(row, key), value) != 0 || !number_of(row, figure) ||
+            count++ >= MOST_OBJECTS)
             continue;
         fprintf(to, "%s%lld by %s", count > 1 ? ", " : ": ", number_of(row, figure),
                 *object ? file_name(object) : "unknown code");
@@ -134,17 +135,25 @@ static void add_objects(FILE *to, const json_t *owner, const char *list, const c
         fputs(", ...", to);
 }
 
+/* It names who released registered memory, or if none did, who released any. */
 static void print_missed(const json_t *report, const json_t *row)
 {
     struct line line;
     FILE *to = line_begin(&line);
     fprintf(to, "%s's own hooks missed ", text_of(row, "cache"));
     add_count(to, number_of(row, "missed"), "release");
-    if (number_of(row, "missed") && json_is_number(json_object_get(row, "missed_registered")))
-        fprintf(to, ", %s%lld of registered memory",
-                number_of(row, "registrations_unseen") ? "at least " : "",
-                number_of(row, "missed_registered"));
-    add_objects(to, report, "missed_by", "cache", text_of(row, "cache"), "missed");
+    bool seen = json_is_number(json_object_get(row, "missed_registered"));
+    long long registered = number_of(row, "missed_registered");
+    bool partly = number_of(row, "registrations_unseen");
+    if (registered)
+        fprintf(to, ", %s%lld of registered memory", partly ? "at least " : "", registered);
+    add_objects(to, report, "missed_by", "cache", text_of(row, "cache"),
+                registered ? "missed_registered" : "missed");
+    if (!registered && number_of(row, "missed"))
+        fprintf(to, "; %s",
+                !seen    ? "what was registered cannot be seen"
+                : partly ? "none is known to be of registered memory"
+                         : "none was of registered memory");
     line_end(&line, row);
 }
 

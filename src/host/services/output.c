@@ -220,12 +220,31 @@ static long send_to_stream(reltap_output *output)
     return status;
 }
 
+/* Those that lead to a file. Other processes may be making them too, and a failure shows when the
+ * file is opened. */
+static void make_folders(const char *file)
+{
+    char path[PATH_MAX];
+    char *end = stpcpy(path, file);
+    if (!(end = memrchr(path, '/', (size_t)(end - path))))
+        return;
+    end[1] = '\0';
+    if (sys3(SYS_faccessat, AT_FDCWD, (long)path, F_OK) == 0)
+        return;
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        sys3(SYS_mkdirat, AT_FDCWD, (long)path, 0777);
+    }
+}
+
 static int output_send(reltap_output *output)
 {
     if (!output || !(output->flags & RELTAP_OUTPUT_REPORT))
         return fail_with(EINVAL, "send: the output is not a report");
     if (LOAD(output->closed, RELAXED))
         return fail_with(EBADF, "send: the plugin has been closed");
+    if (output->is_regular && output->flags & RELTAP_OUTPUT_MAKE_FOLDERS)
+        make_folders(output->destination.name.path);
     long status =
         output->report.lost  ? -ENOMEM
         : output->is_regular ? report_write(&output->report, output->pool, &output->destination)
@@ -350,33 +369,15 @@ static int check_writable(char *path)
     return access(path, W_OK | X_OK) == 0 ? 0 : -errno;
 }
 
-/* Those that lead to a file. Other processes may be making them too. After a failure `path` is left
- * as the folder at fault. */
-static int make_folders(char *path)
-{
-    char *slash = strrchr(path, '/');
-    if (!slash || slash == path)
-        return 0;
-    *slash = '\0';
-    int status = access(path, F_OK) == 0 ? 1 : make_folders(path);
-    if (status == 0 && mkdir(path, 0777) != 0 && errno != EEXIST)
-        status = -errno;
-    if (status < 0)
-        return status;
-    *slash = '/';
-    return 0;
-}
-
 static int open_named(reltap_output *output)
 {
     struct stat about;
     output->is_regular =
         !output->destination.name.is_stream &&
         (stat(output->destination.name.path, &about) != 0 || S_ISREG(about.st_mode));
-    char *path = output->destination.name.path;
-    int status = output->flags & RELTAP_OUTPUT_MAKE_FOLDERS ? make_folders(path) : 0;
-    if (status == 0)
-        status = output->flags & RELTAP_OUTPUT_REPORT ? check_writable(path) : keep_path(output);
+    int status = output->flags & RELTAP_OUTPUT_REPORT
+                     ? check_writable(output->destination.name.path)
+                     : keep_path(output);
     if (status < 0)
         return fail(-status, "cannot write to %s: %s", output->destination.name.path,
                     strerror(-status));
@@ -435,6 +436,8 @@ static int output_open(reltap_session *session, const char *name, uint32_t flags
     patcher_unlock();
     if (status == 0 && output->standard)
         keep_standard(output);
+    else if (flags & RELTAP_OUTPUT_MAKE_FOLDERS)
+        output->is_regular = true;
     else if (status == 0)
         status = open_named(output);
     if (status < 0) {

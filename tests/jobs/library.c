@@ -1,0 +1,2 @@
+/* Only its name matters. */
+int mpi_version = 1;
