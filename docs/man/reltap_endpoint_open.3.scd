@@ -29,20 +29,24 @@ Link with *-lreltap-transport -lreltap*.
 by one thread at a time. _options_ may be NULL.
 
 _transport_
-	"shm", the default, or "ofi".
+	"shm", the default, or "ofi", which is built only with libfabric.
 
 _flags_
 	For shm: *RELTAP_ENDPOINT_NO_XPMEM* and *RELTAP_ENDPOINT_NO_VM_READ* each rule
 	out one way of copying large messages. With both, all go through shared memory.
 
 _provider_, _node_
-	For ofi: libfabric's provider, and the local address to bind.
+	For ofi: libfabric's provider, and the local address to bind. The endpoint is
+	the first that offers *FI_EP_RDM*, *FI_MSG* and *FI_TAGGED*. It accepts
+	*FI_MR_LOCAL*, *FI_MR_ENDPOINT*, *FI_MR_PROV_KEY*, *FI_MR_VIRT_ADDR* and
+	*FI_MR_ALLOCATED*.
 
 _align_bytes_, _align_from_
 	For ofi: a *reltap_request_alignment*(3) to hold while the endpoint is open.
 
 _max_registered_bytes_
-	For ofi: the limit of its registration cache.
+	For ofi: the limit of its registration cache. Without *FI_MR_LOCAL* it opens
+	none, and hooks nothing.
 
 _connect_timeout_ms_
 	For ofi: how long a peer may take to answer at first. The default is a minute.
@@ -97,6 +101,44 @@ errno with a message in *reltap_error*(3).
 
 *ECHILD*
 	The endpoint was opened before a fork, and this is the child.
+
+# NOTES
+
+A call that meets a resource limit raises no signal, and can be repeated. The
+library's descriptors are never 0, 1 or 2, though libfabric's and libxpmem's can be.
+It can be unloaded once every endpoint is closed.
+
+It links libfabric, so users of shm load that too. Debian's build brings in PSM,
+which takes 0.2 s to load and installs signal handlers unless *IPATH_NO_BACKTRACE*
+is set.
+
+## shm
+
+XPMEM is used when _/dev/xpmem_ and _libxpmem.so.0_ are both present. The endpoint
+then exports its process to its own user, unless the process is not dumpable. Up to
+16 attachments of 16 MiB are kept for each peer. Peers in different pid namespaces
+may be unable to copy directly.
+
+Linux lets a user have no more descriptors on their way through sockets than
+*RLIMIT_NOFILE*. Until a segment can be handed over, messages travel on the socket,
+more slowly. 256 processes can all connect to each other under a limit of 1,024.
+
+## ofi
+
+A child that is forked after its parent has used verbs cannot use it.
+
+Two endpoints of libfabric's shm provider in one process read each other's memory,
+so once they have connected, neither is freed until both are closed. That provider
+also keeps 16 MiB mapped for each peer until the endpoint closes.
+
+Before libfabric 1.18, the tcp provider crashes if it is closed while a large
+message has half arrived. If the rest does not come within a second, closing leaves
+the provider's memory and sockets open until the process ends. A peer that is half
+way through receiving then does not learn that the endpoint has closed.
+
+The verbs provider of 1.17 and 2.6 crashes if one of its flow-control messages
+arrives between an endpoint's last progress and its close. Closing makes progress
+last, so that window is short. *FI_OFI_RXM_USE_SRX=1* turns those messages off.
 
 # SEE ALSO
 

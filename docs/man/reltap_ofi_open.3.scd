@@ -40,8 +40,12 @@ the remote key. Without *FI_MR_VIRT_ADDR*, a peer gives offsets from the region'
 _address_, and not from the get's.
 
 The registrar takes no lock, so calls on the cache must keep to the domain's
-threading model. Turn off the provider's own cache, if it has one, with
-*FI_MR_CACHE_MAX_COUNT=0*.
+threading model. Under *FI_THREAD_DOMAIN*, ask for no drain thread.
+
+Registrations go past the cache that the verbs and efa providers keep of their own.
+They survive a *fork*(2) there where *ibv_is_fork_initialized*(3) says so. The cxi
+and lpp providers have no way past theirs, which hears only what libfabric's own
+monitor does unless reltap's libfabric plugin feeds it.
 
 The registrar belongs to no session: close the cache, then the registrar with
 *reltap_ofi_close*(), which accepts NULL, and then the domain.

@@ -30,7 +30,21 @@ A send has ended when its buffer is free again. For a large message, or when the
 peer's queue is full, that is not before the peer receives.
 
 *reltap_progress*() moves what can be moved, and notices peers that are gone. Both
-sides must call it until their transfers have ended.
+sides must call it until their transfers have ended. It visits every live peer.
+
+## A peer that goes
+
+Its memory and descriptors are freed once that is noticed, and the handle lasts
+until the endpoint closes. Messages that it sent can still be received, even if it
+went before *reltap_connect*(3).
+
+On shm, that is noticed after 20 ms of silence. A child of *\_Fork*() or *clone*(2)
+hides its parent's death until it exits or calls *execve*(2).
+
+On ofi, a peer that closes says so. One that dies is found by probes, sent after
+250 ms of silence while a transfer is pending and after 2 s while none is. Over tcp
+and verbs that takes about a second more, and the wait doubles while probes go
+unanswered.
 
 # RETURN VALUE
 

@@ -32,7 +32,10 @@ reaches the whole region until that is deregistered, which
 *reltap_cache_invalidate*(3) brings about.
 
 Unbind any memory window before its region is put: the device refuses to
-deregister a region that has one, and it then stays pinned.
+deregister a region that has one, which is logged and stays pinned.
+
+A parent's regions survive a *fork*(2) where *ibv_is_fork_initialized*(3) says so,
+as it does from Linux 5.13.
 
 # RETURN VALUE
 

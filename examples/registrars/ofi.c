@@ -17,7 +17,6 @@ static void require(int result)
 
 int main(void)
 {
-    setenv("FI_MR_CACHE_MAX_COUNT", "0", 0); /* the provider needs no cache of its own */
     struct fi_info *hints = fi_allocinfo(), *info;
     struct fid_fabric *fabric;
     struct fid_domain *domain;

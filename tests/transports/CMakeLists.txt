@@ -35,11 +35,10 @@ if(RELTAP_OFI_FOUND)
   set_tests_properties(transport_tcp transport_ofi transport_ofi_providers transport_library PROPERTIES
     ENVIRONMENT "${small_queues}")
   if(NOT CMAKE_CROSSCOMPILING)
-    # libfabric's own cache is off, so that ours alone decides which pages are sent. With
-    # ipc_lock, no limit could make a registration fail.
+    # With ipc_lock, no limit could make a registration fail.
     add_test(NAME transport_verbs COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm
       setpriv --bounding-set -ipc_lock
-      env FI_MR_CACHE_MAX_COUNT=0 ${small_queues} $<TARGET_FILE:test_transport> verbs)
+      env ${small_queues} $<TARGET_FILE:test_transport> verbs)
     set_tests_properties(transport_verbs PROPERTIES LABELS rdma SKIP_RETURN_CODE 77 TIMEOUT 660)
   endif()
 endif()
