@@ -178,15 +178,17 @@ bool index_add(struct index *index, struct region *region)
     return true;
 }
 
-/* Replaces a node by one slot, if it has only one owner left. */
-static bool join(struct index *index, uintptr_t *slot)
+/* Replaces a node by one slot, if it has only one owner left. Others are likeliest to be found from
+ * the slot `near` on. */
+static bool join(struct index *index, uintptr_t *slot, size_t near)
 {
     struct index_node *node = index_node_in(*slot);
     uintptr_t owner = 0;
     for (size_t i = 0; i < INDEX_SLOTS; i++) {
-        if (node->slots[i] && (node->slots[i] & INDEX_NODE || (owner && owner != node->slots[i])))
+        uintptr_t other = node->slots[(near + i) % INDEX_SLOTS];
+        if (other && (other & INDEX_NODE || (owner && owner != other)))
             return false;
-        owner |= node->slots[i];
+        owner |= other;
     }
     STORE(*slot, owner, RELEASE);
     for (size_t i = 0; i < INDEX_SLOTS; i++)
@@ -209,7 +211,7 @@ static bool erase(struct index *index, struct level level, struct span span,
         else if (*slot & INDEX_NODE)
             flat &=
                 erase(index, level_below(level, *slot), span_overlap(span, block), region, heir) &&
-                join(index, slot);
+                join(index, slot, slot_number(span.end, level.shift - INDEX_BITS));
     }
     return flat;
 }

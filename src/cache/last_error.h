@@ -6,17 +6,21 @@
 #include "base/error.h"
 #include "base/thread.h"
 
-#include <reltap/session.h>
 #include <string.h>
 
 struct last_error {
     char message[sizeof this_thread->error];
 };
 
+static inline const char *last_error(void)
+{
+    return this_thread ? this_thread->error : "";
+}
+
 /* Keeps the message and clears it, so that a new one shows a failure. */
 static inline void last_error_save(struct last_error *saved)
 {
-    const char *message = reltap_error();
+    const char *message = last_error();
     saved->message[0] = '\0';
     if (unlikely(*message)) {
         memcpy(saved->message, message, strlen(message) + 1);
@@ -26,7 +30,7 @@ static inline void last_error_save(struct last_error *saved)
 
 static inline void last_error_restore(const struct last_error *saved)
 {
-    if (unlikely(*saved->message || *reltap_error()))
+    if (unlikely(*saved->message || *last_error()))
         fail_with(0, saved->message);
 }
 

@@ -235,11 +235,11 @@ static bool deregister(const reltap_cache *cache, const struct region *region)
     struct last_error before;
     last_error_save(&before);
     cache->options.deregister_region(&region->visible, cache->options.data);
-    bool failed = *reltap_error();
+    bool failed = *last_error();
     if (failed) {
         char warning[sizeof before.message + 80];
         snprintf(warning, sizeof warning, "%" PRIu64 " bytes at %p may stay pinned: %s",
-                 region->visible.length, region->visible.address, reltap_error());
+                 region->visible.length, region->visible.address, last_error());
         reltap_log(cache->session, RELTAP_LOG_ERROR, warning);
     }
     last_error_restore(&before);

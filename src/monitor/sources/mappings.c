@@ -28,13 +28,14 @@ static uintptr_t visit_listed(const struct mapping *mapping, void *argument)
     return MAX(walk->rest.start, mapping->end) < walk->rest.end ? walk->rest.start : MAPS_END;
 }
 
-static bool run(struct walk walk)
+static bool walk_mappings(uint64_t inode, struct span span, backed_range_fn *visit, void *argument)
 {
-    while (!span_is_empty(walk.rest) && !table_surely_lacks(walk.inode, walk.rest)) {
+    struct walk walk = {inode, span, visit, argument};
+    while (!span_is_empty(walk.rest) && !table_surely_lacks(inode, walk.rest)) {
         struct backed_range range;
         if (!table_lock())
             return maps_walk(walk.rest.start, visit_listed, &walk);
-        bool found = table_find(walk.inode, walk.rest, &range);
+        bool found = table_find(inode, walk.rest, &range);
         table_unlock();
         if (!found)
             break;
@@ -45,12 +46,12 @@ static bool run(struct walk walk)
 
 bool mappings_walk(struct span span, backed_range_fn *visit, void *argument)
 {
-    return run((struct walk){ANY_FILE, span, visit, argument});
+    return walk_mappings(ANY_FILE, span, visit, argument);
 }
 
 bool mappings_walk_file(uint64_t inode, uintptr_t from, backed_range_fn *visit, void *argument)
 {
-    return run((struct walk){inode, {from, MAPS_END}, visit, argument});
+    return walk_mappings(inode, (struct span){from, MAPS_END}, visit, argument);
 }
 
 static struct span pages_at(uintptr_t address, uint64_t length)
