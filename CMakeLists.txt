@@ -9,9 +9,15 @@ option(RELTAP_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Cpu.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Parts.cmake)
 
-add_subdirectory(src)
-add_subdirectory(plugins)
+# Inside another project, only what that project links is built.
+set(on_demand)
+if(NOT RELTAP_TOP_LEVEL AND NOT RELTAP_INSTALL AND NOT RELTAP_TESTS)
+  set(on_demand EXCLUDE_FROM_ALL)
+endif()
+add_subdirectory(src ${on_demand})
+add_subdirectory(plugins ${on_demand})
 
 if(RELTAP_INSTALL)
   include(cmake/Install.cmake)

@@ -40,16 +40,6 @@ add_library(reltap::headers ALIAS reltap_headers)
 target_include_directories(reltap_headers INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/abi> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-# reltap_optional(VAR PART MODULE...) finds pkg-config modules as the target PkgConfig::VAR and
-# sets VAR_FOUND, or says that PART is left out.
-macro(reltap_optional var part)
-  pkg_check_modules(${var} QUIET IMPORTED_TARGET GLOBAL ${ARGN})
-  if(NOT ${var}_FOUND)
-    string(JOIN ", " reltap_missing ${ARGN})
-    message(STATUS "reltap: leaving out ${part}: needs ${reltap_missing}")
-  endif()
-endmacro()
-
 # reltap_plugin(NAME SOURCE...) builds lib/reltap/NAME.so as the target reltap_plugin_NAME.
 function(reltap_plugin name)
   add_library(reltap_plugin_${name} MODULE ${ARGN})

@@ -1,4 +1,4 @@
-reltap_optional(RELTAP_FABRIC_HEADERS "the libfabric plugin" libfabric>=1.13)
+reltap_part(LIBFABRIC RELTAP_FABRIC_HEADERS "the libfabric plugin" libfabric>=1.13)
 if(RELTAP_FABRIC_HEADERS_FOUND)
   reltap_plugin(libfabric fabrics.c import.c monitor.c plugin.c watches.c)
   target_include_directories(reltap_plugin_libfabric SYSTEM PRIVATE ${RELTAP_FABRIC_HEADERS_INCLUDE_DIRS})

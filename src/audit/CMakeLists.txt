@@ -1,4 +1,4 @@
-reltap_optional(RELTAP_AUDIT "patch-audit" libelf jansson)
+reltap_part(TOOLS RELTAP_AUDIT "patch-audit" libelf jansson)
 if(NOT RELTAP_AUDIT_FOUND)
   return()
 endif()

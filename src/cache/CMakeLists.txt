@@ -4,8 +4,9 @@ target_sources(reltap PRIVATE
 # registrar(NAME PART MODULE) builds the folder NAME as libreltap-NAME, if pkg-config has MODULE.
 # Each is a library of its own, so that libreltap needs no device's library.
 function(registrar name part module)
-  string(TOUPPER RELTAP_${name} package)
-  reltap_optional(${package} "${part}" ${module})
+  string(TOUPPER ${name} key)
+  set(package RELTAP_${key})
+  reltap_part(${key} ${package} "${part}" ${module})
   if(NOT ${package}_FOUND)
     return()
   endif()

@@ -2,6 +2,11 @@
 #ifndef TESTS_INSTALL_CONSUMER_H
 #define TESTS_INSTALL_CONSUMER_H
 
+/* What a build needs of the checkout. */
+#define SOURCE_FILES                                                                             \
+    "CMakeLists.txt LICENSE README.md abi bench bindings cmake docs examples packaging plugins " \
+    "scripts src tests"
+
 /* Runs a script that must succeed, and returns all that it printed. */
 const char *must(const char *script);
 

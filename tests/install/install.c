@@ -34,8 +34,7 @@ static void nothing_names_the_old_place_or_the_checkout(void **state)
 
 static void pkg_config_builds_an_embedder_and_a_plugin(void **state)
 {
-    assert_contains(must("cc embedder.c -o embedder $(" PKG_CONFIG " --cflags --libs reltap)"
-                         "  -Wl,-rpath,$PWD/" LIB ";"
+    assert_contains(must("cc embedder.c -o embedder $(" PKG_CONFIG " --cflags --libs reltap);"
                          "cc -shared -fPIC plugin.c -o plugin.so"
                          "  $(" PKG_CONFIG " --cflags --libs reltap-plugin);"
                          "./embedder ./plugin.so"),
@@ -46,7 +45,7 @@ static void every_pkg_config_file_links(void **state)
 {
     must("echo 'int main(void) { return 0; }' >empty.c; for file in " LIB "/pkgconfig/*.pc; do"
          "  flags=$(" PKG_CONFIG " --cflags --libs $(basename $file .pc));"
-         "  cc empty.c -Wl,--no-as-needed $flags -Wl,-rpath,$PWD/" LIB "; ./a.out; done");
+         "  cc empty.c -Wl,--no-as-needed $flags; ./a.out; done");
 }
 
 static void the_cmake_package_builds_an_embedder_and_a_plugin(void **state)
@@ -67,7 +66,7 @@ static void patch_audit_runs_a_program_with_the_moved_libraries(void **state)
     assert_contains(text, "/" LIB "/libreltap.so.1");
     assert_contains(text, "/" LIB "/libreltap-shim.so.1");
     assert_contains(text, "/" LIB "/reltap/stats.so");
-    assert_contains(text, "munmap");
+    assert_contains(text, "reltap stats: cat");
 }
 
 static void a_plugin_put_in_plugindir_is_found_by_name(void **state)
@@ -91,11 +90,35 @@ static void the_manual_and_the_completion_are_installed(void **state)
                     "patch-audit");
 }
 
+#define LMOD "/usr/share/lmod/lmod/init/bash"
+
+static void the_module_gives_the_tools_and_changes_no_job(void **state)
+{
+    need_patch_audit();
+    if (access(LMOD, R_OK) != 0)
+        skip_because("Lmod is not installed");
+    const char *text =
+        must("mkdir -p site/reltap; ln -s $PWD/moved/share/modulefiles/reltap/* site/reltap;"
+             "cat >session <<'END'\n"
+             ". " LMOD "; module use $PWD/site; env | sort >before; module load reltap\n"
+             "env | sort | comm -13 before - | grep -oP '^[A-Z_]+(?==)' |"
+             "  grep -vE '^_|LMOD|LOADEDMODULES' | paste -s\n"
+             "cc embedder.c -o embedder $(pkg-config --cflags --libs reltap)\n"
+             "./embedder ./plugin.so; patch-audit run -- cat /proc/self/maps\n"
+             "module unload reltap; hash -r; type patch-audit 2>&1 | grep -c moved || true\n"
+             "END\n"
+             "env -u MANPATH HOME=$PWD bash -e session");
+    assert_contains(text, "CMAKE_PREFIX_PATH\tPATH\tPKG_CONFIG_PATH\n");
+    assert_contains(text, "version 1 works");
+    assert_contains(text, "/" LIB "/reltap/stats.so");
+    assert_contains(text, "\n0\n");
+}
+
 static void every_link_in_the_installed_pages_leads_somewhere(void **state)
 {
     const char *links =
         must("cd moved/share/doc/reltap; find . -name '*.md' | while read -r page; do"
-             "  grep -oP '\\]\\(\\K[^)#:]+(?=[)#])' $page | while read -r link; do"
+             "  grep -oP '\\]\\(\\K[^)#: ]+(?=[)#])' $page | while read -r link; do"
              "    test -e ${page%/*}/$link && echo $link || echo dead: $link in $page;"
              "done; done");
     assert_contains(links, "docs/embedding.md\n");
@@ -111,11 +134,14 @@ static void the_debian_packages_unpack_to_a_working_tree(void **state)
     must("cpack --config \"$BUILD\"/CPackConfig.cmake -B $PWD/debs;"
          "for deb in debs/*.deb; do dpkg-deb -x $deb root; done");
     assert_contains(must("dpkg-deb -f debs/libreltap1_*.deb Depends"), "libffi");
-    assert_contains(must("dpkg-deb -f debs/libreltap-dev_*.deb Depends"), "libreltap1 (= ");
+    assert_string_equal(must("dpkg-deb -f debs/libreltap-dev_*.deb Depends | sed 's/ (= [^)]*)//'"),
+                        "libreltap1\n");
     assert_contains(must("dpkg-deb -f debs/reltap-tools_*.deb Depends"), "libelf");
     must("for deb in debs/*.deb; do dpkg-deb -c $deb | grep -q /copyright; done");
     assert_contains(must("root/usr/bin/patch-audit run -- cat /proc/self/maps"), "/root/usr/lib");
-    build_and_run_consumer("debian", "-DCMAKE_PREFIX_PATH=$PWD/root/usr");
+    must("test -z \"$(grep -r rpath root/usr/lib --include '*.pc')\";"
+         "for deb in debs/libreltap1_* debs/libreltap-dev_*; do dpkg-deb -x $deb least; done");
+    build_and_run_consumer("debian", "-DCMAKE_PREFIX_PATH=$PWD/least/usr");
 }
 
 int main(void)
@@ -128,6 +154,7 @@ int main(void)
         cmocka_unit_test(patch_audit_runs_a_program_with_the_moved_libraries),
         cmocka_unit_test(a_plugin_put_in_plugindir_is_found_by_name),
         cmocka_unit_test(the_manual_and_the_completion_are_installed),
+        cmocka_unit_test(the_module_gives_the_tools_and_changes_no_job),
         cmocka_unit_test(every_link_in_the_installed_pages_leads_somewhere),
         cmocka_unit_test(the_debian_packages_unpack_to_a_working_tree),
     };

@@ -1,5 +1,5 @@
 # libdw unwinds a thread's stack, to tell whether it is inside malloc or the loader.
-reltap_optional(RELTAP_ATTACH "patch-audit attach" libdw)
+reltap_part(ATTACH RELTAP_ATTACH "patch-audit attach" libdw)
 if(RELTAP_ATTACH_FOUND)
   add_library(reltap_audit_attach OBJECT
     ${RELTAP_CPU}.c allocator.c borrow.c command.c filter.c job.c moment.c ptrace.c request.c

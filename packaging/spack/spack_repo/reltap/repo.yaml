@@ -1,0 +1,3 @@
+repo:
+  namespace: reltap
+  api: v2.0
