@@ -14,7 +14,7 @@ patch-audit - show who has hooked what, and whether it works
 
 *patch-audit plugin* [_name_|_path_]...
 
-*patch-audit run* [*--mpi*] [*--report*] [*--plugin* _spec_]... *--* _command_...
+*patch-audit run* [*--mpi* [*--keep-hooks*]] [*--report*] [*--plugin* _spec_]... *--* _command_...
 
 *patch-audit report* _path_...
 
@@ -195,11 +195,13 @@ the command's, or 2 if it cannot be started or would ignore the plugins.
 	*format* is given.
 
 *--mpi*
-	Adds the plugins openmpi, libfabric and ucx, which feed those libraries'
-	registration caches in place of their own hooks. Put the launcher first, as
-	in *mpirun -n 64 patch-audit run --mpi -- ./solver*. With the ucx plugin,
-	*UCX_MEM_MMAP_HOOK_MODE* is set to reloc and *RELTAP_UCX_FALLBACK* to bistro,
-	unless the first is set already.
+	Keeps the registration caches of an MPI job correct; see *reltap-mpi*(7). Put
+	the launcher first, as in *mpirun -n 64 patch-audit run --mpi -- ./solver*.
+	A command that would ignore the plugins is started without them.
+
+*--keep-hooks*
+	With *--mpi*, replaces no library's hooks, and only tells them of the
+	releases that they miss.
 
 *--report*
 	Each of those plugins says at exit who fed its library's cache, and how many
