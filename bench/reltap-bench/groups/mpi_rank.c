@@ -1,11 +1,13 @@
-/* A rank for the mpi group. Rank 0 prints the milliseconds that MPI_Init took, and the microseconds
- * of a round trip for each size in the arguments. Each message has a buffer of its own. */
+/* A rank for the mpi group. Rank 0 prints the milliseconds from exec to the end of MPI_Init, and
+ * the microseconds of a round trip for each size in the arguments. Each message has a buffer of its
+ * own. With --start first, it notes the time and becomes the command that follows. */
 #include <malloc.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { BATCHES = 21, ROUND_TRIPS = 10 };
 
@@ -49,10 +51,17 @@ static double time_round_trips(int rank, int size)
 
 int main(int argc, char **argv)
 {
+    if (argc > 2 && !strcmp(argv[1], "--start")) {
+        char time[32];
+        snprintf(time, sizeof time, "%f", now());
+        setenv("BENCH_STARTED", time, 1);
+        return execvp(argv[2], argv + 2);
+    }
     /* Left alone, glibc raises its threshold at the first free, and releases nothing after that. */
     mallopt(M_MMAP_THRESHOLD, 128 << 10);
     int rank;
-    double start = now();
+    const char *noted = getenv("BENCH_STARTED");
+    double start = noted ? strtod(noted, NULL) : now();
     MPI_Init(&argc, &argv);
     double started = now();
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
