@@ -5,18 +5,16 @@
 #include "base/text.h"
 #include "decoder/idioms.h"
 #include "import/exports.h"
+#include "probe.h"
 
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #ifdef __x86_64__
 #define IDIOMS idioms_x86_64
 #else
 #define IDIOMS idioms_aarch64
 #endif
-
-typedef int hook_fn(void *address, size_t length);
 
 /* A munmap that an interposer may overwrite: libc's, and an allocator's that stands in front of it.
  * An allocator or a sanitizer has no cache, so it is no interposer itself. */
@@ -51,7 +49,7 @@ static const void *program_plt_entry; /* for munmap, if that is its address; it 
 static struct span libreltap, own_code;
 
 static hook_fn *_Atomic probed; /* where our own slot led in the probe that is under way */
-static void *_Atomic scratch;
+static atomic_uint doubts, doubts_probed;
 
 static struct span object_at(const void *address, const char **path)
 {
@@ -97,6 +95,13 @@ static void fill(struct interposer *place, const struct definition *overwrote)
         place->filled = (place->cache = cache_of_interposer(place->path)) < CACHES;
 }
 
+/* One that we do not know by name may be a copy that is linked into a program or a larger library,
+ * whose other code makes releases of its own. */
+static bool may_share_its_file(const struct interposer *interposer)
+{
+    return interposer->cache >= KNOWN_CACHES;
+}
+
 /* Returns NULL for a hook that is not to be told. */
 static struct interposer *learn(hook_fn *hook, const struct definition *overwrote)
 {
@@ -112,6 +117,7 @@ static struct interposer *learn(hook_fn *hook, const struct definition *overwrot
         if (!place->since) {
             place->since = ++arrivals;
             accounts.of[place->cache].told = true;
+            doubts += place->overwrote && may_share_its_file(place);
             on_change();
         }
         return place;
@@ -153,27 +159,45 @@ static void notice_slot(hook_fn *target, bool is_probe)
         probed = target;
 }
 
-void interposers_notice(const reltap_event *release)
+bool interposers_notice(const reltap_event *release)
 {
+    bool is_probe = probe_claims(release);
     if (release->cause == RELTAP_CAUSE_MUNMAP && release->onward)
-        notice_slot((hook_fn *)release->onward, release->address == scratch);
+        notice_slot((hook_fn *)release->onward, is_probe);
+    return !is_probe;
+}
+
+void interposers_expect_change(bool of_slots)
+{
+    interposers_survey();
+    doubts += of_slots;
+    EACH_ACTIVE (each)
+        doubts += may_share_its_file(each);
+}
+
+bool interposers_need_probe(void)
+{
+    return doubts != doubts_probed;
 }
 
 /* Our slot leads straight to the interposer until reltap has taken it back, and then by an event.
  */
 void interposers_probe(void)
 {
-    size_t size = (size_t)getpagesize();
+    unsigned settled = doubts;
     hook_fn *volatile slot = munmap;
     probed = NULL;
-    if (!(scratch = sys_map(size)))
-        return;
     notice_slot(slot, true);
-    slot(scratch, size);
-    EACH_ACTIVE (each)
-        if (!each->overwrote && each->hook != probed)
+    probe_unmap(slot);
+    EACH_ACTIVE (each) {
+        if (!each->overwrote && each->hook != probed) {
             retire(each);
-    scratch = NULL;
+        } else if (may_share_its_file(each)) {
+            probe_unmap(each->hook);
+            probe_other_calls();
+        }
+    }
+    doubts_probed = settled;
 }
 
 void interposers_forget(const reltap_event *unload)
@@ -208,7 +232,8 @@ static bool hears(const struct interposer *interposer, const reltap_event *relea
     bool is_tail_call = release->source == RELTAP_SOURCE_RELOC &&
                         span_holds(&libc->object, release->caller) &&
                         interposer->hook == libc->holder;
-    return is_tail_call || span_holds(object, release->caller);
+    return is_tail_call || (span_holds(object, release->caller) &&
+                            (!may_share_its_file(interposer) || probe_allows(release)));
 }
 
 static bool needs_its_hooks(const struct interposer *interposer)

@@ -20,10 +20,15 @@ bool interposers_would_patch(const void *address);
 /* Looks at libc's munmap again. */
 void interposers_survey(void);
 
-/* Learns from a release where munmap's slots lead. */
-void interposers_notice(const reltap_event *release);
+/* Learns from a release where munmap's slots lead. Returns false if it is a probe's. */
+bool interposers_notice(const reltap_event *release);
 
-/* Unmaps a scratch page through a slot of our own, and forgets whom the slots no longer lead to. */
+/* Someone is changing the protection of slots, or else of code that defines munmap. */
+void interposers_expect_change(bool of_slots);
+
+/* Whether interposers_probe is due. That releases scratch pages through the hooks, and forgets whom
+ * the slots no longer lead to. It may block on any of their locks. */
+bool interposers_need_probe(void);
 void interposers_probe(void);
 
 void interposers_forget(const reltap_event *unload);

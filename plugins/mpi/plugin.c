@@ -74,9 +74,9 @@ static unsigned caches_missing(const reltap_event *release)
     if (!teller_is_running())
         return 0;
     interposers_survey();
-    interposers_notice(release);
-    if (!release->onward || release->cause != RELTAP_CAUSE_MUNMAP)
-        teller_catch_up(release->caller);
+    if (!interposers_notice(release))
+        return 0;
+    teller_catch_up(release->caller);
     return interposers_missing(release);
 }
 
@@ -153,9 +153,7 @@ static int on_mprotect(void *address, size_t length, int protection, const relta
         int saved_errno = errno;
         if (protection & PROT_WRITE)
             with_session(wake);
-        interposers_survey();
-        if (!(protection & PROT_EXEC))
-            teller_doubt_slots();
+        interposers_expect_change(!(protection & PROT_EXEC));
         errno = saved_errno;
     }
     return ((__typeof__(mprotect) *)next_in_chain(link))(address, length, protection);
@@ -211,8 +209,7 @@ static void start_work(const reltap_host *host)
     on_change();
     if (is_hooked) {
         wake(host->session);
-        interposers_survey();
-        teller_doubt_slots();
+        interposers_expect_change(true);
     }
 }
 

@@ -10,11 +10,11 @@
 #include <linux/futex.h>
 #include <time.h>
 
-/* A request is work put in `backlog` or `slots_in_doubt`, and then a ticket taken from `requested`.
- * The thread reads `requested`, does the work that it finds, and stores what it read in `finished`.
- * `calls` is odd while it is in another library. All are sequentially consistent. */
+/* A request is work put in `backlog` or a probe that is due, and then a ticket taken from
+ * `requested`. The thread reads `requested`, does the work that it finds, and stores what it read
+ * in `finished`. `calls` is odd while it is in another library. All are sequentially consistent. */
 static uint32_t requested, finished, calls;
-static atomic_bool slots_in_doubt, wanted;
+static atomic_bool wanted;
 static const reltap_backlog_service *backlogs;
 static reltap_backlog *backlog;
 
@@ -63,14 +63,9 @@ void teller_tell(void *address, uint64_t length, const void *caller)
     request_and_wait(caller);
 }
 
-void teller_doubt_slots(void)
-{
-    slots_in_doubt = true;
-}
-
 void teller_catch_up(const void *caller)
 {
-    if (slots_in_doubt && !pthread_equal(thread, pthread_self()))
+    if (interposers_need_probe() && !pthread_equal(thread, pthread_self()))
         request_and_wait(caller);
 }
 
@@ -85,11 +80,10 @@ static void tell(void *address, uint64_t length, void *unused)
 
 static void work(void)
 {
-    if (slots_in_doubt) {
+    if (interposers_need_probe()) {
         ADD(calls, 1, SEQ_CST);
         interposers_probe();
         ADD(calls, 1, SEQ_CST);
-        slots_in_doubt = false;
     }
     backlogs->drain(backlog, tell, NULL);
 }

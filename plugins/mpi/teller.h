@@ -20,8 +20,7 @@ void teller_stop(void);
 bool teller_is_running(void);
 void teller_tell(void *address, uint64_t length, const void *caller);
 
-/* Slots may have changed: the next teller_catch_up has the thread run interposers_probe. */
-void teller_doubt_slots(void);
+/* Has the thread run interposers_probe, if that is due. */
 void teller_catch_up(const void *caller);
 
 #endif

@@ -16,7 +16,7 @@ struct cache {
 static const struct cache CACHES[] = {
     {"told_by_code", "cache_by_code.so"},     {"told_by_slots", "cache_by_slots.so"},
     {"told_by_symbol", "cache_by_symbol.so"}, {"told_ucx", "UCX", true},
-    {"told_openmpi", "Open MPI", true},
+    {"told_openmpi", "Open MPI", true},       {"told_linked_in", "told_linked_in"},
 };
 
 static struct outcome run(const struct cache *cache, const char *prefix, const char *arguments)
