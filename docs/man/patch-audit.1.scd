@@ -82,7 +82,16 @@ in every program:
 	The file defines the function and has no slot for it, so its calls are direct.
 
 *inline-syscall*
-	The file makes the system call itself.
+	The file makes the system call itself. Where reltap can redirect the call, this
+	is a finding only if *--fail-on* names it.
+
+A folder is searched to any depth, without following links to folders. A linker script
+or another CPU's library is an error only if you named it. A hidden definition in a
+stripped file is not found.
+
+*--deps* searches in the loader's order, and learns the default folders from the file
+of the program's own loader. For a link to a program it takes $ORIGIN from the real
+file, as a real start does. A library that is not found is an error.
 
 # PID
 
@@ -130,7 +139,9 @@ Findings:
 
 *deaf-hooker*
 	A function has two interposers, and one of them misses calls. The report names it,
-	and suggests a setting.
+	and suggests a setting that makes one step back: FI_MR_CACHE_MONITOR=userfaultfd,
+	or else OMPI_MCA_memory=^patcher or UCX_MEM_EVENTS=no, which end that library's
+	caching.
 
 *two-hookers*
 	A function has two interposers, and neither is known to miss calls.
@@ -149,8 +160,28 @@ Two more are findings only when *--fail-on* names them, and are not part of *any
 	A library was preloaded, or audits the loader.
 
 *inline-syscall*
-	A library releases memory by a system call of its own. With
-	*RELTAP_SOURCES=all* reltap would hear that.
+	A library releases memory by a system call of its own, and no copy of reltap in
+	the process hears it.
+
+A baseline is compared by pid, or else with a process that ran the same program.
+
+Either be the process's owner, with kernel.yama.ptrace_scope at 0, or have
+CAP_SYS_PTRACE. Files are opened in the process's mount namespace. Comparing the code
+of a deleted library needs CAP_CHECKPOINT_RESTORE or CAP_SYS_ADMIN.
+
+Limits:
+
+- A process can be caught halfway through loading or patching, so a finding is
+  reported only when three looks in a row have it.
+- Any binding that some flags of *dlopen*(3) would give is accepted. No IFUNC resolver
+  is run, so any code of its object or of that object's libraries is accepted.
+- An interposer whose every patch was overwritten is found only if it is reltap,
+  Open MPI, UCX or libfabric.
+- Only the caches of those three libraries are listed, and not that of a provider with
+  its own copy of libfabric's code.
+- On x86-64 a breakpoint and a uprobe are the same byte. It is called a breakpoint if
+  the process is being traced, a foreign patch if the process has made that code
+  writable, and otherwise a uprobe.
 
 # DOCTOR
 

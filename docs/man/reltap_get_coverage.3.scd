@@ -39,9 +39,56 @@ _cacheable_
 _reason_
 	What is denied or missing.
 
+_needed_
+	The ways that this process is known to use. The inline way stands for the
+	instructions that only the kernel source hears, and is needed only on evidence
+	of one. Since ABI 1.2.
+
+Every loaded object is searched for system calls once a subscription to releases
+has asked for its coverage, or is *RELTAP_SUBSCRIBE_WATCHED* or
+*RELTAP_SUBSCRIBE_AGAIN*. The runtimes of Go and of the sanitizers are left alone.
+The kernel source serves only watched ranges, so where it is needed no other
+subscription is _cacheable_.
+
 *reltap_get_statistics*() gives the process's counts of subscriptions, objects,
 rewritten slots and sites, watches, deliveries and gaps. It may be called from a
 callback.
+
+## Releases that are reported wide
+
+These are flagged *RELTAP_FLAG_CONSERVATIVE*, because they may name pages that stay.
+
+- A cut of a file on a disk includes up to 2 MiB on each side, with 4 KiB pages. The
+  kernel drops the whole of a large folio that is pinned.
+- An *mremap*(2) of a range with holes reports the whole destination.
+- Where the extent cannot be learned, as without /proc, the report is of everything
+  that the call could release. For a truncation that is all memory. So it is once
+  the program has installed a seccomp filter, since reltap then opens no file.
+- Without the site source, or under an allocator that makes its own system calls,
+  each freed block that touches a watched page is reported.
+
+Huge pages are reported at their real size. Copy-on-write after *fork*(2) raises
+*RELTAP_EVENT_FORK*, and no release.
+
+## Objects that are patched late, or not at all
+
+An object is patched before its constructors run, in any namespace. The exception is
+one that was built with -nostartfiles, is loaded by *dlmopen*(3) or belongs to a
+program built with -pg, if it also has no RELRO or the site source is off. That is
+patched at the next *dlopen*(3), *dlsym*(3), *dlclose*(3) or change of subscriptions
+or hooks, and is counted in _late_objects_. What it may have released is a gap.
+
+Coverage loses the imported way, and _reason_ names the object, in these cases:
+
+- Its slots may not be written. That includes a sealed RELRO, and a PLT entry that
+  the loader's tunable plt_rewrite has made a direct jump where writing code is denied.
+- Memory ran out while it was being hooked. This call tries again.
+- An *LD_AUDIT* library makes the loader bind each call anew, and the object is for
+  aarch64 or was linked by mold. *LD_BIND_NOW=1* avoids that.
+
+A thread that is inside the lazy resolver while its slot is being patched can
+overwrite the patch. The site source still hears that slot's releases, and this call
+repairs it. Where writing code is denied, *dlsym*(3) returns hooked pointers.
 
 # RETURN VALUE
 

@@ -46,6 +46,12 @@ between the two are lost all the same. Two rules keep a cache from going stale.
 A subscription with *RELTAP_SUBSCRIBE_AGAIN* is not refused, and hears that
 release late: see *reltap_subscribe*(3).
 
+Where the kernel source runs, it must be able to take the range. It cannot take
+unmapped addresses, a mapping that another userfaultfd holds, a shared mapping that
+can never be written, or before Linux 6.7 a mapping of an ordinary file. It refuses a
+range that only it has seen discarded by *madvise*(2) until that is unmapped, System V
+segments where some code's calls are not redirected, and mappings past 8,192.
+
 ## In a forked child
 
 A child starts with none of the kernel source's two threads. Where that source

@@ -182,29 +182,41 @@ void search_code(const struct code *code, void *argument)
     flow_close(&region.flow);
 }
 
+static bool is_jumped_into(const struct instruction_set *cpu, const struct code *code,
+                           struct function function, const uint8_t *start, const uint8_t *end)
+{
+    struct flow flow;
+    flow_open(&flow, cpu, code, function.start, function.end);
+    bool entered = !flow.whole;
+    for (const uint8_t *at = start; at < end && !entered; at++) {
+        const struct step *step = flow_step_at(&flow, at);
+        entered = step && flow_is_label(step);
+    }
+    flow_close(&flow);
+    return entered;
+}
+
 /* Padding is filler that follows the end of a path, and that no jump leads into. */
 static const uint8_t *padding_in(const struct instruction_set *cpu, const struct code *code,
                                  struct function function, const uint8_t *low, const uint8_t *high)
 {
-    struct flow flow;
-    flow_open(&flow, cpu, code, function.start, function.end);
-    const uint8_t *run = NULL, *found = NULL;
+    const uint8_t *run = NULL;
     for (struct step step = {.next = function.start};
-         flow.whole && !found && cpu->decode(step.next, function.next, &step);) {
+         cpu->decode(step.next, function.next, &step);) {
         if (!step.is_filler) {
             if (step.at > high || step.at >= function.end)
                 break;
             run = step.ends || (step.calls && step.next == function.end) ? step.next : NULL;
             continue;
         }
-        const struct step *own = flow_step_at(&flow, step.at);
-        run = own && flow_is_label(own) ? NULL : run;
         const uint8_t *at = run > low ? run : low;
-        if (run && at <= high && at < step.next && (size_t)(step.next - at) >= cpu->jump_bytes)
-            found = at;
+        if (!run || at > high || at >= step.next || (size_t)(step.next - at) < cpu->jump_bytes)
+            continue;
+        if (!is_jumped_into(cpu, code, function, run, step.next))
+            return at;
+        run = NULL;
     }
-    flow_close(&flow);
-    return found;
+    return NULL;
 }
 
 const uint8_t *search_padding(const struct instruction_set *cpu, const struct code *code,

@@ -13,12 +13,13 @@ static bool has_kernel_source(void)
                           "kind=source-denied;detail=kernel*");
 }
 
-static void the_default_hears_all_but_inline_calls(void **state)
+static void the_default_hears_all_but_generated_code(void **state)
 {
     json_t *report = audit(0, AUDIT " doctor");
     assert_matches(at(report, "settings"), "sources=auto;coverage.cacheable=true", 1);
     assert_matches(at(report, WAYS), "outcome=missed", 1);
     assert_matches(at(report, WAYS), "group=inline;outcome=missed", 1);
+    assert_matches(at(report, WAYS), "group=inline;outcome=seen;source=site", 1);
     assert_matches(at(report, WAYS), "group=imported;outcome=seen;source=reloc", 8);
     assert_matches(at(report, WAYS), "group=libc;outcome=seen;source=site", 3);
     assert_matches(at(report, WAYS), "group=allocator;outcome=seen;source=site", 3);
@@ -117,7 +118,7 @@ static void libfabric_is_found_and_its_import_tried(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_default_hears_all_but_inline_calls),
+        cmocka_unit_test(the_default_hears_all_but_generated_code),
         cmocka_unit_test(relocations_alone_are_not_enough_to_cache),
         cmocka_unit_test(no_source_hears_nothing),
         cmocka_unit_test(all_sources_hear_everything),

@@ -92,7 +92,7 @@ static void reltap_is_deaf_where_its_slot_was_taken(void **state)
     pid_t pid =
         start("RELTAP_SOURCES=reloc exec ./subject" EMBED " open:./vandal.so call:hook_slot");
     assert_matches(at(audit(1, AUDIT " pid %d", pid), ENTRIES),
-                   "symbol=munmap;deaf=[\"reltap\"];cure=RELTAP_SOURCES=all", 1);
+                   "symbol=munmap;deaf=[\"reltap\"];cure=null", 1);
 }
 
 static void reltap_is_not_deaf_beside_code_patchers(void **state)

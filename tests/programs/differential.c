@@ -1,5 +1,6 @@
 /* Real programs give the same output and exit status without reltap and with it: under the sources
- * `auto` and `all`, with stats, align and signature hooks. */
+ * `auto` and `all`, with stats, align and signature hooks. Under `auto` a cache is open too. Under
+ * `all` that would start threads, which unshare refuses. */
 #include "support/support.h"
 
 #include <stdio.h>
@@ -29,12 +30,15 @@ struct program {
 static struct outcome run(const struct program *program, const char *sources)
 {
     char launcher[1024] = "";
+    bool caches = sources && !strcmp(sources, "auto");
     if (sources)
-        snprintf(launcher, sizeof launcher, "RELTAP_SOURCES=%s " PATCH_AUDIT " run " PLUGINS " --",
+        snprintf(launcher, sizeof launcher,
+                 "CACHING_WITNESS=$PWD/../hit RELTAP_SOURCES=%s " PATCH_AUDIT " run " PLUGINS " --",
                  sources);
-    return run_shell("cd '%s' && rm -rf work stats-* trace-* && mkdir work && cd work && "
-                     "LD_PRELOAD=%s %s %s </dev/null",
-                     scratch_dir(), program->allocator, launcher, program->command);
+    return run_shell("cd '%s' && rm -rf work hit stats-* trace-* && mkdir work && cd work && "
+                     "LD_PRELOAD='%s %s' %s %s </dev/null",
+                     scratch_dir(), program->allocator, caches ? FIXTURE("caching") : "", launcher,
+                     program->command);
 }
 
 static void behaves_the_same(void **state)
@@ -55,6 +59,7 @@ static void behaves_the_same(void **state)
                                           "cat trace-* | grep -q ' call '",
                                           scratch_dir());
         assert_int_equal(traces.status, 0);
+        assert_int_equal(run_shell("test -e '%s/hit'", scratch_dir()).status, i > 0);
     }
     free(expected);
 }
@@ -83,6 +88,8 @@ int main(int argc, char **argv)
         PYTHON("signal"),
         PYTHON("resource"),
         PYTHON("ctypes"),
+        {"a library's own system calls", "/usr/bin/python3 -c 'import ctypes'", "",
+         "/usr/bin/python3 " HERE "/own_calls.py " FIXTURE("own_calls"), "map_over 0 0\n"},
         {"git", "git --version", "", HERE "/repack.sh", "in-pack: 15\n"},
         {"unshare", "unshare -U true", "", "unshare -U id -u", "\n"},
         {"unshare in a child", "unshare -Ur true", "",

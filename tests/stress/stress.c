@@ -46,7 +46,7 @@ static int by_saved_pointer(void *address, size_t length)
     return saved_munmap(address, length);
 }
 
-static int by_inline_call(void *address, size_t length)
+static int by_unheard_call(void *address, size_t length)
 {
     return (int)inline_syscall(SYS_munmap, (long)address, (long)length, 0, 0, 0, 0);
 }
@@ -96,7 +96,7 @@ static void release_pages(void)
         {"munmap", by_name, RELTAP_WAY_IMPORTED, true},
         {"syscall", by_syscall, RELTAP_WAY_IMPORTED, true},
         {"a saved pointer", by_saved_pointer, RELTAP_WAY_LIBC, true},
-        {"an inline call", by_inline_call, RELTAP_WAY_INLINE, true},
+        {"a call that no site hears", by_unheard_call, RELTAP_WAY_INLINE, true},
         {"madvise", by_advice, RELTAP_WAY_IMPORTED, false},
         {"mmap", by_mapping_over, RELTAP_WAY_IMPORTED, false},
         {"mremap", by_remapping_over, RELTAP_WAY_IMPORTED, false},
@@ -127,6 +127,11 @@ static void load_and_unload(void)
         unload(object);
         return;
     }
+    void *inlined = load(FIXTURE("own_calls"), RTLD_NOW);
+    release_part_by(&(struct method){"an inline call",
+                                     find(inlined, below(2) ? "unmap" : "unmap_by_wrapper"),
+                                     RELTAP_WAY_LIBC, true});
+    unload(inlined);
     claim_pages(self->claim, page_above(find(object, "zeroed")) + page, 2);
     doom(self->claim, 0, 2);
     unload(object);

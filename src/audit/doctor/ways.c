@@ -159,6 +159,24 @@ static bool by_malloc_trim(const struct way_tools *tools)
 
 static bool by_instruction(const struct way_tools *tools)
 {
+    char *pages = victim(tools);
+#if defined(__x86_64__)
+    long result = SYS_munmap;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(pages), "S"((long)SIZE)
+                     : "rcx", "r11", "memory");
+#else
+    register long result __asm__("x0") = (long)pages, size __asm__("x1") = SIZE;
+    register long number __asm__("x8") = SYS_munmap;
+    __asm__ volatile("svc #0" : "+r"(result) : "r"(size), "r"(number) : "memory");
+#endif
+    return result == 0;
+}
+
+/* reltap's own instruction is never redirected either, and needs no right to generate code. */
+static bool as_generated_code_does(const struct way_tools *tools)
+{
     return sys2(SYS_munmap, (long)victim(tools), SIZE) == 0;
 }
 
@@ -197,6 +215,7 @@ const struct way release_ways[] = {
     {"shrinking heap", RELTAP_WAY_ALLOCATOR, by_heap_shrinking, false},
     {"malloc_trim", RELTAP_WAY_ALLOCATOR, by_malloc_trim, false},
     {"inline system call", RELTAP_WAY_INLINE, by_instruction, false},
+    {"call from generated code", RELTAP_WAY_INLINE, as_generated_code_does, false},
     {"ftruncate", RELTAP_WAY_FILE, by_truncating, false},
     {"punched hole", RELTAP_WAY_FILE, by_punching, false},
     {0},

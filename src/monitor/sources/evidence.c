@@ -12,7 +12,7 @@ static const char *find_go(void)
 {
     static char text[160];
     const struct object *object = objects_first();
-    while (object && !object_is_go(object))
+    while (object && !object->is_go)
         object = object->next;
     if (object)
         snprintf(text, sizeof text, "Go makes its own system calls, in %s",
@@ -30,7 +30,7 @@ const char *evidence_find(void)
 
 bool evidence_lies_in(const struct object *object)
 {
-    return object->sites.missed.why || object_is_go(object);
+    return object->sites.missed.why || object->is_go;
 }
 
 bool inline_calls_escape(void)

@@ -22,6 +22,9 @@
  * jump into `own` is the function's own. */
 const void *arch_diverted_to(const uint8_t *function, const struct span *own);
 
+/* Whether running code has bytes that look like a system call, or like a breakpoint on one. */
+bool arch_may_have_call(const uint8_t *code, size_t size);
+
 /* The word of code that holds `count` bytes and can be stored atomically, or NULL. */
 uint64_t *arch_atomic_word(uint8_t *address, size_t count);
 

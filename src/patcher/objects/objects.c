@@ -83,12 +83,6 @@ bool object_is_loader(const struct object *object)
     return object->segments.bias == _r_debug.r_ldbase;
 }
 
-bool object_is_go(const struct object *object)
-{
-    return segments_have_note(&object->segments, "Go") ||
-           image_find(&object->image, &(struct query){.name = "_cgo_topofstack"});
-}
-
 struct object *objects_libc(void)
 {
     struct object *object = first;
@@ -245,6 +239,8 @@ static int add(struct link_map *map, const struct segments *segments)
     object->is_libc = !strcmp(object->image.soname, "libc.so.6");
     if (object->is_libc && objects_libc())
         thread_note_second_libc();
+    object->is_go = segments_have_note(segments, "Go") ||
+                    image_find(&object->image, &(struct query){.name = "_cgo_topofstack"});
     object->listed = true;
     object->unbound = false;
     object->refused = 0;

@@ -28,7 +28,7 @@ struct object {
     struct span unwind_table;
     struct object *next_record;
 
-    bool is_libc;
+    bool is_libc, is_go;
     bool listed;  /* the loader still has it */
     bool started; /* its constructors have begun, or may have */
 
@@ -57,7 +57,6 @@ struct object *objects_at(const void *address);
 struct object *objects_libc(void);                /* the program's own */
 bool object_is_self(const struct object *object); /* it holds this copy of reltap */
 bool object_is_loader(const struct object *object);
-bool object_is_go(const struct object *object); /* it holds a Go runtime */
 
 /* Whether an LD_AUDIT library has a say in what a symbol is bound to. */
 bool objects_are_audited(void);

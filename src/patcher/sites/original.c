@@ -1,6 +1,7 @@
 #include "patcher/sites/original.h"
 
-#include "base/sys.h"
+#include "patcher/arch/site.h"
+#include "patcher/lock.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -76,9 +77,39 @@ static struct frames frames_of(const struct segments *segments, intptr_t to_live
                            (const uint8_t *)holder.end, -(uintptr_t)to_live};
 }
 
+static bool is_code(const Elf64_Phdr *header)
+{
+    return header->p_type == PT_LOAD && header->p_flags & PF_X && header->p_filesz;
+}
+
+/* For a small object, opening and mapping the file is nearly all of the cost. Its running code
+ * tells as much, unless another copy of reltap has redirected its calls. */
+static bool plainly_has_no_call(const struct segments *segments)
+{
+    enum { SMALL = 64 << 10 };
+    if (patcher_shim()->copies->next)
+        return false;
+    for (size_t i = 0; i < segments->count; i++) {
+        const Elf64_Phdr *header = &segments->headers[i];
+        struct span code = segment_extent(segments, header);
+        if (!is_code(header))
+            continue;
+        if (header->p_filesz > SMALL)
+            return false;
+        for (uintptr_t page = page_down(code.start); page < code.end; page += page_size())
+            if (!sys_readable((const void *)page))
+                return false;
+        if (arch_may_have_call((const uint8_t *)code.start, header->p_filesz))
+            return false;
+    }
+    return true;
+}
+
 bool original_search(struct original *original)
 {
     const struct segments *segments = &original->object->segments;
+    if (plainly_has_no_call(segments))
+        return true;
     uint64_t size = 0;
     long file = open_file(original->object, &size);
     /* The kernel puts a uprobe's breakpoint in every private mapping of the file. */
@@ -86,7 +117,7 @@ bool original_search(struct original *original)
     bool readable = true;
     for (size_t i = 0; i < segments->count; i++) {
         const Elf64_Phdr *header = &segments->headers[i];
-        if (header->p_type != PT_LOAD || !(header->p_flags & PF_X) || !header->p_filesz)
+        if (!is_code(header))
             continue;
         if (!(header->p_flags & PF_R)) {
             readable = false;

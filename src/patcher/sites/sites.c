@@ -18,7 +18,9 @@ bool site_numbers[1 << 16];
 
 static site_fn *handler, *handle = site_call; /* `handle` is never NULL */
 static void (*listener)(long number, const long *arguments);
-static bool stale, denied, hears_unloading, everywhere;
+static bool stale,
+    calls_changed; /* since the last update: anything, and what glibc is searched for */
+static bool denied, hears_unloading, everywhere;
 static unsigned diversions;
 static struct span libc_extent;
 static char problem[200];
@@ -186,7 +188,7 @@ static void discover_essential(struct object *object, bool again)
  * Another copy of reltap makes only the calls that it has heard, and those for its own pages. */
 static bool is_left_alone(const struct object *object)
 {
-    return object_is_go(object) || object->extent.start == getauxval(AT_SYSINFO_EHDR) ||
+    return object->is_go || object->extent.start == getauxval(AT_SYSINFO_EHDR) ||
            image_find(&object->image, &(struct query){.name = "__sanitizer_set_report_path"}) ||
            !strncmp(object->image.soname, "libreltap.so", 12);
 }
@@ -349,17 +351,17 @@ void sites_take_stock(void)
 
 static void discover_essentials(void)
 {
-    bool again = stale || problem[0];
+    bool had_problem = problem[0];
     problem[0] = '\0';
     denied = false;
     for (struct object *object = objects_first(); object; object = object->next) {
         bool libc = handler && object->is_libc;
         if (libc || ((handler || listener) && object_is_loader(object)))
-            discover_essential(object, again);
+            discover_essential(object, calls_changed || had_problem);
         if (libc && !object->abi.link_namespace) {
             STORE(libc_extent.start, object->extent.start, RELAXED);
             STORE(libc_extent.end, object->extent.end, RELAXED);
-            discover_interposers(object, again);
+            discover_interposers(object, stale || had_problem);
         }
     }
 }
@@ -393,7 +395,7 @@ bool sites_update(void)
     discover_essentials();
     for (struct object *object = objects_first(); object; object = object->next)
         discover_other(object);
-    stale = false;
+    stale = calls_changed = false;
     return rewrite_sites(NULL);
 }
 
@@ -418,7 +420,8 @@ void sites_forget(const struct object *object)
 
 void sites_set_handler(site_fn *new_handler, bool new_everywhere)
 {
-    stale |= handler != new_handler || everywhere != (new_handler && new_everywhere);
+    calls_changed |= handler != new_handler;
+    stale |= calls_changed || everywhere != (new_handler && new_everywhere);
     handler = new_handler;
     everywhere = handler && new_everywhere;
     STORE(handle, handler ? handler : site_call, RELEASE);
@@ -429,7 +432,8 @@ void sites_set_handler(site_fn *new_handler, bool new_everywhere)
 
 void sites_set_loader_listener(void (*new_listener)(long number, const long *arguments))
 {
-    stale |= listener != new_listener;
+    calls_changed |= listener != new_listener;
+    stale |= calls_changed;
     STORE(listener, new_listener, RELEASE);
 }
 

@@ -1,4 +1,5 @@
 /* Real bytes through a registrar, over soft-RoCE. It runs inside scripts/vm. */
+#include "importing/discard.h"
 #include "link.h"
 
 #include <linux/capability.h>
@@ -132,6 +133,17 @@ static void the_parent_hits_and_is_right_after_a_fork(void **state)
     assert_int_equal(waitpid(child, NULL, 0), child);
 }
 
+/* The control is a call from generated code, which nothing hears. */
+static void bytes_are_fresh_after_an_inline_call(void **state)
+{
+    char *from = map_pages(PAGES), *to = map_pages(PAGES);
+    assert_true(arrives_through_the_cache(from, to));
+    assert_int_equal(discard_by_instruction(from, length), 0);
+    assert_true(arrives_through_the_cache(from, to));
+    assert_int_equal(discard_from_generated_code(from, length), 0);
+    assert_false(arrives_through_the_cache(from, to));
+}
+
 static void the_limit_on_pinned_memory_makes_the_cache_evict(void **state)
 {
     enum { BUFFERS = 12 };
@@ -186,6 +198,7 @@ int main(void)
         link_test(bytes_are_fresh_after_each_kind_of_release_on_either_side),
         link_test(bytes_are_fresh_after_syscall_and_after_another_processes_cut),
         link_test(the_parent_hits_and_is_right_after_a_fork),
+        link_test(bytes_are_fresh_after_an_inline_call),
         link_test(the_limit_on_pinned_memory_makes_the_cache_evict),
         link_test(the_device_refuses_a_write_to_pages_that_were_only_sent_from),
         link_test(refusals_name_their_cause),

@@ -1,5 +1,7 @@
 #include "transfers.h"
 
+#include "importing/discard.h"
+
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,6 +52,23 @@ void sends_the_right_bytes_after_munmap(void **state)
 void sends_the_right_bytes_after_free(void **state)
 {
     assert_int_equal(wrong_bytes_after_free(), 0);
+}
+
+static size_t wrong_bytes_after(long (*discard)(void *, size_t))
+{
+    char *buffer = map_buffer(NULL, 'a');
+    send_and_cache(buffer);
+    assert_int_equal(discard(buffer, BUFFER_SIZE), 0);
+    size_t wrong = count_wrong_bytes(memset(buffer, 'b', BUFFER_SIZE));
+    munmap(buffer, BUFFER_SIZE);
+    return wrong;
+}
+
+/* The control is a call from generated code, which nothing hears. */
+void sends_the_right_bytes_after_an_inline_call(void **state)
+{
+    assert_int_equal(wrong_bytes_after(discard_by_instruction), 0);
+    assert_int_equal(wrong_bytes_after(discard_from_generated_code), BUFFER_SIZE);
 }
 
 /* While armed, each malloc of this thread discards a registered buffer, as a trim would. */

@@ -11,12 +11,14 @@ size_t wrong_bytes_after_free(void);
 void hits_while_the_buffer_lives(void **state);
 void sends_the_right_bytes_after_munmap(void **state);
 void sends_the_right_bytes_after_free(void **state);
+void sends_the_right_bytes_after_an_inline_call(void **state);
 void survives_a_malloc_that_releases_under_the_cache_lock(void **state);
 
-#define TRANSFER_TESTS                                        \
-    cmocka_unit_test(hits_while_the_buffer_lives),            \
-        cmocka_unit_test(sends_the_right_bytes_after_munmap), \
-        cmocka_unit_test(sends_the_right_bytes_after_free),   \
+#define TRANSFER_TESTS                                                \
+    cmocka_unit_test(hits_while_the_buffer_lives),                    \
+        cmocka_unit_test(sends_the_right_bytes_after_munmap),         \
+        cmocka_unit_test(sends_the_right_bytes_after_free),           \
+        cmocka_unit_test(sends_the_right_bytes_after_an_inline_call), \
         cmocka_unit_test(survives_a_malloc_that_releases_under_the_cache_lock)
 
 #endif

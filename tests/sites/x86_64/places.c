@@ -98,6 +98,36 @@ static void a_call_that_cannot_be_redirected_is_named_with_the_reason(void)
     assert_false(coverage.cacheable);
 }
 
+static void *wait_for_stop(void *unused)
+{
+    await(&stopping, 1);
+    return NULL;
+}
+
+static void short_instructions_are_replaced_only_where_no_thread_can_be_among_them(void)
+{
+    setenv("RELTAP_SOURCES", "reloc,site", 1);
+    void *library = load(FIXTURE("tight"), RTLD_NOW);
+    assert_true(coverage_of(listen_to_watched()->subscription).cacheable);
+    close_session();
+
+    pthread_t thread = spawn(wait_for_stop, NULL);
+    struct listener *listener = listen_to_watched();
+    assert_false(coverage_of(listener->subscription).cacheable);
+    assert_contains(coverage_of(listener->subscription).reason, "while other threads run");
+    unload(library);
+
+    long (*tight)(void *, size_t, long) = find(load(FIXTURE("tight"), RTLD_NOW), "tight");
+    assert_true(coverage_of(listener->subscription).cacheable);
+    char *address = watched_pages(listener, 1);
+    listener->count = 0;
+    assert_int_equal(tight(address, page, SYS_munmap), 0);
+    assert_int_equal(releases_of(listener, address), 1);
+    assert_int_equal(tight(NULL, 0, SYS_getpid), getpid());
+    stopping = 1;
+    join(thread);
+}
+
 int main(void)
 {
     scratch_dir();
@@ -105,6 +135,7 @@ int main(void)
         isolated(at_every_offset_of_a_cache_line_and_across_a_page),
         isolated(also_when_the_file_is_gone),
         isolated(and_under_threads_that_are_running_them),
+        isolated(short_instructions_are_replaced_only_where_no_thread_can_be_among_them),
         isolated(a_call_that_cannot_be_redirected_is_named_with_the_reason),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

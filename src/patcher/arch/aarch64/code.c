@@ -46,6 +46,16 @@ static const uint32_t *past_landing_pad(const void *code)
     return word + ((*word & ~0xc0U) == 0xd503241f);
 }
 
+/* Debuggers write brk #0, and the kernel brk #5. */
+bool arch_may_have_call(const uint8_t *code, size_t size)
+{
+    const uint32_t *words = (const uint32_t *)code;
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        if (words[i] == SVC || words[i] == 0xd4200000 || words[i] == 0xd42000a0)
+            return true;
+    return false;
+}
+
 uint64_t *arch_atomic_word(uint8_t *address, size_t count)
 {
     return (uint64_t *)((uintptr_t)address & ~7UL);

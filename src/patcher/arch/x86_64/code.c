@@ -14,6 +14,17 @@ INTERNAL uint64_t arch_saved_bytes;
 uint32_t arch_saved_components;
 uint64_t arch_saved_bytes;
 
+bool arch_may_have_call(const uint8_t *code, size_t size)
+{
+    for (const uint8_t *at = code + 1; at < code + size; at++) {
+        if (!(at = memchr(at, 0x05, (size_t)(code + size - at))))
+            break;
+        if (at[-1] == 0x0f || at[-1] == 0xcc)
+            return true;
+    }
+    return false;
+}
+
 uint64_t *arch_atomic_word(uint8_t *address, size_t count)
 {
     size_t offset = (uintptr_t)address % CACHE_LINE, last = CACHE_LINE - sizeof(uint64_t);
