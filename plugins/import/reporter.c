@@ -4,31 +4,27 @@
 #include "base/rank.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static bool starts_with(const char *text, const char *start)
+static bool is_plugin(const char *path)
 {
-    return strncmp(text, start, strlen(start)) == 0;
+    return fnmatch("*/reltap/@(mpi|openmpi|libfabric|ucx).so*", path, FNM_EXTMATCH) == 0;
 }
 
 /* Python's wheels bundle libraries under names such as libfabric-1a2b3c.so. */
 static bool is_mpi_library(const char *path)
 {
-    static const char *const STARTS[] = {"libmpi.",   "libmpi_",     "libmpi-",   "libmpich",
-                                         "liboshmem", "libopen-pal", "libfabric", "libucm",
-                                         "libucs",    "libuct",      "libucp"};
-    for (size_t i = 0; i < sizeof STARTS / sizeof *STARTS; i++)
-        if (starts_with(basename(path), STARTS[i]))
-            return !strstr(path, "/reltap/libfabric.so"); /* which is our plugin */
-    return false;
+    static const char NAMES[] = "lib@(mpi[-._]|mpich|oshmem|open-pal|fabric|uc[mpst][-.])*";
+    return fnmatch(NAMES, basename(path), FNM_EXTMATCH) == 0 && !is_plugin(path);
 }
 
 struct ancestor {
-    bool is_launcher, has_mpi, has_reltap;
+    bool is_launcher, has_mpi, has_plugin;
 };
 
 static bool read_name(const char *line, void *ancestor)
@@ -41,8 +37,8 @@ static bool read_mapping(const char *line, void *argument)
 {
     struct ancestor *ancestor = argument;
     ancestor->has_mpi |= is_mpi_library(line);
-    ancestor->has_reltap |= starts_with(basename(line), "libreltap");
-    return !ancestor->has_mpi || !ancestor->has_reltap;
+    ancestor->has_plugin |= is_plugin(line);
+    return !ancestor->has_mpi || !ancestor->has_plugin;
 }
 
 /* A script that starts the real program has no MPI library, so that program is no rank's child.
@@ -57,7 +53,7 @@ static bool is_child_of_rank(void)
         snprintf(path, sizeof path, "/proc/%ld/maps", pid);
         if (ancestor.is_launcher || !proc_each_line(path, read_mapping, &ancestor))
             return false;
-        if (ancestor.has_mpi && ancestor.has_reltap)
+        if (ancestor.has_mpi && ancestor.has_plugin)
             return true;
     }
     return false;
