@@ -47,7 +47,8 @@ enum reltap_event_type {
      * them hears both after the fork, and in the child hears FORK_CHILD alone.
      *
      * _Fork and a bare clone run no handlers, and raise no FORK. Such a child's first reltap_sync
-     * or reltap_get_coverage delivers a RELEASE of everything. */
+     * or reltap_get_coverage delivers a RELEASE of everything. In the parent, a WATCHED
+     * subscription to FORK hears one at once, with the cause FORK_PARENT. */
     RELTAP_EVENT_FORK = 1 << 6,
     /* A way of releasing memory is no longer seen, is now seen late, or is in doubt because another
      * interposer has arrived. Stop trusting what is cached until reltap_get_coverage, called
@@ -123,9 +124,10 @@ typedef struct reltap_event {
     uint64_t length; /* address + length never wraps; "everything" starts at 0 */
     /* Where the call will return to, or NULL. reltap_find_object names its object. */
     const void *caller;
-    /* These three and `offset` are since ABI 1.1, and are 0 in any event but MAP and PROTECT. They are the
-     * arguments of mmap, or for brk and shmat those of an anonymous mmap to the same effect. For
-     * mremap, which keeps the old mapping's, `descriptor` is -1 and the others are 0. */
+    /* These three and `offset` are since ABI 1.1, and are 0 in any event but MAP and PROTECT. They
+     * are the arguments of mmap, or for brk and shmat those of an anonymous mmap to the same
+     * effect. For mremap, which keeps the old mapping's, `descriptor` is -1 and the others are 0.
+     */
     int32_t protection; /* PROT_ bits */
     int32_t map_flags;  /* MAP_ bits */
     int32_t descriptor; /* -1 for anonymous memory */

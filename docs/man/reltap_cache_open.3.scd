@@ -98,10 +98,9 @@ No get returns a region that was registered before one of the range's pages was
 released.
 
 A child, even of *\_Fork*() or *clone*(2), hits and deregisters nothing that its
-parent registered, and may still put it. At *fork*(2) the parent forgets its
+parent registered, and may still put it. The parent forgets its
 regions too, since copy-on-write can move their pages, unless the register function
-gave them the flag *RELTAP_REGION_SURVIVES_FORK*. A parent is not told of a fork
-that runs no handlers: without that flag, call *reltap_cache_flush*() after one.
+gave them the flag *RELTAP_REGION_SURVIVES_FORK*.
 
 *reltap_cache_invalidate*() forgets the regions that overlap a range, and
 *reltap_cache_flush*() all of them. Those that are held are deregistered by

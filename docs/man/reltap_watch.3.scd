@@ -62,9 +62,11 @@ everything, with *RELTAP_CAUSE_GAP*, for what may have been missed since the
 fork. A child that watches under a lock should first call *reltap_sync*() with
 none held.
 
-*\_Fork*() and a bare *clone*(2) run no fork handler, and raise no event. Such a
+*\_Fork*() and a bare *clone*(2) run no fork handler, and raise no FORK. Such a
 child's first *reltap_sync*() or *reltap_get_coverage*(3) reports a gap. A cache
-of your own must make one of those calls there before it trusts a hit.
+of your own must make one of those calls there before it trusts a hit. In the
+parent, a subscription that watches and hears FORK gets a release of everything,
+with *RELTAP_CAUSE_FORK_PARENT*, if the call was made by name or by *syscall*(2).
 
 # RETURN VALUE
 

@@ -42,23 +42,30 @@ static void count_fork(reltap_cache *cache, int change)
         continue;
 }
 
+static void note_fork(reltap_cache *cache)
+{
+    cache->forked = true;
+    post(cache, (struct span){0, 1}); /* asks for a drain */
+}
+
 /* A child needs no event: it finds that the cache is inherited. */
 static void on_fork(reltap_cache *cache, unsigned side)
 {
-    if (side == RELTAP_CAUSE_FORK_CHILD)
-        return;
-    if (side == RELTAP_CAUSE_FORK_PREPARE)
+    if (side == RELTAP_CAUSE_FORK_PREPARE) {
         count_fork(cache, 1);
-    cache->forked = true;
-    post(cache, (struct span){0, 1}); /* asks for a drain */
-    if (side == RELTAP_CAUSE_FORK_PARENT)
+        note_fork(cache);
+    } else if (side == RELTAP_CAUSE_FORK_PARENT) {
+        note_fork(cache);
         count_fork(cache, -1);
+    }
 }
 
 static void on_event(const reltap_event *event, void *data)
 {
     reltap_cache *cache = data;
-    if (event->type == RELTAP_EVENT_RELEASE) {
+    if (event->type == RELTAP_EVENT_RELEASE && event->cause == RELTAP_CAUSE_FORK_PARENT) {
+        note_fork(cache);
+    } else if (event->type == RELTAP_EVENT_RELEASE) {
         uintptr_t start = (uintptr_t)event->address;
         struct span release = {start, start + event->length};
         post(cache, cache->pending < CROWDED ? release : widen(cache, release));

@@ -11,7 +11,8 @@ target_sources(reltap PRIVATE
   sources/kernel_queue.c sources/kernel_ranges.c sources/userfault.c sources/source.c
   sources/evidence.c sources/rings.c
   sources/reloc_source.c sources/site_source.c sources/kernel_source.c sources/freed_source.c)
-target_sources(reltap PRIVATE sources/backing.c sources/mapping_table.c sources/mappings.c)
+target_sources(reltap PRIVATE sources/backing.c sources/bare_forks.c
+  sources/mapping_table.c sources/mappings.c)
 target_sources(reltap PRIVATE control/checks.c control/twin.c)
 target_sources(reltap PRIVATE
   control/coverage.c control/fork.c control/coverage_call.c control/subscribe.c control/update.c

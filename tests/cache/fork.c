@@ -1,6 +1,9 @@
 /* fork: no hang and no stale hit, on either side. */
 #include "rig.h"
 
+#include <sched.h>
+#include <sys/wait.h>
+
 static char *memory;
 
 static void use_as_child(void *held)
@@ -76,6 +79,40 @@ static void the_parent_keeps_the_regions_that_survive(void **state)
     assert_int_equal(use(memory + page, page), 3);
     map_again(memory, 1);
     assert_int_equal(use(memory, page), 4);
+}
+
+static pid_t by_number(void)
+{
+    return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+}
+
+static int leave(void *unused)
+{
+    _exit(0);
+}
+
+static pid_t by_clone(void)
+{
+    return clone(leave, map_bytes(MIB) + MIB, SIGCHLD, NULL);
+}
+
+static void the_parent_of_a_fork_that_ran_no_handler_keeps_just_those_too(void **state)
+{
+    rig_open((reltap_cache_options){0});
+    pid_t (*ways[])(void) = {by_number, by_clone, dlsym(RTLD_DEFAULT, "_Fork")};
+    memory = map_pages(2);
+    rig.flags = RELTAP_REGION_SURVIVES_FORK;
+    use(memory, page);
+    rig.flags = 0;
+    for (size_t i = 0; i < COUNT(ways) && ways[i]; i++) {
+        uint64_t key = use(memory + page, page);
+        pid_t child = ways[i]();
+        if (!child)
+            _exit(0);
+        assert_int_equal(waitpid(child, NULL, 0), child);
+        assert_int_equal(use(memory, page), 1);
+        assert_int_equal(use(memory + page, page), key + 1);
+    }
 }
 
 static void hit_only_what_is_new(void *generations)
@@ -268,6 +305,7 @@ int main(void)
         rig_test(neither_side_hits_and_only_the_parent_deregisters),
         rig_test(a_child_that_ran_no_handler_hits_and_deregisters_nothing_either),
         rig_test(the_parent_keeps_the_regions_that_survive),
+        rig_test(the_parent_of_a_fork_that_ran_no_handler_keeps_just_those_too),
         rig_test(children_of_a_busy_process_never_hang),
         rig_test(nothing_is_hit_or_kept_while_a_fork_is_under_way),
         rig_test(an_earlier_child_handler_deregisters_nothing_of_the_parents),

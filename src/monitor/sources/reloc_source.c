@@ -1,4 +1,5 @@
 /* The `reloc` source: hooks on the functions that release memory. */
+#include "monitor/sources/bare_forks.h"
 #include "monitor/sources/file_cuts.h"
 #include "monitor/sources/intercept.h"
 #include "monitor/sources/selftest.h"
@@ -84,6 +85,8 @@ static bool on_syscall(long arguments[7], const reltap_link *link, void *caller)
     long number = (int)arguments[0];
     if (adds_filter(number, arguments + 1))
         return pass_filter(arguments, link);
+    if (syscall_forks(number, arguments + 1))
+        return on_bare_fork(arguments, link, caller);
 #ifdef SYS_open
     if (number == SYS_creat || number == SYS_open)
         return pass_open((const void *)arguments[1], number == SYS_open ? arguments[2] : O_TRUNC,
@@ -145,6 +148,8 @@ static struct hook hooks[] = {
     {.symbol = "sbrk", BUILT_IN_HOOK(on_sbrk, HOOK_GATE)},
     HOOK("syscall", on_syscall, 0, 0),
     HOOK("prctl", on_prctl, 0, 0),
+    HOOK("_Fork", on_bare_fork, 0, 0),
+    HOOK("clone", on_clone, 0, 0),
     HOOK("openat", on_openat, 0, SYS_openat),
     HOOK("openat64", on_openat, 0, SYS_openat),
     HOOK("__openat_2", on_openat, 0, SYS_openat),
