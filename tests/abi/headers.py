@@ -145,7 +145,9 @@ class Libraries(unittest.TestCase):
         self.assertTrue(plugins)
         for plugin in plugins:
             with self.subTest(plugin=plugin.name):
-                self.assertEqual(exported(plugin), {"reltap_plugin_entry"})
+                # The plugins for MPI share their accounts.
+                own = exported(plugin) - {"reltap_accounts_1_2"}
+                self.assertEqual(own, {"reltap_plugin_entry"})
                 self.assertNotIn("[libreltap", run("readelf", "-d", plugin))
 
     def test_no_library_asks_for_an_executable_stack(self) -> None:
