@@ -8,9 +8,9 @@ void stack_capture(struct stack *stack, const struct services *services, const v
 {
     uint32_t depth =
         services->stacks->capture(services->unwinder, caller, stack->frames, MAX_DEPTH);
-    uint64_t hash = depth;
+    uint64_t hash = 0; /* a sum, so that no multiplication waits for another */
     for (uint32_t i = 0; i < depth; i++)
-        hash = hash_word(hash, (uintptr_t)stack->frames[i]);
+        hash += hash_word(i * 0xd1342543de82ef95U, (uintptr_t)stack->frames[i]);
     stack->depth = depth;
     stack->hash = hash | 1;
 }

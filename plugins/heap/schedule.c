@@ -15,8 +15,9 @@ static uint64_t heap_clock(void)
 
 static int64_t step_from(const struct heap *heap, int64_t peak)
 {
-    enum { SMALLEST = 512 << 10, SAMPLES = 4 };
-    return MAX(peak / 16, MAX(SMALLEST, SAMPLES * (int64_t)heap->sample));
+    enum { FIRST = 64 << 10, SMALL = 512 << 10, SAMPLES = 4 };
+    int64_t step = peak < SMALL ? MAX(peak, FIRST) : MAX(peak / 16, SMALL);
+    return MAX(step, SAMPLES * (int64_t)heap->sample);
 }
 
 void schedule_begin(const struct heap *heap, struct profile *profile)

@@ -89,7 +89,7 @@ static void a_kill_leaves_a_report(void **state)
 static void need_root(void)
 {
     if (run_shell("mkdir jail && " FAMILY " chroot setuid").status != 0)
-        skip_because("needs root");
+        skip_because("changing users needs root");
 }
 
 static void reports_outlast_the_rights_to_their_folder(void **state)
@@ -102,6 +102,13 @@ static void reports_outlast_the_rights_to_their_folder(void **state)
         assert_int_equal(megabytes_in("s", "plugin_family"), 2);
         assert_prints("grep -rl '\"bytes\": 3145728' . | wc -l", "4\n");
     }
+}
+
+static void a_report_outlasts_its_descriptors_too(void **state)
+{
+    need_root();
+    succeed("chmod 755 . .. && " STATS FAMILY " setuid close 6");
+    assert_int_equal(megabytes_in("s.d/s", "plugin_family"), 6);
 }
 
 static void a_trace_stays_whole_when_workers_have_lost_their_rights(void **state)
@@ -155,6 +162,7 @@ int main(void)
         TEST(a_report_on_a_signal_does_not_replace_the_last),
         TEST(a_kill_leaves_a_report),
         TEST(reports_outlast_the_rights_to_their_folder),
+        TEST(a_report_outlasts_its_descriptors_too),
         TEST(a_trace_stays_whole_when_workers_have_lost_their_rights),
         TEST(a_go_program_is_warned_of_at_the_start_unless_there_is_a_file),
         cmocka_unit_test(a_damaged_stamp_never_names_another_folder),

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* O_NONBLOCK: opening a FIFO with no reader would never return. */
 enum { ALWAYS = O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK };
@@ -38,6 +39,29 @@ static long open_in(const struct destination *destination, int folder, const cha
         sys6(SYS_openat, found->folder, (long)found->path, flags, 0666, 0, 0));
 }
 
+static void keep(struct kept_file *kept, long descriptor)
+{
+    if (descriptor < 0)
+        return;
+    kept_file_copy(kept, (int)descriptor);
+    sys2(SYS_close, descriptor, 0);
+}
+
+static long open_spare(const struct destination *destination, int folder, struct location *spare)
+{
+    return locate(destination, folder, ".d", spare)
+               ? sys3(SYS_openat, spare->folder, (long)spare->path,
+                      O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+               : -ENAMETOOLONG;
+}
+
+bool destination_find_spare(struct destination *destination)
+{
+    if (kept_file_get(&destination->spare) < 0)
+        keep(&destination->spare, open_spare(destination, -1, &(struct location){0}));
+    return sys3(SYS_faccessat, kept_file_get(&destination->spare), (long)".", W_OK) == 0;
+}
+
 long destination_open(struct destination *destination, const char *suffix, int flags,
                       struct location *found)
 {
@@ -45,18 +69,13 @@ long destination_open(struct destination *destination, const char *suffix, int f
     if (file >= 0)
         return file;
     struct stat about = {0};
-    int kept = kept_file_get(&destination->file), spare = kept_file_get(&destination->spare);
+    int kept = kept_file_get(&destination->file);
     if (!*suffix && sys2(SYS_fstat, kept, (long)&about) == 0 && about.st_nlink)
         return sys3(SYS_fcntl, kept, F_DUPFD_CLOEXEC, 3);
-    return spare < 0 ? file : open_in(destination, spare, suffix, flags, found);
-}
-
-static void keep(struct kept_file *kept, long descriptor)
-{
-    if (descriptor < 0)
-        return;
-    kept_file_copy(kept, (int)descriptor);
-    sys2(SYS_close, descriptor, 0);
+    return destination_find_spare(destination)
+               ? open_in(destination, kept_file_get(&destination->spare), suffix,
+                         flags | O_NOFOLLOW, found)
+               : file;
 }
 
 /* Only a folder that is empty and was made just now is given away. */
@@ -68,8 +87,7 @@ static void make_spare(struct destination *destination, int folder, uid_t user)
         about.st_mode & S_IWOTH || !locate(destination, folder, ".d", &spare))
         return;
     bool is_new = sys3(SYS_mkdirat, folder, (long)spare.path, 0755) == 0;
-    long opened =
-        sys3(SYS_openat, folder, (long)spare.path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    long opened = open_spare(destination, folder, &spare);
     if (is_new)
         sys3(SYS_fchown, opened, user, -1);
     keep(&destination->spare, opened);

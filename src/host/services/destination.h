@@ -26,6 +26,9 @@ void destination_init(struct destination *destination);
 long destination_open(struct destination *destination, const char *suffix, int flags,
                       struct location *found);
 
+/* Whether there is a spare folder to write in, perhaps from before an exec. */
+bool destination_find_spare(struct destination *destination);
+
 /* The process is about to become `user`, or to change its root if that is 0. */
 void destination_keep(struct destination *destination, uid_t user, bool makes_more_files);
 

@@ -375,9 +375,13 @@ static int open_named(reltap_output *output)
     output->is_regular =
         !output->destination.name.is_stream &&
         (stat(output->destination.name.path, &about) != 0 || S_ISREG(about.st_mode));
-    int status = output->flags & RELTAP_OUTPUT_REPORT
-                     ? check_writable(output->destination.name.path)
-                     : keep_path(output);
+    char *path = output->destination.name.path;
+    int status = output->flags & RELTAP_OUTPUT_REPORT ? check_writable(path) : keep_path(output);
+    if (status == -EACCES && output->flags & RELTAP_OUTPUT_REPORT) {
+        /* As in a program that was started after a change of user. */
+        file_name_expand(&output->destination.name);
+        status = destination_find_spare(&output->destination) ? 0 : check_writable(path);
+    }
     if (status < 0)
         return fail(-status, "cannot write to %s: %s", output->destination.name.path,
                     strerror(-status));
@@ -441,6 +445,7 @@ static int output_open(reltap_session *session, const char *name, uint32_t flags
     else if (status == 0)
         status = open_named(output);
     if (status < 0) {
+        destination_close(&output->destination);
         memory_free(pool, output);
         return status;
     }

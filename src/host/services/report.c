@@ -81,6 +81,8 @@ bool report_checkpoint(struct report *report, reltap_plugin *plugin, uint32_t ki
 {
     if (kind == RELTAP_CHECKPOINT_NUMBERED)
         return last_call_now(plugin, RELTAP_LAST_REQUEST);
+    if (LOAD(sys_sandboxed, RELAXED)) /* it might be killed for a call that it never makes itself */
+        return false;
     uint64_t start = clock_nanoseconds(CLOCK_MONOTONIC), paid = LOAD(report->paid, RELAXED);
     if ((kind == RELTAP_CHECKPOINT_IF_CHEAP && paid > start + SHARE * SAVINGS) ||
         !last_call_now(plugin, RELTAP_LAST_CHECKPOINT))

@@ -379,15 +379,19 @@ static bool is_heard_in_pairs(const void *original)
            !allocator_defines(program, "_Znwm") || allocator_defines(program, "malloc");
 }
 
-/* Its operators only pass to malloc and free, so a sampler does without hooks on them. */
-static bool is_in_runtime(const void *original)
+bool allocation_events_need_update(const struct object *object)
 {
-    return is_heard_in_pairs(original) && allocator_is_cxx_runtime(objects_at(original));
+    return has_samplers && object != objects_first() && !allocator_is_cxx_runtime(object) &&
+           allocator_defines(object, "_Znwm");
 }
 
-static bool is_in_allocator(const void *original)
+/* The C++ runtime's operators only pass to malloc and free, where samplers hear them as well. */
+static bool needs_operators(void)
 {
-    return is_heard_in_pairs(original) && !is_in_runtime(original);
+    const struct object *object = objects_first();
+    while (object && !allocation_events_need_update(object))
+        object = object->next;
+    return !finest || object;
 }
 
 uint32_t allocation_map_flags(void)
@@ -420,10 +424,6 @@ const char *allocation_events_shortfall(void)
                : NULL;
 }
 
-#define OPERATORS                                                                               \
-    [KIND_NEW] = (reltap_function)on_new, [KIND_NEW_ALIGNED] = (reltap_function)on_new_aligned, \
-    [KIND_DELETE] = (reltap_function)on_delete, [KIND_DELETE_SIZED] = (reltap_function)on_delete
-
 int allocation_events_set(void)
 {
     static struct allocator_hooks hooks = {
@@ -435,20 +435,18 @@ int allocation_events_set(void)
                     [KIND_POSIX_MEMALIGN] = (reltap_function)on_posix_memalign,
                     [KIND_VALLOC] = (reltap_function)on_valloc,
                     [KIND_FREE] = (reltap_function)on_free,
-                    [KIND_FREE_SIZED] = (reltap_function)on_free_sized,
-                    OPERATORS},
+                    [KIND_FREE_SIZED] = (reltap_function)on_free_sized},
         .priority = PRIORITY_FIRST,
         .bind = bind_unless_libc,
-        .suits_operator = is_in_allocator,
+        .suits_operator = is_heard_in_pairs,
     };
-    static struct allocator_hooks runtime_hooks = {.by_kind = {OPERATORS},
-                                                   .priority = PRIORITY_FIRST,
-                                                   .suits_operator = is_in_runtime,
-                                                   .standard_only = true};
     uint64_t set = listeners_to(RELTAP_EVENT_ALLOCATE) | listeners_to(RELTAP_EVENT_FREE);
     note_samplers(set);
+    bool operators = needs_operators();
+    hooks.by_kind[KIND_NEW] = operators ? (reltap_function)on_new : NULL;
+    hooks.by_kind[KIND_NEW_ALIGNED] = operators ? (reltap_function)on_new_aligned : NULL;
+    hooks.by_kind[KIND_DELETE] = hooks.by_kind[KIND_DELETE_SIZED] =
+        operators ? (reltap_function)on_delete : NULL;
     int result = allocator_hooks_set(&hooks, set);
-    if (!result)
-        result = allocator_hooks_set(&runtime_hooks, !finest);
     return result ? result : extras_hook(on_extra, set);
 }

@@ -73,6 +73,7 @@ static void on_loaded(const struct object *object, bool late)
         (sites_are_active_in(object) ||
          (object->patch_count && !(coverage_latest(true)->ways & RELTAP_WAY_LIBC))))
         dispatch_gap(EVERYONE);
+    needs_update |= allocation_events_need_update(object);
     announce_object(RELTAP_EVENT_LOAD, object, late ? RELTAP_FLAG_LATE : 0, EVERYONE);
 }
 
