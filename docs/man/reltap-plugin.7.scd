@@ -121,6 +121,10 @@ good.
 	addresses, and _function_name_ finds the symbol for an address in a file. Note a
 	frame's object at once, since it may be unloaded before you report.
 
+*reltap.modules/1*, in <reltap/stacks.h>
+	_find_ describes the build of the file at an address, and _function_name_ gives
+	its symbols. They stay right when the file is unloaded, deleted or replaced.
+
 # OPTIONS
 
 A plugin is given as NAME[:key=value,...]. A name with a slash is a file. Any
@@ -165,6 +169,22 @@ an \_exit or exec made through a pointer from *dlsym*(3) or as a raw system call
 as Go's are. The kernel shields a container's first process from most signals.
 With RELTAP_SOURCES=none, only exit and quick_exit make one.
 
+A report on a signal gives up on a pipe that takes nothing for three seconds.
+
+# REPORT FILES
+
+Of the processes of one run that give stats or heap the same _file_, shells and
+wrappers such as timeout, srun, make and gcc come last. A program that the run's
+command line names comes before any other, and a process before its forks, unless
+one has become a daemon. Between equals the one with the most memory has the
+name. Ranks of one launch, and processes that report while another runs, count as
+one run. The next run replaces the file, and leaves the others that it finds.
+
+Before the program changes its user or root through libc, the file and its folder
+are opened, and stay open inside the new root. If the new user cannot write in
+that folder, a folder NAME.d is made for that user, and any file that cannot be
+made beside NAME goes there.
+
 # ENVIRONMENT
 
 *RELTAP_PLUGINS*
@@ -181,7 +201,7 @@ With RELTAP_SOURCES=none, only exit and quick_exit make one.
 
 *RELTAP_RUN*
 	Set by *patch-audit run* to its pid and the time. Processes with the same
-	value add to one trace file. Where it is set, a plugin that fails to load
+	value are one run. Without it, so are those below one preloaded process. Where it is set, a plugin that fails to load
 	ends only the process with that pid.
 
 All are ignored in a setuid or setgid program.
@@ -191,9 +211,9 @@ All are ignored in a setuid or setgid program.
 ```
 $ patch-audit run --plugin align:bytes=64,from=12k --plugin stats -- ls /
 $ patch-audit run --plugin trace:call=opendir,closedir -- ls /
-$ patch-audit run --plugin heap:file=ls.prof,fatal=yes -- ls /
+$ patch-audit run --plugin heap:file=ls.prof -- ls /
 ```
 
 # SEE ALSO
 
-*reltap_load_plugin*(3), *patch-audit*(1)
+*reltap_load_plugin*(3), *reltap-profiles*(7), *patch-audit*(1)

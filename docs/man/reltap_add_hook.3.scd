@@ -53,6 +53,10 @@ All kinds take these _flags_, since ABI 1.1:
 	the plain function's arguments. A call that overflows its buffer bypasses the
 	hook, and aborts. The fortified forms of printf and its kin are not taken.
 
+*RELTAP_HOOK_BLOCK_SIGNALS*
+	For a signature hook (ABI 1.2): signals wait while a callback runs, so that no
+	handler jumps out of it and a handler's own calls are heard.
+
 *RELTAP_HOOK_OPTIONAL*
 	Do not warn if no loaded object defines the name by the time that the hook is
 	removed, or that its plugin exits. Without it the session's log gets one

@@ -39,6 +39,12 @@ With _options->backlog_ (ABI 1.2) there is no callback: each release is added to
 that backlog, as *reltap_backlog_open*(3) describes. A loss of coverage adds
 everything, so ask for the coverage when a drain gives a range that starts at 0.
 
+With _options->sample_bytes_ (ABI 1.2), the allocator's hook decides what is
+heard: an ALLOCATE with a chance of its length in that many bytes, and the FREE of
+those blocks and of few others. A block so stands for its length or for
+_sample_bytes_, whichever is more. C++'s new may be heard as the malloc that it
+calls.
+
 *reltap_unsubscribe*() returns once no thread is in the callback. Then, or when
 the session ends the subscription, _options->on_end_ (ABI 1.1) is called with
 _options->data_, which it may free.

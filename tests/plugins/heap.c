@@ -226,6 +226,17 @@ static void threads_that_only_another_libc_knows_of_lose_nothing(void **state)
     assert_counts("p", "^work$", (struct counts){800000, 19200000, 0, 0});
 }
 
+/* Its `new` calls no malloc. */
+static void sampling_hears_the_operators_of_an_allocator_that_comes_late(void **state)
+{
+    succeed("echo 'static char room[1 << 20]; void *_Znwm(unsigned long n) { return room; }"
+            " void *make(void) { return _Znwm(sizeof room); }' | " CC
+            " -xc -shared -fPIC - -o lib.so && echo '#include <dlfcn.h>\nint main(void) { return "
+            "!((void *(*)(void))dlsym(dlopen(\"./lib.so\", RTLD_NOW), \"make\"))(); }' | " CC
+            " -xc - -ldl -o main && " HEAP("file=p,sample=512k") "./main");
+    assert_counts("p", "^make$", (struct counts){1, MEGABYTE, 1, MEGABYTE});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -243,6 +254,7 @@ int main(void)
         TEST(a_kill_leaves_at_least_two_thirds_of_the_heap),
         TEST(a_library_that_comes_and_goes_adds_no_stacks),
         TEST(threads_that_only_another_libc_knows_of_lose_nothing),
+        TEST(sampling_hears_the_operators_of_an_allocator_that_comes_late),
         TEST(sqlite_has_the_totals_that_valgrind_finds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

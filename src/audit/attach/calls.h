@@ -45,7 +45,7 @@ static const struct own_call OWN_CALLS[] = {
 #ifdef SYS_access
     CALL(access), CALL(lstat), CALL(readlink), CALL(stat),
 #endif
-    FILE_CALL(fchmod), FILE_CALL(fchown), FILE_CALL(flock), FILE_CALL(ftruncate),
+    FILE_CALL(fchmod), FILE_CALL(fchown), FILE_CALL(ftruncate),
     FILE_CALL(mkdirat), FILE_CALL(pwrite64), FILE_CALL(renameat), FILE_CALL(unlinkat),
     /* The rest. */
     CALL(clock_gettime), CALL(clock_nanosleep), CALL(geteuid), CALL(getppid), CALL(getrandom),
