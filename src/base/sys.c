@@ -45,7 +45,8 @@ void *sys_map_aside(size_t length)
     static uintptr_t next;
     CAS(next, &(uintptr_t){0},
         (uintptr_t)__builtin_frame_address(0) / 2 & -(uintptr_t)LARGEST_PAGE);
-    return map_near(__atomic_fetch_add(&next, length, __ATOMIC_RELAXED), length);
+    size_t room = (length + LARGEST_PAGE - 1) & -(size_t)LARGEST_PAGE;
+    return map_near(__atomic_fetch_add(&next, room, __ATOMIC_RELAXED), length);
 }
 
 long sys_open(const char *path, int flags)

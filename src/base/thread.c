@@ -88,7 +88,7 @@ static struct thread *take_unused(int32_t tid)
     while (t && !CAS(unused, &t, t->ends_pool || t == &first_pool[POOL_RECORDS - 1] ? NULL : t + 1))
         ;
     if (!t) {
-        if (!(t = sys_map(sizeof first_pool)))
+        if (!(t = sys_map_aside(sizeof first_pool)))
             return NULL;
         t[POOL_RECORDS - 1].ends_pool = true;
         CAS(unused, &none, t + 1); /* if another thread was quicker, the rest stays untouched */

@@ -10,6 +10,9 @@ static struct block {
     struct pending_entry entries[ENTRIES];
 } first_block;
 
+/* At least the number of listed entries in later blocks, which readers pass over while it is 0. */
+static size_t listed_later;
+
 static uint64_t owner_of(const void *address)
 {
     return (uint64_t)fork_generation() << ADDRESS_BITS | (uintptr_t)address;
@@ -33,7 +36,8 @@ static bool try_to_own(struct pending_entry *entry, const void *by)
 /* NULL if memory has run out. */
 static struct block *block_after(struct block *block)
 {
-    struct block *next = LOAD(block->next, ACQUIRE), *fresh = next ? NULL : sys_map(sizeof *fresh);
+    struct block *next = LOAD(block->next, ACQUIRE),
+                 *fresh = next ? NULL : sys_map_aside(sizeof *fresh);
     if (fresh && !CAS(block->next, &next, fresh))
         sys_unmap(fresh, sizeof *fresh);
     return LOAD(block->next, ACQUIRE);
@@ -44,8 +48,10 @@ static inline bool take_entry(struct pending_list *list, struct block *block, si
     struct pending_entry *entry = &block->entries[index];
     if (LOAD(entry->owner, RELAXED) || !try_to_own(list->in_hand = entry, list))
         return false;
-    if (unlikely(!(LOAD(block->listed, RELAXED) >> index & 1)))
+    if (unlikely(!(LOAD(block->listed, RELAXED) >> index & 1))) {
+        ADD(listed_later, block != &first_block, SEQ_CST);
         __atomic_or_fetch(&block->listed, UINT64_C(1) << index, __ATOMIC_SEQ_CST);
+    }
     return true;
 }
 
@@ -140,7 +146,8 @@ void pending_clear(struct pending_list *list)
 static inline bool any_listed(bool (*visit)(struct block *, struct pending_entry *, void *),
                               void *argument)
 {
-    for (struct block *block = &first_block; block; block = LOAD(block->next, ACQUIRE))
+    for (struct block *block = &first_block; block;
+         block = LOAD(listed_later, SEQ_CST) ? LOAD(block->next, ACQUIRE) : NULL)
         for (uint64_t set = LOAD(block->listed, SEQ_CST); set; set &= set - 1)
             if (visit(block, &block->entries[__builtin_ctzll(set)], argument))
                 return true;
@@ -176,6 +183,7 @@ static bool unlist_if_idle(struct block *block, struct pending_entry *entry, voi
     if (try_to_own(entry, block)) {
         __atomic_and_fetch(&block->listed, ~(UINT64_C(1) << (entry - block->entries)),
                            __ATOMIC_SEQ_CST);
+        ADD(listed_later, -(block != &first_block), SEQ_CST);
         STORE(entry->owner, 0, RELEASE);
     }
     return false;

@@ -53,6 +53,7 @@ void pending_clear(struct pending_list *list);
  * the overlap, with no cause or source. Those that a fork has left behind are passed over. */
 bool pending_any(struct span span, bool (*matches)(const struct pending *, void *), void *argument);
 
+/* Needs the watch lock. */
 void pending_prune(void);
 
 /* The same two for what the calling thread has lost track of, and for what the threads that a fork

@@ -55,7 +55,7 @@ uint8_t watch_map_read(uintptr_t start, uintptr_t last)
 
 static uint8_t *add_leaf(uintptr_t address)
 {
-    uint8_t *leaf = leaf_count < MOST_LEAVES ? sys_map(LEAF_BYTES) : NULL;
+    uint8_t *leaf = leaf_count < MOST_LEAVES ? sys_map_aside(LEAF_BYTES) : NULL;
     if (!leaf)
         return NULL;
     all_leaves[leaf_count] = leaf;
