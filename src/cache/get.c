@@ -9,7 +9,7 @@
 
 static _Thread_local uint32_t ticks __attribute__((tls_model("initial-exec")));
 
-static __attribute__((noinline)) int review(struct region *region)
+NOINLINE static int review(struct region *region)
 {
     reltap_cache *cache = region->cache;
     regions_lock(cache);
@@ -75,10 +75,9 @@ static bool search(reltap_cache *cache, const void *address, uint64_t length, ui
 }
 
 /* `unfit` is a region that was held in vain, or NULL. */
-static __attribute__((noinline)) int search_or_register(reltap_cache *cache, const void *address,
-                                                        uint64_t length, uint32_t access,
-                                                        const reltap_region **found,
-                                                        struct region *unfit)
+NOINLINE static int search_or_register(reltap_cache *cache, const void *address, uint64_t length,
+                                       uint32_t access, const reltap_region **found,
+                                       struct region *unfit)
 {
     if (unfit)
         drop_unfit(unfit);
@@ -87,9 +86,8 @@ static __attribute__((noinline)) int search_or_register(reltap_cache *cache, con
                : miss_get(cache, address, length, access, found);
 }
 
-static __attribute__((noinline)) int get_with_care(reltap_cache *cache, const void *address,
-                                                   uint64_t length, uint32_t access,
-                                                   const reltap_region **region)
+NOINLINE static int get_with_care(reltap_cache *cache, const void *address, uint64_t length,
+                                  uint32_t access, const reltap_region **region)
 {
     int result = check_call(cache, "reltap_cache_get");
     if (result < 0)
@@ -144,7 +142,7 @@ static inline int stamp_and_drop(reltap_cache *cache, struct region *region)
     return drop(region);
 }
 
-static __attribute__((noinline)) int put_with_care(reltap_cache *cache, struct region *region)
+NOINLINE static int put_with_care(reltap_cache *cache, struct region *region)
 {
     int result = check_call(cache, "reltap_cache_put");
     if (result < 0)

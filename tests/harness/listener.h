@@ -33,6 +33,9 @@ reltap_object object_at(const void *address);
 /* The file name, without its folder, of the object that holds the address. */
 const char *file_at(const void *address);
 
+/* ThreadSanitizer keeps the site source off, and intercepts the memory calls itself. */
+#define UNDER_TSAN (dlsym(RTLD_DEFAULT, "__tsan_init") != NULL)
+
 /* Skips the test unless that reltap_source serves the subscription. */
 void need_source(reltap_subscription *subscription, uint32_t source);
 

@@ -57,4 +57,4 @@ endif()
 
 reltap_sanitize(monitor_objects monitor_watches monitor_sessions monitor_arguments
                 monitor_debug_block monitor_window monitor_audience monitor_forks
-                monitor_forked_releases monitor_failures)
+                monitor_forked_releases monitor_failures monitor_broken_map)

@@ -141,12 +141,11 @@ static void check_and_end_the_watches(void)
 static void a_child_keeps_the_watches_that_another_thread_was_changing(void)
 {
     unsigned seed = 1;
+    setenv("RELTAP_SOURCES", "site", true); /* with the kernel source a child starts with a gap */
     reserve();
     subscribe_some(2);
     for (struct watch *watch = watches; watch < watches + WATCHES; watch++)
         replace_a_watch(watch, &seed, 2, MIB);
-    if (coverage_of(subscriptions[0]).late)
-        give_up("with the kernel source a child starts with a gap");
     pthread_t thread = spawn(watch_and_unwatch, NULL);
     for (int i = 0; i < (EMULATED ? 10 : 200); i++) {
         await_progress(&changes, 1);
@@ -194,7 +193,7 @@ static void a_tag_in_an_address_is_ignored_where_the_kernel_ignores_it(void)
 #endif
     if (inline_syscall(SYS_madvise, (long)tagged, (long)page, MADV_NORMAL, 0, 0, 0)) {
         assert_ok(reltap_watch(listener->subscription, pages, page));
-        assert_int_equal(munmap(tagged, page), -1);
+        assert_int_equal(syscall(SYS_munmap, tagged, page), -1);
         assert_int_equal(listener->count, 0);
         return;
     }

@@ -52,7 +52,7 @@ static void release_with_a_fork_inside(void *argument)
 
 static void the_child_of_a_signal_handler_finishes_the_release_that_was_interrupted(void **state)
 {
-    for (uintptr_t way = 0; way < WAYS; way++)
+    for (uintptr_t way = 0; way < (UNDER_TSAN ? AT_SITE : WAYS); way++)
         in_child(release_with_a_fork_inside, (void *)way, PATIENCE_SECONDS);
 }
 

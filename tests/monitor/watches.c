@@ -108,7 +108,7 @@ static void scattered_ranges_take_little_more(void)
     size_t before = resident_bytes();
     for (size_t i = 0; i < ranges; i++)
         assert_ok(reltap_watch(listener->subscription, (char *)TIB + i * apart, page));
-    if (!dlsym(RTLD_DEFAULT, "__tsan_init")) /* whose shadow is several times as large */
+    if (!UNDER_TSAN) /* whose shadow is several times as large */
         assert_in_range((resident_bytes() - before) / ranges, 1, 256);
     for (size_t i = 0; i < 2 * ranges; i += 997)
         assert_int_equal(hears((char *)TIB + i * apart / 2, 1), i % 2 == 0);

@@ -44,9 +44,7 @@ static void hold_at(uint32_t flag, int32_t priority)
                                               .priority = priority,
                                               .callback = hold,
                                               .data = (void *)(uintptr_t)flag};
-    reltap_subscription *subscription;
-    assert_ok(reltap_subscribe(session(), &options, &subscription));
-    need_source(subscription, RELTAP_SOURCE_SITE);
+    assert_ok(reltap_subscribe(session(), &options, NULL));
 }
 
 static void *by_munmap(void *unused)
@@ -206,7 +204,8 @@ static void hear_again(void *way)
 static void in_each_way(void **body)
 {
     for (size_t i = 0; i < COUNT(ways); i++)
-        if (!EMULATED || !detaches(ways[i])) /* qemu-user names no segment in its maps */
+        if ((!EMULATED || !detaches(ways[i])) && /* qemu-user names no segment in its maps */
+            (!UNDER_TSAN || ways[i] != by_saved_pointer))
             in_child(*body, ways[i], PATIENCE_SECONDS);
 }
 
@@ -225,14 +224,14 @@ static void map_before_the_releaser_reports(void *way, bool by_name)
     let_finish(releaser);
 }
 
-static void a_thread_that_maps_the_address_makes_the_report_that_is_owed(void)
+static void a_thread_that_maps_the_address_makes_the_late_report(void)
 {
     map_before_the_releaser_reports(by_munmap, true);
 }
 
 static void so_does_one_that_maps_it_inside_libc(void)
 {
-    map_before_the_releaser_reports(by_munmap, false);
+    map_before_the_releaser_reports(by_munmap, UNDER_TSAN);
 }
 
 static void so_does_one_that_maps_the_last_of_many_ranges_of_one_call(void)
@@ -380,7 +379,7 @@ int main(void)
         each_way(one_that_hears_again_is_kept_and_hears_it_late, watch_meanwhile_and_hear_again),
         each_way(a_watch_made_before_hears_it_once, watch_before),
         each_way(a_subscriber_that_asks_hears_it_before_and_after, hear_again),
-        isolated(a_thread_that_maps_the_address_makes_the_report_that_is_owed),
+        isolated(a_thread_that_maps_the_address_makes_the_late_report),
         isolated(so_does_one_that_maps_it_inside_libc),
         isolated(so_does_one_that_maps_the_last_of_many_ranges_of_one_call),
         isolated(a_mapper_does_not_call_a_watcher),
@@ -392,5 +391,6 @@ int main(void)
         isolated(a_callback_that_maps_the_address_is_not_entered_again),
         isolated(a_mapper_reports_a_detach_that_began_with_nothing_watched),
     };
+    setenv("RELTAP_SOURCES", "site", true); /* the kernel source would refuse unmapped ranges */
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

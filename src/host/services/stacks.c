@@ -32,7 +32,7 @@ struct readable {
 };
 
 /* The rules of generated code are not remembered, since other code may soon be in its place. */
-__attribute__((noinline)) static struct frame_rule learn(reltap_stacks *stacks, uintptr_t address)
+NOINLINE static struct frame_rule learn(reltap_stacks *stacks, uintptr_t address)
 {
     reltap_object object;
     struct span table;
@@ -65,7 +65,7 @@ static void on_unload(const reltap_event *event, void *data)
 #define UNCHECKED __attribute__((no_sanitize("address", "thread")))
 
 /* Grows the range to take in a word that is near it, or else starts again from that word's page. */
-__attribute__((noinline)) static bool find_readable(struct readable *range, uintptr_t address)
+NOINLINE static bool find_readable(struct readable *range, uintptr_t address)
 {
     enum { NEAR = 64 * 4096 };
     uintptr_t page = page_down(address), start = range->start, end = start + range->length;
@@ -126,8 +126,7 @@ static void correct_guess(reltap_stacks *stacks, struct registers *caller)
 
 /* Turns a frame's registers into its caller's. `pc` becomes 0 or 1 where the stack ends. Returns
  * whether a table or a signal frame said how. */
-__attribute__((noinline)) static bool step(reltap_stacks *stacks, struct registers *frame,
-                                           struct readable *range)
+NOINLINE static bool step(reltap_stacks *stacks, struct registers *frame, struct readable *range)
 {
     struct frame_rule rule = rule_at(stacks, frame->place);
     bool interrupted = rule.shape == SHAPE_SIGNAL, guessed = rule.shape == SHAPE_GUESSED;
@@ -183,9 +182,10 @@ UNCHECKED static inline bool step_quickly(const struct rule_cache *cache, unsign
 
 /* Stores return addresses from `next` on, up to `end` or to the address `last`, and returns where
  * the following one would go. Its loop makes no call, so that all it needs stays in registers. */
-__attribute__((noinline)) UNCHECKED static const void **
-walk_quickly(const struct rule_cache *cache, struct registers *start, uintptr_t top, uintptr_t last,
-             const void **next, const void **end)
+NOINLINE UNCHECKED static const void **walk_quickly(const struct rule_cache *cache,
+                                                    struct registers *start, uintptr_t top,
+                                                    uintptr_t last, const void **next,
+                                                    const void **end)
 {
     struct registers frame = *start;
     unsigned bits = cache->bits;

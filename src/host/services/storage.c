@@ -94,7 +94,7 @@ RACY static struct slot *take_slot(reltap_storage *storage, struct thread *self)
 }
 
 /* On a thread's first use signals wait, or a handler could find the block half made. */
-__attribute__((noinline)) RACY static void *get_slowly(reltap_storage *storage)
+NOINLINE RACY static void *get_slowly(reltap_storage *storage)
 {
     struct thread *self = thread_self();
     if (!self)

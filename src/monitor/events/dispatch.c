@@ -39,9 +39,9 @@ void dispatch_among(reltap_event *event, uint64_t among)
 void dispatch_gap(uint64_t among)
 {
     ADD(statistics.gaps, 1, RELAXED);
-    dispatch_among(
-        RELEASE_OF(0, page_down(UINTPTR_MAX), .cause = RELTAP_CAUSE_GAP, .flags = AFTERWARDS),
-        among);
+    dispatch_among(RELEASE_OF(0, page_down(UINTPTR_MAX), .cause = RELTAP_CAUSE_GAP,
+                              .flags = LATE_REPORT_FLAGS),
+                   among);
 }
 
 void dispatch_loss(uint64_t among)

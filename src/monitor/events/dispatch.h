@@ -6,7 +6,7 @@
 #include "monitor/events/subscription.h"
 
 /* The flags of a report that follows its release: other memory may be there by then, and in use. */
-#define AFTERWARDS (RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_IN_ALLOCATOR)
+#define LATE_REPORT_FLAGS (RELTAP_FLAG_LATE | RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_IN_ALLOCATOR)
 
 /* A pointer to the RELEASE event of the pages from `start` to `end`, with the other fields given.
  */

@@ -7,7 +7,7 @@ static void report_again_among(const struct pending *release, uint64_t among)
     among &= release->among & LOAD(audience.again, SEQ_CST);
     if (among && !release->inode)
         dispatch_among(RELEASE_OF(release->span.start, release->span.end, .cause = release->cause,
-                                  .source = release->source, .flags = AFTERWARDS),
+                                  .source = release->source, .flags = LATE_REPORT_FLAGS),
                        among);
 }
 

@@ -17,7 +17,7 @@ struct open_request {
 struct cut {
     struct call *call;
     uint64_t among;
-    uint32_t flags; /* AFTERWARDS once the call has been made */
+    uint32_t flags; /* LATE_REPORT_FLAGS once the call has been made */
     uint16_t cause;
     int file;          /* a descriptor for it, or -1 */
     struct backing of; /* which file it is */
@@ -257,7 +257,7 @@ void file_cuts_after(struct call *call)
 {
     uint64_t among = LOAD(audience.again, SEQ_CST);
     if (among)
-        report(call, among, AFTERWARDS);
+        report(call, among, LATE_REPORT_FLAGS);
 }
 
 struct reach {
