@@ -173,7 +173,7 @@ void record_pages(const reltap_event *event, void *data)
     if (!profile || !thread || (event->type == RELTAP_EVENT_RELEASE && !unmaps(event)))
         return;
     struct ledger *ledger = &profile->mappings.ledger;
-    uint64_t mask = sys_mask_signals(SIGNALS_FROM_OUTSIDE);
+    uint64_t mask = sys_block_signals();
     if (event->type == RELTAP_EVENT_UNLOAD) {
         note_unload(&profile->ledger, event->address);
         note_unload(ledger, event->address);

@@ -97,7 +97,7 @@ static void on_event(const reltap_event *event, void *data)
     if (!(event->type & trace->wanted))
         return;
     /* A handler that jumped out would leave a line half queued, and the file locked. */
-    uint64_t mask = sys_mask_signals(SIGNALS_FROM_OUTSIDE);
+    uint64_t mask = sys_block_signals();
     struct line line;
     record_event(&line, &trace->recorder, event);
     emit(trace, &line);

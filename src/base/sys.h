@@ -144,8 +144,6 @@ static inline uint64_t signal_bit(int number)
 
 /* Sets which signals the thread blocks, and returns which it did before. */
 #define ALL_SIGNALS UINT64_MAX
-/* Blocking a signal that the thread itself then raises, as a sandbox's trap does, would kill it. */
-#define SIGNALS_FROM_OUTSIDE (~(signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGSYS)))
 static inline uint64_t sys_mask_signals(uint64_t mask)
 {
     enum { SET_MASK = 2 };

@@ -88,7 +88,7 @@ static void call_back(struct signature_hook *hook, uint64_t use, bool after, rel
     if (self->signature || self->allocating & IN_OWN_CALLS)
         return;
     bool blocks = LOAD(hook->blocks_signals, RELAXED);
-    uint64_t mask = blocks ? sys_mask_signals(SIGNALS_FROM_OUTSIDE) : 0;
+    uint64_t mask = blocks ? sys_block_signals() : 0;
     jump_guard guard;
     jump_guard_push(&guard, leave_callback, self);
     STORE(self->signature, hook, SEQ_CST);
