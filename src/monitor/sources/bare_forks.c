@@ -12,7 +12,7 @@ bool on_bare_fork(long a[7], const reltap_link *link, void *caller)
     a[0] = next(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
     if ((int)a[0] > 0)
         dispatch_among(RELEASE_OF(0, page_down(UINTPTR_MAX), .cause = RELTAP_CAUSE_FORK_PARENT,
-                                  .source = RELTAP_SOURCE_RELOC, .flags = AFTERWARDS,
+                                  .source = RELTAP_SOURCE_RELOC, .flags = LATE_REPORT_FLAGS,
                                   .caller = caller),
                        LOAD(watchers, ACQUIRE) & listeners_to(RELTAP_EVENT_FORK));
     return true;
