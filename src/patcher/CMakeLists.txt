@@ -20,9 +20,9 @@ target_sources(reltap PRIVATE
   chains/routes.c
   chains/hooks.c
 
+  gotcha.c
   slots.c
   dlsym.c
-  gotcha.c
   patcher.c)
 
 # It depends on nothing, since its dependencies would follow it into global scope.

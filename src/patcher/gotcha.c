@@ -15,6 +15,11 @@ void gotcha_notice(const struct object *object)
     present = present || holds_gotcha(object);
 }
 
+bool gotcha_is_present(void)
+{
+    return present;
+}
+
 bool gotcha_owns(const void *function)
 {
     return present && holds_gotcha(objects_at(function));

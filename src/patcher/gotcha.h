@@ -8,6 +8,7 @@
 /* Looks at a new object. dlopen is hooked only once one of them has held GOTCHA. */
 void gotcha_notice(const struct object *object);
 
+bool gotcha_is_present(void);
 bool gotcha_owns(const void *function);
 
 /* `take_back` runs with no lock held, before and after each of those calls. */

@@ -130,11 +130,13 @@ static void settle(void)
 static int update_slots(enum slots_scope scope)
 {
     int outcome = 0;
-    for (struct object *object = objects_first(); object; object = object->next) {
-        int result = slots_update(object, scope);
-        outcome = result ? result : outcome;
-        any_unbound |= object->unbound;
-    }
+    do {
+        for (struct object *object = objects_first(); object; object = object->next) {
+            int result = slots_update(object, scope);
+            outcome = result ? result : outcome;
+            any_unbound |= object->unbound;
+        }
+    } while (slots_need_second_pass());
     return outcome;
 }
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "patcher/arch/plt.h"
 #include "patcher/chains/routes.h"
+#include "patcher/gotcha.h"
 #include "patcher/lock.h"
 #include "patcher/objects/imports.h"
 #include "patcher/objects/protect.h"
@@ -32,11 +33,13 @@ struct slot {
     void **address;
     void *value;
     bool provisional;
-    void *earlier; /* what it held before us, if an interposer has displaced us since */
+    void *earlier;           /* what it held before us, if an interposer has displaced us since */
+    reltap_function beneath; /* and where that led */
 };
 
 static uint64_t slots_written;
 static size_t slots_lost;
+static bool any_retired;
 static struct window window; /* closed between calls */
 
 /* Where an address is in a table of patches, or would go. */
@@ -88,6 +91,8 @@ static void drop_patch(struct object *object, struct patch *patch)
 {
     if (!patch || !patch->route)
         return;
+    if (patch->route->witness == patch->address)
+        STORE(patch->route->witness, NULL, RELAXED);
     patch->route = NULL;
     object->patch_count--;
     ADD(statistics.relocations, -1, RELAXED);
@@ -95,7 +100,8 @@ static void drop_patch(struct object *object, struct patch *patch)
 
 void slots_forget(struct object *object)
 {
-    ADD(statistics.relocations, -object->patch_count, RELAXED);
+    for (size_t i = 0; i < object->patch_capacity; i++)
+        drop_patch(object, &object->patches[i]);
     free(object->patches);
     free(object->imports);
 }
@@ -219,10 +225,16 @@ RACY size_t slots_count_overwritten(const struct object *object)
         if (!patch->route || patch->is_data)
             continue;
         const void *value = LOAD(*patch->address, RELAXED);
-        count += value != (const void *)patch->route->abi.stub && !route_at(value) &&
-                 !leads_to_us(value);
+        count += value != (const void *)patch->route->abi.stub && !leads_to_us(value);
     }
     return count;
+}
+
+bool slots_need_second_pass(void)
+{
+    bool need = any_retired;
+    any_retired = false;
+    return need;
 }
 
 size_t slots_take_losses(void)
@@ -250,7 +262,7 @@ static int patch_slot(struct slot *slot, void *original, void *found, uint64_t c
 {
     struct object *object = slot->object;
     struct route *route = route_for(slot->symbol, original, chosen);
-    bool ready = route && (!slot->earlier || route_mark_foreign(route));
+    bool ready = route && (!slot->earlier || route_mark_foreign(route, slot->beneath));
     int result = ready && make_room(object) ? undo_plt_rewrite(slot) : -ENOMEM;
     if (result || (result = store(slot, route->abi.stub)))
         return result;
@@ -264,6 +276,8 @@ static int patch_slot(struct slot *slot, void *original, void *found, uint64_t c
                             .route = route,
                             .provisional = slot->provisional,
                             .is_data = slot->type == RELOC_ABSOLUTE};
+    if (slot->earlier && !route->witness && !gotcha_is_present()) /* which never saves a slot */
+        STORE(route->witness, slot->address, RELEASE);
     ADD(statistics.relocations, 1, RELAXED);
     return 0;
 }
@@ -274,8 +288,11 @@ static int update_patched(struct slot *slot, const struct route *route, bool wan
 {
     struct patch *patch = patch_at(slot->object, slot->address);
     bool recorded = patch && patch->route == route;
-    void *original = route->abi.original, *found = recorded ? patch->found : original;
+    void *original = recorded ? route->abi.original : route->end.abi.next;
+    void *found = recorded ? patch->found : original;
+    slots_lost += patch && !recorded && route->retired;
     slot->earlier = recorded ? patch->earlier : NULL;
+    slot->beneath = route->beneath;
     if (wanted && recorded && patch->provisional)
         original = bind_early(slot, found);
     if (wanted && original)
@@ -294,8 +311,14 @@ static void note_loss(struct slot *slot, const struct patch *patch, bool wanted)
     slots_lost++;
     if ((wrapper || patch->earlier) && slot->value != definition(slot))
         slot->earlier = patch->earlier ? patch->earlier : patch->found;
-    if (wrapper && !wanted && !patch->route->abi.hooks)
-        route_retire(patch->route);
+    struct route *route = patch->route;
+    slot->beneath = wrapper ? route->abi.original : route->beneath;
+    if (wrapper && !wanted && !route->abi.hooks)
+        route_retire(route, route->abi.original);
+    if (!wrapper && route->witness && !route->retired) { /* the same wrapper again: see foreign.h */
+        route_retire(route, route->beneath);
+        any_retired = true;
+    }
 }
 
 static int update_slot(struct slot *slot)

@@ -23,6 +23,9 @@ size_t slots_count_overwritten(const struct object *object);
 /* How many such slots the updates have come upon since the last call. */
 size_t slots_take_losses(void);
 
+/* Whether an update has retired a route since the last call. Other slots may still lead to it. */
+bool slots_need_second_pass(void);
+
 /* How many times a slot has ever been written. */
 uint64_t slots_count_writes(void);
 

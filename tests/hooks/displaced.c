@@ -89,6 +89,36 @@ static void with_a_wrapper_that_calls_by_name(void)
     both_hear_once(calls_by_name);
 }
 
+/* Such a tool rewrites every slot that does not hold its wrapper, whenever a library is loaded. */
+static void both_hear_once_when_it_insists(int_fn wrapper, int meanwhile)
+{
+    hook_and_displace(wrapper);
+    for (int round = 0; round < 5; round++) {
+        change_another_hook();
+        for (int i = 0; i < 3; i++)
+            assert_int_equal(relay(0), 12);
+        found = overwrite_slot(relay_object, "identity", wrapper);
+        assert_int_equal(relay(0), meanwhile);
+        assert_int_equal(identity(0), 1);
+    }
+    change_another_hook();
+    overwrite_slot(relay_object, "identity", found); /* it leaves */
+    change_another_hook();
+    assert_int_equal(relay(0), 1);
+    close_session();
+    assert_int_equal(relay(0), 0);
+}
+
+static void with_one_that_insists_and_calls_what_it_found(void)
+{
+    both_hear_once_when_it_insists(calls_what_it_found, 21);
+}
+
+static void with_one_that_insists_and_calls_the_real_function(void)
+{
+    both_hear_once_when_it_insists(calls_the_real_function, 2);
+}
+
 static void loading_a_library_takes_slots_back(void)
 {
     hook_and_displace(calls_the_real_function);
@@ -181,6 +211,8 @@ int main(int argc, char **argv)
         isolated(with_a_wrapper_that_jumps_to_what_it_found),
         isolated(with_a_wrapper_that_calls_what_it_found),
         isolated(with_a_wrapper_that_calls_by_name),
+        isolated(with_one_that_insists_and_calls_what_it_found),
+        isolated(with_one_that_insists_and_calls_the_real_function),
         isolated(loading_a_library_takes_slots_back),
         isolated(coverage_takes_slots_back_and_says_so_once),
         isolated(an_interposer_that_leaves_takes_only_its_wrapper_away),

@@ -127,7 +127,7 @@ static void structs_and_variadic_arguments_pass(void)
         struct triple got = spread((struct triple){1, 2, 3}, 2.5L, 4);
         assert_true(got.a == 111 && got.b == 12 && got.c == 13);
         char text[32];
-        int (*volatile print)(char *, size_t, const char *, ...) = snprintf;
+        int (*print)(char *, size_t, const char *, ...) = find(RTLD_DEFAULT, "snprintf");
         print(text, sizeof text, "", 1.5, 1, 2, 3, 4, 5, 6, 7, 8);
         assert_string_equal(text, "1.5 36");
         fork_chain("spread");
@@ -162,6 +162,18 @@ static void each_caller_keeps_its_own_rest_of_the_chain(void)
     for (int i = 0; i < 20; i++) {
         assert_int_equal(identity(0), 1);
         assert_int_equal(relay(0), 13);
+    }
+}
+
+static void a_deep_bound_library_keeps_its_own_function(void)
+{
+    if (dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size"))
+        give_up("a sanitizer refuses RTLD_DEEPBIND");
+    relay = find(load(FIXTURE("relay_own"), RTLD_NOW | RTLD_DEEPBIND), "relay");
+    hook_exact("identity", append_1, &after_1, 0);
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(relay(0), -1);
+        assert_int_equal(identity(0), 1);
     }
 }
 
@@ -285,6 +297,7 @@ int main(void)
         isolated(structs_and_variadic_arguments_pass),
         isolated(a_struct_result_takes_a_word_on_x86_64),
         isolated(each_caller_keeps_its_own_rest_of_the_chain),
+        isolated(a_deep_bound_library_keeps_its_own_function),
         isolated(a_hook_may_call_its_function_and_pass_on_twice),
         isolated(a_handler_on_a_higher_stack_does_not_mislead_it),
         isolated(aliases_reach_their_own_functions),

@@ -10,3 +10,10 @@ int relay(int x)
 }
 
 void *const imported[] = {spread, snprintf};
+
+#ifdef OWN_IDENTITY
+__attribute__((weak)) int identity(int x)
+{
+    return -x;
+}
+#endif

@@ -113,11 +113,22 @@ static pid_t pass_on(const reltap_link *link)
     return ((pid_t(*)(void))link->next)();
 }
 
-/* What the hook's own body takes is included. */
-static double count_added_by_hook(const void *unused)
+static pid_t (*next_getppid)(void);
+
+static pid_t pass_on_exactly(void)
 {
-    const reltap_hook_options options = {
-        .size = sizeof options, .symbol = "getppid", .function = (reltap_function)pass_on};
+    heard++;
+    return next_getppid();
+}
+
+/* What the hook's own body takes is included. */
+static double count_added_by_hook(const void *next)
+{
+    const reltap_hook_options options = {.size = sizeof options,
+                                         .symbol = "getppid",
+                                         .next = (reltap_function *)next,
+                                         .function = next ? (reltap_function)pass_on_exactly
+                                                          : (reltap_function)pass_on};
     double unhooked = count_warm(call_getppid);
     if (reltap_open(NULL, &session) || reltap_add_hook(session, &options, NULL))
         bench_fail("%s", reltap_error());
@@ -190,6 +201,10 @@ void bench_group(void)
     bench_run(&(struct bench_measure){.name = "added to a call by one typed hook that counts it",
                                       .unit = "instructions",
                                       .peers = {{"reltap", NULL, count_added_by_hook, NULL, 0}}});
+    bench_run(&(struct bench_measure){
+        .name = "added to a call by one exact hook that counts it",
+        .unit = "instructions",
+        .peers = {{"reltap", NULL, count_added_by_hook, &next_getppid, 0}}});
     measure_names("adding and removing a typed hook, for each name", false);
     measure_names("adding and removing a signature hook, for each name", true);
 }

@@ -3,9 +3,19 @@
 #include "base/thread.h"
 #include "patcher/chains/routes.h"
 #include "patcher/chains/trail.h"
+#include "patcher/sites.h"
+
+RACY static bool is_overwritten_again(const struct route *route)
+{
+    void **slot = LOAD(route->witness, ACQUIRE);
+    return slot && (sites_hear_unloading() || sys_readable(slot)) &&
+           LOAD(*slot, RELAXED) == (void *)route->abi.original;
+}
 
 reltap_function foreign_depart(const struct link *link, struct call_site site)
 {
+    if (is_overwritten_again(link->route))
+        return link->route->beneath;
     struct thread *self = thread_self();
     if (self)
         trail_add(&self->handovers, link, site);

@@ -360,6 +360,8 @@ static void give_back(struct route *route)
         exact_forget(link);
     }
     route->wrapper = (struct span){0};
+    route->beneath = NULL;
+    route->witness = NULL;
     route->abi.original = NULL;
     for (struct route **at = &route->symbol->routes; *at; at = &(*at)->next_of_symbol) {
         if (*at == route) {
@@ -396,12 +398,13 @@ struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen)
     return route;
 }
 
-bool route_mark_foreign(struct route *route)
+bool route_mark_foreign(struct route *route, reltap_function beneath)
 {
     if (is_foreign(route))
         return true;
     if (!route->departure.stub && !(route->departure.stub = stub_take(route->abi.symbol)))
         return false;
+    route->beneath = beneath;
     stub_point(route->departure.stub, &route->departure);
     const struct object *object = objects_at(route->abi.original);
     uintptr_t start = (uintptr_t)route->abi.original;
@@ -416,9 +419,11 @@ struct route *route_at(const void *function)
                                                                                   : NULL;
 }
 
-void route_retire(struct route *route)
+void route_retire(struct route *route, reltap_function end)
 {
     route->retired = true;
+    STORE(route->end.abi.next, end, RELEASE);
+    STORE(route->departure.abi.next, end, RELEASE);
     leave(route, NULL);
 }
 

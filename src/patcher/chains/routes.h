@@ -35,6 +35,8 @@ struct route {
 
     /* For foreign.h. `wrapper` is the interposer's code if `original` is such, and else empty. */
     struct span wrapper;
+    reltap_function beneath; /* where the slot led before the interposer came */
+    void **witness;          /* a slot that holds this route's stub, or NULL */
     struct link arrival, departure;
 };
 
@@ -43,13 +45,14 @@ struct route *route_for(struct symbol *symbol, void *original, uint64_t chosen);
 
 /* Says that a route's original is the wrapper of an interposer that had overwritten a slot of ours.
  * Returns false if no stub is left. */
-bool route_mark_foreign(struct route *route);
+bool route_mark_foreign(struct route *route, reltap_function beneath);
 
 /* The route whose stub this is, or NULL. */
 struct route *route_at(const void *function);
 
-/* For a route that another interposer may go on calling from a slot that we will hook again. */
-void route_retire(struct route *route);
+/* For a route that another interposer may go on calling from a slot that we will hook again. It
+ * passes all calls straight to `end`. */
+void route_retire(struct route *route, reltap_function end);
 
 /* Frees for reuse the routes that end in an unloaded object. Returns whether there were any. */
 bool routes_forget_unloaded(void);
