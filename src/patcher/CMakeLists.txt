@@ -21,6 +21,7 @@ target_sources(reltap PRIVATE
   chains/hooks.c
 
   gotcha.c
+  patches.c
   slots.c
   dlsym.c
   patcher.c)

@@ -9,20 +9,12 @@
 #include "patcher/objects/imports.h"
 #include "patcher/objects/protect.h"
 #include "patcher/objects/scope.h"
+#include "patcher/patches.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-
-struct patch {
-    void **address;
-    void *found;         /* what to put back */
-    void *earlier;       /* or this, if `found` is an interposer's wrapper that has been unloaded */
-    struct route *route; /* NULL once the patch is dropped */
-    bool provisional;    /* see scope_bind */
-    bool is_data;        /* the program may point it elsewhere */
-};
 
 /* The slot being looked at. */
 struct slot {
@@ -42,23 +34,6 @@ static size_t slots_lost;
 static bool any_retired;
 static struct window window; /* closed between calls */
 
-/* Where an address is in a table of patches, or would go. */
-static struct patch *place_of(struct patch *table, size_t capacity, void **address)
-{
-    size_t i = (uintptr_t)address * 0x9e3779b97f4a7c15ULL >> 32;
-    while (table[i & (capacity - 1)].address && table[i & (capacity - 1)].address != address)
-        i++;
-    return &table[i & (capacity - 1)];
-}
-
-static struct patch *patch_at(const struct object *object, void **address)
-{
-    if (!object->patch_count)
-        return NULL;
-    struct patch *patch = place_of(object->patches, object->patch_capacity, address);
-    return patch->route ? patch : NULL;
-}
-
 bool slots_have_patch(const struct object *object, const char *symbol)
 {
     for (size_t i = 0; i < object->patch_capacity; i++) {
@@ -69,40 +44,9 @@ bool slots_have_patch(const struct object *object, const char *symbol)
     return false;
 }
 
-static bool make_room(struct object *object)
-{
-    if (4 * object->patch_places < 3 * object->patch_capacity)
-        return true;
-    size_t capacity = object->patch_capacity ? 2 * object->patch_capacity : 8;
-    struct patch *old = object->patches, *table = calloc(capacity, sizeof *table);
-    if (!table)
-        return false;
-    for (size_t i = 0; i < object->patch_capacity; i++)
-        if (old[i].route)
-            *place_of(table, capacity, old[i].address) = old[i];
-    object->patches = table;
-    object->patch_capacity = capacity;
-    object->patch_places = object->patch_count;
-    free(old);
-    return true;
-}
-
-static void drop_patch(struct object *object, struct patch *patch)
-{
-    if (!patch || !patch->route)
-        return;
-    if (patch->route->witness == patch->address)
-        STORE(patch->route->witness, NULL, RELAXED);
-    patch->route = NULL;
-    object->patch_count--;
-    ADD(statistics.relocations, -1, RELAXED);
-}
-
 void slots_forget(struct object *object)
 {
-    for (size_t i = 0; i < object->patch_capacity; i++)
-        drop_patch(object, &object->patches[i]);
-    free(object->patches);
+    patches_forget(object);
     free(object->imports);
 }
 
@@ -263,22 +207,17 @@ static int patch_slot(struct slot *slot, void *original, void *found, uint64_t c
     struct object *object = slot->object;
     struct route *route = route_for(slot->symbol, original, chosen);
     bool ready = route && (!slot->earlier || route_mark_foreign(route, slot->beneath));
-    int result = ready && make_room(object) ? undo_plt_rewrite(slot) : -ENOMEM;
+    int result = ready && patches_make_room(object) ? undo_plt_rewrite(slot) : -ENOMEM;
     if (result || (result = store(slot, route->abi.stub)))
         return result;
-    struct patch *patch = place_of(object->patches, object->patch_capacity, slot->address);
-    drop_patch(object, patch);
-    object->patch_places += !patch->address;
-    object->patch_count++;
-    *patch = (struct patch){.address = slot->address,
-                            .found = found,
-                            .earlier = slot->earlier,
-                            .route = route,
-                            .provisional = slot->provisional,
-                            .is_data = slot->type == RELOC_ABSOLUTE};
+    patch_record(object, (struct patch){.address = slot->address,
+                                        .found = found,
+                                        .earlier = slot->earlier,
+                                        .route = route,
+                                        .provisional = slot->provisional,
+                                        .is_data = slot->type == RELOC_ABSOLUTE});
     if (slot->earlier && !route->witness && !gotcha_is_present()) /* which never saves a slot */
         STORE(route->witness, slot->address, RELEASE);
-    ADD(statistics.relocations, 1, RELAXED);
     return 0;
 }
 
@@ -299,7 +238,7 @@ static int update_patched(struct slot *slot, const struct route *route, bool wan
         return patch_slot(slot, original, found, chosen);
     if (found && store(slot, found) == -EAGAIN)
         return -EAGAIN;
-    drop_patch(slot->object, patch);
+    patch_drop(slot->object, patch);
     return 0;
 }
 
@@ -339,7 +278,7 @@ static int update_slot(struct slot *slot)
     void *original = wanted ? original_of(slot) : NULL;
     int result = original ? patch_slot(slot, original, slot->value, chosen) : 0;
     if (!original || (result && result != -EAGAIN))
-        drop_patch(slot->object, patch_at(slot->object, slot->address));
+        patch_drop(slot->object, patch_at(slot->object, slot->address));
     return result;
 }
 
@@ -424,7 +363,7 @@ void slots_unbind_dead(struct object *object)
         struct slot slot = {
             .object = object, .address = patch->address, .value = patch->route->abi.stub};
         store(&slot, patch->earlier ? patch->earlier : patch->found);
-        drop_patch(object, patch);
+        patch_drop(object, patch);
         object->unbound = true;
     }
     window_close(&window);

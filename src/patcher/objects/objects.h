@@ -32,7 +32,7 @@ struct object {
     bool listed;  /* the loader still has it */
     bool started; /* its constructors have begun, or may have */
 
-    /* For slots.c. */
+    /* For slots.c and patches.c. */
     struct patch *patches; /* a hash table, of which `patch_places` are or have been in use */
     size_t patch_count, patch_places, patch_capacity;
     struct imports *imports; /* NULL until the object has been scanned often */
