@@ -11,8 +11,8 @@ enum { CACHE_LINE = 128 };
 
 /* All zeros is empty. It has one writer at a time. */
 struct pool {
+    size_t bytes; /* that it has mapped; first, since clang refuses {0} for an atomic pointer */
     struct chunk *_Atomic newest;
-    size_t bytes; /* that it has mapped */
 };
 
 /* A new, zeroed record, or NULL. Records are packed from a CACHE_LINE boundary on. */
