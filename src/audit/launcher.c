@@ -99,7 +99,7 @@ void warn_if_launcher(char *const *run, char *const *command)
 {
     if (!is_launcher(*command))
         return;
-    for (char *const *word = command; *word; word++)
+    for (char *const *word = command + 1; *word; word++)
         if (!strcmp(basename(*word), "patch-audit"))
             return;
     report_warning(basename(*command), "only the ranks on this node are sure to be covered. "

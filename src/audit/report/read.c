@@ -41,6 +41,8 @@ static bool is_whole(const json_t *record, bool is_stats)
     return whole && has_figure(record, "uncounted");
 }
 
+enum { STATS_VERSION = 1 };
+
 static const char FOREIGN[] = "neither a rank's record nor the JSON of stats";
 
 static struct read_fault take(const json_t *record, struct merge *merge)
@@ -49,7 +51,9 @@ static struct read_fault take(const json_t *record, struct merge *merge)
     if (!is_record && !(json_object_get(record, "totals") && json_object_get(record, "uncounted")))
         return (struct read_fault){copy_string(FOREIGN), .foreign = true};
     long long version = number_of(record, "schema_version");
-    int newest = is_record ? RECORD_VERSION : 1;
+    int newest = RECORD_VERSION;
+    if (!is_record)
+        newest = STATS_VERSION;
     if (version > newest)
         return (struct read_fault){format_string(
             "has schema version %lld, and this patch-audit reads up to %d; use a newer one",
