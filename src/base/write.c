@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -57,13 +58,28 @@ int write_all_quietly(int descriptor, const void *bytes, size_t length)
     return 0;
 }
 
-int write_lines_quietly(int descriptor, const void *bytes, size_t length, int patience)
+/* Returns false if, after about a second, the pipe still has no room for `length` bytes within
+ * PIPE_BUF. */
+static bool await_reader(int pipe, size_t length)
+{
+    enum { PATIENCE = 1500 };
+    for (unsigned steps = 0; steps < PATIENCE; sys_pause(&steps)) {
+        int unread = 0;
+        if (sys3(SYS_ioctl, pipe, FIONREAD, (long)&unread) < 0 ||
+            (size_t)unread + length <= PIPE_BUF)
+            return true;
+    }
+    return false;
+}
+
+int write_lines_quietly(int descriptor, const void *bytes, size_t length, int patience, bool paced)
 {
     const char *lines = bytes;
     int status = 0;
     for (size_t part; length && status == 0; lines += part, length -= part) {
         const char *end = length > PIPE_BUF ? memrchr(lines, '\n', PIPE_BUF) : NULL;
         part = end ? (size_t)(end + 1 - lines) : length < PIPE_BUF ? length : PIPE_BUF;
+        paced = paced && await_reader(descriptor, part);
         if (patience && sys6(SYS_ppoll, (long)&(struct pollfd){descriptor, POLLOUT, 0}, 1,
                              (long)&(struct timespec){.tv_sec = patience}, 0, 0, 0) == 0)
             return -ETIMEDOUT;

@@ -3,6 +3,7 @@
 #ifndef BASE_WRITE_H
 #define BASE_WRITE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -25,8 +26,10 @@ int write_all_quietly(int descriptor, const void *bytes, size_t length);
 
 /* As write_all_quietly, in pieces that end with a line and that a pipe keeps whole, so that the
  * lines of other processes come between ours and never within one. Unless `patience` is 0, it
- * gives up on a reader that takes nothing for that many seconds. */
-int write_lines_quietly(int descriptor, const void *bytes, size_t length, int patience);
+ * gives up on a reader that takes nothing for that many seconds. `paced` is for a pipe to a
+ * launcher, which may pass on PIPE_BUF bytes at a time, wherever they end: the pipe is then given
+ * no more than that at once, so long as its reader keeps up. */
+int write_lines_quietly(int descriptor, const void *bytes, size_t length, int patience, bool paced);
 
 /* An errno's text, untranslated, since strerror allocates as it looks for a translation. */
 const char *error_text(int code);

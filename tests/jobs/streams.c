@@ -33,6 +33,18 @@ static void a_long_report_is_written_in_whole_lines_that_a_pipe_keeps_whole(void
     assert_true(writes > 1);
 }
 
+/* Open MPI's launcher reads each rank's pipe like this. */
+static void a_reader_of_blocks_gets_whole_lines(void **state)
+{
+    FILE *rank = popen("PMI_RANK=1 " AUDIT " run --plugin heap:top=50 -- bash -c : 2>&1", "r");
+    char text[PIPE_BUF];
+    int blocks = 0;
+    for (ssize_t got; (got = read(fileno(rank), text, sizeof text)) > 0; blocks++)
+        assert_int_equal(text[got - 1], '\n');
+    assert_int_equal(pclose(rank), 0);
+    assert_true(blocks > 1);
+}
+
 static void a_file_name_takes_the_job(void **state)
 {
     must("SLURM_JOB_ID=77 SLURM_PROCID=0 " AUDIT " run --plugin stats:file=batch-%%j-%%r -- ls && "
@@ -45,6 +57,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_line_names_its_rank),
         cmocka_unit_test(a_long_report_is_written_in_whole_lines_that_a_pipe_keeps_whole),
+        cmocka_unit_test(a_reader_of_blocks_gets_whole_lines),
         cmocka_unit_test(a_file_name_takes_the_job),
     };
     return cmocka_run_group_tests(tests, enter_scratch, NULL);

@@ -125,7 +125,9 @@ static int write_all(const reltap_output *output, int descriptor, const void *by
         return write_all_quietly(descriptor, bytes, length);
     uint32_t occasion = last_call_occasion();
     bool in_haste = occasion == RELTAP_LAST_FATAL || occasion == RELTAP_LAST_REQUEST;
-    return write_lines_quietly(descriptor, bytes, length, in_haste ? SECONDS : 0);
+    bool paced = output->flags & RELTAP_OUTPUT_REPORT && S_ISFIFO(output->file.type) &&
+                 output->destination.name.place.rank >= 0;
+    return write_lines_quietly(descriptor, bytes, length, in_haste ? SECONDS : 0, paced);
 }
 
 static int64_t write_now(reltap_output *output, const void *bytes, size_t length)
