@@ -60,7 +60,8 @@ char *watch(void *address)
     watch_also(base, SPAN);
     if (monitor.sync)
         monitor.sync();
-    return span.base = base;
+    span.base = base;
+    return base;
 }
 
 char *watch_fresh(void)

@@ -138,9 +138,10 @@ system_call_list find_system_calls(const struct image *image)
     struct numbers wanted = {0};
     for (const struct system_call *call = image->cpu->system_calls; call->name; call++)
         numbers_add(&wanted, call->number);
-    struct finder finder = {{image->cpu->instructions, &wanted, .found = add_call,
-                             .only_constants = dynamic_is_libc(image)},
-                            image};
+    struct finder finder = {
+        {image->cpu->instructions, &wanted, .found = add_call,
+         .only_constants = dynamic_is_libc(image) || dynamic_is_named(image, "libpthread.so.0")},
+        image};
     EACH (segment, image->segments) {
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) || !segment->p_filesz)
             continue;

@@ -230,5 +230,5 @@ void kernel_ranges_after_fork(void)
 {
     kernel_takes_watches = false;
     registered = advised = (struct spans){0};
-    pool = (struct range_pool){0};
+    pool = (struct range_pool){.free = NULL};
 }

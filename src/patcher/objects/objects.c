@@ -278,7 +278,7 @@ void objects_abandon(void)
     }
     STORE(by_address.root, NULL, RELAXED);
     STORE(by_address.version, (by_address.version | 1) + 1, RELEASE);
-    pool = (struct range_pool){0};
+    pool = (struct range_pool){.free = NULL};
     memset(known_up_to, 0, sizeof known_up_to);
     STORE(statistics.objects, 0, RELAXED);
 }

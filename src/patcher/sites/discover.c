@@ -68,7 +68,7 @@ static struct site describe_site(const struct original *original, const struct f
         .function = live_address(original, found->function),
         .call = live_address(original, found->call),
         .varies = found->varies,
-        .is_tight = replaced == found->tight_run,
+        .is_tight = found->tight_run && replaced == found->tight_run,
         .in_loader = object_is_loader(original->object),
     };
     const struct site *top = site_on_top(jump);
@@ -76,7 +76,7 @@ static struct site describe_site(const struct original *original, const struct f
     memcpy(site.original_call, found->call, CALL_BYTES);
     if (original->object->is_libc)
         memcpy(&site.head, found->function, sizeof site.head);
-    if (replaced == found->run || site.is_tight)
+    if ((found->run && replaced == found->run) || site.is_tight)
         memcpy(site.run, replaced, site_run_length(&site));
     else
         site.hop = (reltap_debug_site){.size = sizeof site.hop,
@@ -167,9 +167,10 @@ static void list_for_audit(reltap_debug_site *jump)
 
 void discover_sites(struct object *object, const struct numbers *wanted, failure_fn *failed)
 {
-    /* glibc's other calls of an unknown number are those for cancellation and for setuid. */
-    struct search search = {&INSTRUCTIONS, wanted, .found = on_call,
-                            .only_constants = object->is_libc || object_is_loader(object)};
+    /* Besides that of syscall(), glibc's calls of an unknown number are for threads and setuid. */
+    bool is_glibc = object->is_libc || object_is_loader(object) ||
+                    !strcmp(object->image.soname, "libpthread.so.0");
+    struct search search = {&INSTRUCTIONS, wanted, .only_constants = is_glibc, .found = on_call};
     struct discovery discovery = {{search, object}, object, failed, .sites = all_sites};
     if (object->is_libc)
         discovery.original.except = image_function_named(&object->image, "syscall");
