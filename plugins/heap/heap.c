@@ -11,12 +11,11 @@
 static bool read_resident(const char *line, void *argument)
 {
     struct findings *findings = argument;
-    int64_t *bytes = strncmp(line, "VmHWM:", 6) == 0   ? &findings->peak_resident
-                     : strncmp(line, "VmRSS:", 6) == 0 ? &findings->resident
-                                                       : NULL;
-    line += strcspn(line, "0123456789");
-    if (bytes)
-        *bytes = 1024 * (int64_t)proc_number(&line, 10);
+    const char *digits = line + strcspn(line, "0123456789");
+    if (strncmp(line, "VmHWM:", 6) == 0)
+        findings->peak_resident = 1024 * (int64_t)proc_number(&digits, 10);
+    else if (strncmp(line, "VmRSS:", 6) == 0)
+        findings->resident = 1024 * (int64_t)proc_number(&digits, 10);
     return !findings->resident;
 }
 
@@ -50,10 +49,11 @@ static void last_call(void *state, uint32_t occasion)
     }
     deallocate(memory, findings.heap.rows);
     deallocate(memory, findings.mapped.rows);
-    if (occasion < RELTAP_LAST_REQUEST &&
-        (!has_rows || profile->ledger.incomplete || profile->mappings.ledger.incomplete))
+    if (occasion < RELTAP_LAST_REQUEST && (!has_rows || LOAD(profile->ledger.incomplete, RELAXED) ||
+                                           LOAD(profile->mappings.ledger.incomplete, RELAXED)))
         heap->log->message(heap->session, RELTAP_LOG_WARNING,
-                           "heap ran out of memory, and left out some allocations");
+                           "heap left out some allocations: it ran out of memory, or a thread was "
+                           "stopped inside it");
 }
 
 static void close_heap(void *state)

@@ -16,15 +16,26 @@ void stack_capture(struct stack *stack, const struct services *services, const v
 }
 
 /* It is held for a few dozen nanoseconds, unless its holder has been preempted. */
-bool ledger_wait(struct ledger *ledger, unsigned patience)
+static bool wait_for(struct ledger *ledger, unsigned milliseconds)
 {
     enum { SPINS = 200, STEPS_UNDER_A_MILLISECOND = 500 };
-    for (unsigned steps = 0; !patience || steps < STEPS_UNDER_A_MILLISECOND + patience;
+    for (unsigned steps = 0;
+         !LOAD(ledger->stuck, RELAXED) && steps < STEPS_UNDER_A_MILLISECOND + milliseconds;
          sys_pause(&steps))
         for (int i = 0; i < SPINS; i++)
             if (!LOAD(ledger->lock, RELAXED) &&
                 !__atomic_test_and_set(&ledger->lock, __ATOMIC_ACQUIRE))
                 return true;
+    return false;
+}
+
+bool ledger_wait(struct ledger *ledger)
+{
+    enum { PATIENCE = 5000 };
+    if (wait_for(ledger, PATIENCE))
+        return true;
+    STORE(ledger->stuck, true, RELAXED);
+    STORE(ledger->incomplete, true, RELAXED);
     return false;
 }
 
@@ -100,7 +111,7 @@ struct site *ledger_site(struct ledger *ledger, const struct services *services,
     }
     if (entry && entry->value)
         return entry->value;
-    ledger->incomplete = true;
+    STORE(ledger->incomplete, true, RELAXED);
     return NULL;
 }
 
@@ -122,7 +133,7 @@ static struct amount add_rounded(struct amount *total, struct amount amount)
 RACY struct snapshot ledger_snapshot(struct ledger *ledger, const struct memory *memory)
 {
     enum { PATIENCE = 200 };
-    bool locked = ledger_wait(ledger, PATIENCE);
+    bool locked = wait_for(ledger, PATIENCE);
     const struct site *site = LOAD(ledger->sites, ACQUIRE);
     struct snapshot snapshot = {.places = LOAD(ledger->places, ACQUIRE)};
     snapshot.rows = allocate(memory, LOAD(ledger->site_count, RELAXED) * sizeof *snapshot.rows);

@@ -40,7 +40,8 @@ struct site {
  * lists whatever it has interrupted. */
 struct ledger {
     bool lock;
-    bool incomplete; /* something found no memory to be recorded in */
+    bool stuck;      /* the lock was waited for in vain; relaxed */
+    bool incomplete; /* something went unrecorded; relaxed */
     int64_t live_bytes, peak_bytes;
     uint64_t peak_number; /* how many times the peak has risen */
     uint64_t unloads;
@@ -69,17 +70,18 @@ struct stack {
 /* The calling thread's, from `caller` on. It needs no lock. */
 void stack_capture(struct stack *stack, const struct services *services, const void *caller);
 
-/* Gives up after about `patience` milliseconds, unless that is 0. */
-bool ledger_wait(struct ledger *ledger, unsigned patience);
+/* A signal handler may stop the lock's holder for good, as one that calls exit does. So this gives
+ * up after a few seconds, and from then on at once until it finds the lock free. */
+bool ledger_wait(struct ledger *ledger);
 
-static inline void ledger_lock(struct ledger *ledger)
+static inline bool ledger_lock(struct ledger *ledger)
 {
-    if (unlikely(__atomic_test_and_set(&ledger->lock, __ATOMIC_ACQUIRE)))
-        ledger_wait(ledger, 0);
+    return likely(!__atomic_test_and_set(&ledger->lock, __ATOMIC_ACQUIRE)) || ledger_wait(ledger);
 }
 
 static inline void ledger_unlock(struct ledger *ledger)
 {
+    STORE(ledger->stuck, false, RELAXED);
     __atomic_clear(&ledger->lock, __ATOMIC_RELEASE);
 }
 

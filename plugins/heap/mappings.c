@@ -47,7 +47,7 @@ static struct range *make(struct mappings *mappings, const struct memory *memory
         *range = made;
     } else {
         count(mappings, made.site, made.end - made.start, -1);
-        mappings->ledger.incomplete = true;
+        STORE(mappings->ledger.incomplete, true, RELAXED);
     }
     return range;
 }

@@ -36,7 +36,7 @@ static inline bool add_block(const struct heap *heap, struct profile *profile, s
 {
     struct entry *entry = table_enter(&profile->blocks, &heap->services.memory, block.key);
     if (unlikely(!entry)) {
-        profile->ledger.incomplete = true;
+        STORE(profile->ledger.incomplete, true, RELAXED);
         return false;
     }
     if (unlikely(entry->value))
@@ -51,7 +51,8 @@ __attribute__((noinline)) static void on_allocate(const struct heap *heap, struc
 {
     struct stack stack;
     stack_capture(&stack, &heap->services, event->caller);
-    ledger_lock(&profile->ledger);
+    if (!ledger_lock(&profile->ledger))
+        return;
     struct site *site = ledger_site(&profile->ledger, &heap->services, &stack);
     if (site &&
         add_block(heap, profile, (struct entry){(uintptr_t)event->address, site, event->length})) {
@@ -67,7 +68,8 @@ __attribute__((noinline)) static void on_allocate(const struct heap *heap, struc
 
 static void on_free(const struct heap *heap, struct profile *profile, const reltap_event *event)
 {
-    ledger_lock(&profile->ledger);
+    if (!ledger_lock(&profile->ledger))
+        return;
     struct entry block = table_take(&profile->blocks, (uintptr_t)event->address);
     if (block.key)
         ledger_change(&profile->ledger, block.value, amount_of(heap, block.number, -1));
@@ -81,9 +83,8 @@ static void on_free(const struct heap *heap, struct profile *profile, const relt
 static void on_failed_realloc(const struct heap *heap, struct profile *profile, const void *address)
 {
     struct thread_state *thread = heap->threads->get(heap->storage);
-    if (!thread || thread->moving.key != (uintptr_t)address)
+    if (!thread || thread->moving.key != (uintptr_t)address || !ledger_lock(&profile->ledger))
         return;
-    ledger_lock(&profile->ledger);
     add_block(heap, profile, thread->moving);
     ledger_unlock(&profile->ledger);
 }
@@ -159,7 +160,8 @@ static void change_mappings(const struct heap *heap, struct mappings *mappings,
 
 static void note_unload(struct ledger *ledger, const void *object)
 {
-    ledger_lock(ledger);
+    if (!ledger_lock(ledger))
+        return;
     ledger_note_unload(ledger, object);
     ledger_unlock(ledger);
 }
@@ -179,9 +181,10 @@ void record_pages(const reltap_event *event, void *data)
         note_unload(ledger, event->address);
     } else {
         schedule_by_time(heap, profile);
-        ledger_lock(ledger);
-        change_mappings(heap, &profile->mappings, thread, event);
-        ledger_unlock(ledger);
+        if (ledger_lock(ledger)) {
+            change_mappings(heap, &profile->mappings, thread, event);
+            ledger_unlock(ledger);
+        }
         schedule_by_growth(heap, ledger, &profile->mapped_growth);
     }
     sys_mask_signals(mask);

@@ -77,10 +77,23 @@ static void each_site_has_its_pages_now_and_at_the_peak(void **state)
     assert_int_equal(blocks, 0);
 }
 
+static void a_lock_that_is_never_given_back_is_waited_for_only_once(void **state)
+{
+    struct ledger ledger = {0};
+    assert_true(ledger_lock(&ledger));
+    for (int i = 0; i < 100000; i++)
+        assert_false(ledger_lock(&ledger));
+    assert_true(ledger.incomplete);
+    ledger_unlock(&ledger);
+    assert_true(ledger_lock(&ledger));
+    assert_false(ledger.stuck);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_site_has_its_pages_now_and_at_the_peak),
+        cmocka_unit_test(a_lock_that_is_never_given_back_is_waited_for_only_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -64,7 +64,7 @@ static const reltap_module *publish(struct module **known, struct module *module
 static const char *copy_of(reltap_pool *pool, const char *text)
 {
     char *copy = memory_allocate(pool, strlen(text) + 1);
-    return copy ? memcpy(copy, text, strlen(text)) : "";
+    return copy ? memcpy(copy, text, strlen(text) + 1) : "";
 }
 
 /* The fullest table there is. False if the file has none. */
