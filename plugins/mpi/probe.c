@@ -21,7 +21,9 @@ static size_t page(void)
 static bool begin(void)
 {
     prober = pthread_self();
-    return (scratch = sys_map(2 * page())) != NULL;
+    char *mapped = sys_map(2 * page());
+    scratch = mapped;
+    return mapped;
 }
 
 void probe_unmap(hook_fn *hook)
