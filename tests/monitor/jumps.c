@@ -29,6 +29,7 @@ static void start(void)
 {
     saved_madvise = madvise;
     file = memfd_create("jumps", 0);
+    assert_int_equal(ftruncate(file, (off_t)page), 0);
     pages = mmap(NULL, page, READ_WRITE, MAP_SHARED, file, 0);
     watcher = subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED, count, NULL);
     assert_ok(reltap_watch(watcher, pages, page));

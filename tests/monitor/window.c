@@ -256,6 +256,7 @@ static void a_mapper_does_not_call_a_watcher(void)
 
 static void *map_file(int descriptor)
 {
+    assert_int_equal(ftruncate(descriptor, (off_t)page), 0);
     void *mapped = mmap(NULL, page, READ_WRITE, MAP_SHARED, descriptor, 0);
     assert_ptr_not_equal(mapped, MAP_FAILED);
     return mapped;
