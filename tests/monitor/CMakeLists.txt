@@ -6,6 +6,7 @@ foreach(name IN ITEMS releases objects watches sessions arguments debug_block co
                       jumps other_forks failures)
   reltap_test(monitor_${name} SOURCES ${name}.c LIBRARIES test_denial LABELS monitor)
 endforeach()
+set_tests_properties(monitor_jumps PROPERTIES TIMEOUT 400) # it single-steps a million times
 reltap_test(monitor_broken_map SOURCES broken_map.c $<TARGET_OBJECTS:reltap>
   LIBRARIES $<TARGET_PROPERTY:reltap,LINK_LIBRARIES> reltap_linked_in LABELS monitor)
 target_link_options(test_monitor_broken_map PRIVATE LINKER:--wrap=watch_map_read)

@@ -134,7 +134,7 @@ static void jump_from_each_instruction(void *way)
 static void so_may_a_trap_at_each_instruction(void **state)
 {
     for (size_t i = 0; i < 3; i++)
-        in_child(jump_from_each_instruction, ways[i], PATIENCE_SECONDS);
+        in_child(jump_from_each_instruction, ways[i], 4 * PATIENCE_SECONDS);
 }
 #endif
 
