@@ -188,7 +188,7 @@ static void if_that_lies_in_the_threads_stack_the_next_release_tidies_up(void)
 static void the_kernel_source_takes_the_range_back(void)
 {
     if (!have_userfaultfd())
-        give_up("userfaultfd cannot write-protect");
+        give_up("userfaultfd with write protection is not available");
     setenv("RELTAP_SOURCES", "all", true);
     watcher = subscribe(RELTAP_EVENT_RELEASE, RELTAP_SUBSCRIBE_WATCHED, count, NULL);
     assert_ok(reltap_watch(watcher, pages = map_pages(1), page));
