@@ -92,8 +92,9 @@ not cache shared memory.
 Only libfabric can wait for a release that is heard afterwards. So where the
 kernel source is needed, as beside Go, Open MPI and UCX cache nothing.
 
-A forked child hits none of its parent's entries. In the parent, libfabric's are
-dropped unless *ibv_is_fork_initialized*(3) says that pins outlast a fork.
+A forked child hits none of its parent's entries, except by UCX's inline lookups
+before its first *ucs_rcache_get*. In the parent, libfabric's are dropped unless
+*ibv_is_fork_initialized*(3) says that pins outlast a fork.
 
 # MPI
 
@@ -107,8 +108,9 @@ by another's is told of every release.
 The releasing thread waits for this. If the hook stays blocked, as when the
 release is made under that library's lock, the release goes ahead after 0.2 s and
 the library is told once its lock is free. Each such wait halves the next for the
-same caller, down to 0.1 ms. A forked child tells nobody until a library hooks
-*munmap* again.
+same caller, down to 0.1 ms, and the wait grows back within half a minute. *fork*
+waits up to 0.2 s for the thread to leave a hook. A forked child tells nobody
+until a library hooks *munmap* again.
 
 # OPENMPI
 
@@ -152,8 +154,8 @@ is honoured. While reltap feeds Open MPI, Open MPI's own import is refused.
 libfabric's *notify* takes a lock that is also held around *malloc*. So a release
 is only noted, *valid* refuses hits on it, and a thread named reltap/fabric calls
 *notify*. That is right only for a provider that asks *valid* at every hit. If
-another provider opens after the import, only what is pinned through libibverbs
-is cached. cxi and lpp pin otherwise, and with them, as with libfabric's own
+another provider opens first, nothing is imported. If it opens after the import,
+only what is pinned through libibverbs is cached. cxi and lpp pin otherwise, and with them, as with libfabric's own
 monitors, a release is lost if it begins and ends while the pages are being pinned.
 
 The plugin, domains, fabrics and libfabric may be closed in any order. libfabric

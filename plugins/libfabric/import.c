@@ -65,6 +65,15 @@ static bool accept_version(const struct library *library, const char *provider)
     return false;
 }
 
+/* A provider that opens its domain after the import would have lost its monitor. */
+static bool accept_others(void)
+{
+    bool any_unknown = monitor_has_provider(NOT_KNOWN);
+    if (any_unknown)
+        relay_leave_alone("an earlier fabric's provider needs libfabric's own monitor");
+    return !any_unknown;
+}
+
 static bool accept_keeping(const struct library *library, const char *provider)
 {
     if (!relay_keeps_hooks())
@@ -193,8 +202,8 @@ static bool hold(const struct library *library, const char *provider)
     bool hears_enough = relay_start();
     bool needs_ours = library->open && displaced == (void *)library->open;
     bool acceptable = needs_ours || (accept_keeping(library, provider) && hears_enough &&
-                                     accept_version(library, provider) && accept_default(library) &&
-                                     accept_choice(library));
+                                     accept_version(library, provider) && accept_others() &&
+                                     accept_default(library) && accept_choice(library));
     if (provider)
         monitor_note_provider(standing_in(library, provider));
     lock(LOCK_IMPORT);

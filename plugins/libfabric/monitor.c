@@ -69,6 +69,11 @@ void monitor_note_provider(enum standing standing)
     providers |= 1U << standing;
 }
 
+bool monitor_has_provider(enum standing standing)
+{
+    return providers & 1U << standing;
+}
+
 static void evict(uintptr_t start, uintptr_t end)
 {
     pinning_spoil(start, end);
@@ -205,7 +210,7 @@ void monitor_before_pinning(const void *address, size_t length)
 static bool provider_asks(uintptr_t start, uintptr_t end)
 {
     return pinning_covers(start, end) ||
-           (providers & 1U << REPLACEABLE && !(providers & 1U << NOT_KNOWN));
+           (monitor_has_provider(REPLACEABLE) && !monitor_has_provider(NOT_KNOWN));
 }
 
 /* On an error libfabric uses the registration once and does not cache it. */

@@ -25,6 +25,7 @@ void monitor_before_pinning(const void *address, size_t length);
 
 /* A fabric has been opened for a provider. */
 void monitor_note_provider(enum standing standing);
+bool monitor_has_provider(enum standing standing);
 
 /* Imports the monitor into libfabric's "mr_cache" object, or returns libfabric's error.
  * This and the next three are called under LOCK_IMPORT. */

@@ -295,5 +295,5 @@ bool interposers_set_up(const reltap_events_service *service, void (*changed)(vo
     define(libc, export_in("libc.so.6", "munmap"));
     if (first != libc->munmap && export_of(first, "malloc") && !export_of(first, "PMPI_Init"))
         define(allocator, first);
-    return !is_definers(first) || diversion_of(first) || diversion_of(libc->munmap);
+    return arrivals || !is_definers(first) || diversion_of(first) || diversion_of(libc->munmap);
 }

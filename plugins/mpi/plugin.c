@@ -4,11 +4,13 @@
  * nor a thread. To hook it, a library must first make libc's code or every object's slots writable,
  * ours among them. */
 #include "base/sys.h"
+#include "import/locks.h"
 #include "import/relay.h"
 #include "import/report.h"
 #include "interposers.h"
 #include "record.h"
 #include "teller.h"
+#include "walks.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -18,9 +20,12 @@
 
 #define NOBODY "no other library has hooked munmap"
 
-/* One load does the work, and any other only reports. */
+/* The oldest load does the work, and any other only reports until its turn comes. The list changes
+ * under LOCK_RELAY. */
 struct load {
+    struct load *_Atomic next;
     reltap_session *session;
+    bool keeps_record;
     struct report report;
 };
 static struct load *_Atomic worker;
@@ -97,8 +102,12 @@ static void on_event(const reltap_event *event, void *unused)
 {
     if (event->type == RELTAP_EVENT_UNLOAD)
         interposers_forget(event);
-    else
+    else if (event->type == RELTAP_EVENT_RELEASE)
         count_and_tell(event, caches_missing(event));
+    else if (event->cause == RELTAP_CAUSE_FORK_PREPARE)
+        teller_before_fork();
+    else if (event->cause == RELTAP_CAUSE_FORK_PARENT)
+        teller_after_fork();
 }
 
 /* The kernel source serves only watched ranges, so on_event does not hear what it does. */
@@ -119,7 +128,7 @@ static int subscribe(reltap_session *session)
 {
     reltap_subscribe_options options = {
         .size = sizeof options,
-        .events = RELTAP_EVENT_RELEASE | RELTAP_EVENT_UNLOAD,
+        .events = RELTAP_EVENT_RELEASE | RELTAP_EVENT_UNLOAD | RELTAP_EVENT_FORK,
         .callback = on_event,
     };
     reltap_subscription *made;
@@ -146,15 +155,20 @@ static void wake(reltap_session *session)
     }
 }
 
+static void wake_worker(void)
+{
+    int saved_errno = errno;
+    with_session(wake);
+    errno = saved_errno;
+}
+
 /* We subscribe first, since that leaves libc's code as it was found: not writable. */
 static int on_mprotect(void *address, size_t length, int protection, const reltap_link *link)
 {
     if (interposers_would_patch(address)) {
-        int saved_errno = errno;
         if (protection & PROT_WRITE)
-            with_session(wake);
+            walks_run_outside(wake_worker);
         interposers_expect_change(!(protection & PROT_EXEC));
-        errno = saved_errno;
     }
     return ((__typeof__(mprotect) *)next_in_chain(link))(address, length, protection);
 }
@@ -179,9 +193,9 @@ static int on_spawn(long a, long b, long c, long d, long e, long f, long g, long
     return next(a, b, c, d, e, f, g, h, i);
 }
 
-#define SPAWN_HOOK(name)                                                     \
-    {                                                                        \
-        sizeof *hooks, .symbol = name, (reltap_function)on_spawn, .words = 9 \
+#define SPAWN_HOOK(name)                                                       \
+    {                                                                          \
+        sizeof *hooks, .symbol = (name), (reltap_function)on_spawn, .words = 9 \
     }
 static const reltap_hook_options hooks[] = {
     {sizeof *hooks, .symbol = "mprotect", .function = (reltap_function)on_mprotect, .words = 3},
@@ -200,7 +214,7 @@ static void start_work(const reltap_host *host)
     backlogs = host->query(RELTAP_SERVICE_BACKLOG);
     plugin = host->query(RELTAP_SERVICE_PLUGIN);
     logger = host->query(RELTAP_SERVICE_LOG);
-    if (add_optional_hooks(host, hooks) < 0) {
+    if (add_optional_hooks(host, hooks) < 0 || walks_follow(host) < 0) {
         plugin->set_state(host->session, RELTAP_PLUGIN_DECLINED, logger->error());
         return;
     }
@@ -208,22 +222,35 @@ static void start_work(const reltap_host *host)
     accounts.on_registered_release = on_registered_release;
     on_change();
     if (is_hooked) {
-        wake(host->session);
+        wake_worker();
         interposers_expect_change(true);
     }
 }
 
+/* Takes a load out of the list if it is there, and else puts it at the end. Returns whether that
+ * place is the first. */
+static bool join_or_leave(struct load *load)
+{
+    lock(LOCK_RELAY);
+    struct load *_Atomic *link = &worker;
+    while (*link && *link != load)
+        link = &(*link)->next;
+    *link = *link ? load->next : load;
+    unlock(LOCK_RELAY);
+    return link == &worker;
+}
+
 static int open_plugin(const reltap_host *host, void **state)
 {
-    struct load *load = calloc(1, sizeof *load), *none = NULL;
+    struct load *load = calloc(1, sizeof *load);
     if (!load)
         return -ENOMEM;
     load->session = host->session;
     report_open(&load->report, host);
-    if (atomic_compare_exchange_strong(&worker, &none, load)) {
-        start_work(host);
+    load->keeps_record = join_or_leave(load);
+    start_work(host);
+    if (load->keeps_record)
         record_open(host);
-    }
     *state = load;
     return 0;
 }
@@ -238,9 +265,24 @@ static void report_other_caches(const struct load *load, uint32_t occasion)
 
 static void last_call(void *state, uint32_t occasion)
 {
-    report_other_caches(state, occasion);
-    if (state == worker)
+    const struct load *load = state;
+    report_other_caches(load, occasion);
+    if (load->keeps_record)
         record_last_call(occasion);
+}
+
+/* There is no gap: the next load subscribes before this subscription ends. */
+static void hand_over(void)
+{
+    reltap_subscription *ending = atomic_exchange(&subscription, NULL);
+    if (atomic_exchange(&awake, false))
+        wake_worker();
+    events->unsubscribe(ending);
+    if (!worker) {
+        accounts.on_registered_release = NULL;
+        teller_stop();
+    }
+    with_session(show_interposers);
 }
 
 static void close_plugin(void *state)
@@ -248,16 +290,13 @@ static void close_plugin(void *state)
     struct load *load = state;
     report_other_caches(load, RELTAP_LAST_EXIT);
     report_close(&load->report);
-    if (load == worker) {
+    if (load->keeps_record)
         record_close();
-        accounts.on_registered_release = NULL;
-        worker = NULL;
-        for (unsigned steps = 0; borrowers;)
-            sys_pause(&steps);
-        events->unsubscribe(atomic_exchange(&subscription, NULL));
-        teller_stop();
-        awake = false;
-    }
+    bool was_worker = join_or_leave(load);
+    for (unsigned steps = 0; borrowers;)
+        sys_pause(&steps);
+    if (was_worker)
+        hand_over();
     free(state);
 }
 

@@ -5,6 +5,7 @@
 #include "import/locks.h"
 #include "import/relay.h"
 #include "interposers.h"
+#include "patience.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -22,16 +23,17 @@ static reltap_backlog *backlog;
 static _Atomic uint32_t running_in;
 static _Atomic pthread_t thread;
 
-/* A hook that is merely waiting its turn comes back well within the longest wait. One that waits
- * for the releasing thread never does, and the whole wait is lost. So the wait is halved each time
- * that it runs out, for that place in the code alone. */
-enum { LONGEST_WAIT_NS = 200 * 1000 * 1000, MOST_HALVINGS = 11 };
-static _Atomic uint8_t halvings[251];
+/* A child would inherit the locks that a hook holds, and no thread to free them. The thread sets
+ * `in_hook` and then reads `forks`; a fork counts itself and then reads `in_hook`. */
+static uint32_t in_hook, forks;
+
+/* One for each place in the code. */
+static struct patience patiences[251];
 
 /* Returns false if the time ran out. */
-static bool wait_while(uint32_t *word, uint32_t value, long nanoseconds)
+static bool wait_while(uint32_t *word, uint32_t value, uint64_t nanoseconds)
 {
-    struct timespec limit = {.tv_nsec = nanoseconds};
+    struct timespec limit = {.tv_nsec = (long)nanoseconds};
     return sys6(SYS_futex, (long)word, FUTEX_WAIT_PRIVATE, value, (long)&limit, 0, 0) != -ETIMEDOUT;
 }
 
@@ -43,15 +45,14 @@ bool teller_is_running(void)
 static void request_and_wait(const void *caller)
 {
     uint32_t ticket = ADD(requested, 1, SEQ_CST), seen;
-    _Atomic uint8_t *halved = &halvings[(uintptr_t)caller % COUNT(halvings)];
+    struct patience *patience = &patiences[(uintptr_t)caller % COUNT(patiences)];
     sys_wake(&requested);
     while (teller_is_running() && !pthread_equal(thread, pthread_self()) &&
            (int32_t)((seen = LOAD(finished, SEQ_CST)) - ticket) < 0) {
         uint32_t call = LOAD(calls, SEQ_CST);
-        uint8_t times = *halved;
-        if (!wait_while(&finished, seen, LONGEST_WAIT_NS >> times) && call % 2 &&
-            call == LOAD(calls, SEQ_CST)) {
-            *halved = MIN(times + 1, MOST_HALVINGS);
+        uint64_t limit = patience_left(patience, clock_nanoseconds(CLOCK_MONOTONIC));
+        if (!wait_while(&finished, seen, limit) && call % 2 && call == LOAD(calls, SEQ_CST)) {
+            patience_halve(patience, clock_nanoseconds(CLOCK_MONOTONIC));
             return;
         }
     }
@@ -69,21 +70,59 @@ void teller_catch_up(const void *caller)
         request_and_wait(caller);
 }
 
+/* The wait has an end, since the hook may want a lock that the forking thread holds. */
+void teller_before_fork(void)
+{
+    ADD(forks, 1, SEQ_CST);
+    uint64_t end = clock_nanoseconds(CLOCK_MONOTONIC) + LONGEST_WAIT;
+    for (unsigned steps = 0;
+         teller_is_running() && LOAD(in_hook, SEQ_CST) && clock_nanoseconds(CLOCK_MONOTONIC) < end;)
+        sys_pause(&steps);
+}
+
+/* teller_start may have cleared the count. */
+void teller_after_fork(void)
+{
+    for (uint32_t count = LOAD(forks, SEQ_CST); count && !CAS(forks, &count, count - 1);)
+        continue;
+    sys_wake(&forks);
+}
+
+/* A fork may itself be waiting for a releasing thread, so waiting for one counts as a call. */
+static void begin_call(void)
+{
+    ADD(calls, 1, SEQ_CST);
+    for (;;) {
+        STORE(in_hook, true, SEQ_CST);
+        uint32_t count = LOAD(forks, SEQ_CST);
+        if (!count)
+            return;
+        STORE(in_hook, false, SEQ_CST);
+        sys_wait(&forks, count);
+    }
+}
+
+static void end_call(void)
+{
+    STORE(in_hook, false, SEQ_CST);
+    ADD(calls, 1, SEQ_CST);
+}
+
 static void tell(void *address, uint64_t length, void *unused)
 {
     if ((uintptr_t)address >= ADDRESS_LIMIT)
         return;
-    ADD(calls, 1, SEQ_CST);
+    begin_call();
     interposers_tell(address, MIN(length, ADDRESS_LIMIT - (uintptr_t)address));
-    ADD(calls, 1, SEQ_CST);
+    end_call();
 }
 
 static void work(void)
 {
     if (interposers_need_probe()) {
-        ADD(calls, 1, SEQ_CST);
+        begin_call();
         interposers_probe();
-        ADD(calls, 1, SEQ_CST);
+        end_call();
     }
     backlogs->drain(backlog, tell, NULL);
 }
@@ -123,7 +162,8 @@ int teller_start(const reltap_backlog_service *service)
     int result = backlog ? 0 : backlogs->open(&backlog);
     if (result == 0 && !teller_is_running()) {
         pthread_t started;
-        calls = 0; /* a parent's thread may have been in one */
+        calls = in_hook = 0; /* these and the forks may be a parent's */
+        STORE(forks, 0, SEQ_CST);
         if ((result = helper_thread_start(&started, "reltap/tell", run, NULL)) == 0) {
             pthread_detach(started);
             running_in = fork_generation();

@@ -20,6 +20,10 @@ void teller_stop(void);
 bool teller_is_running(void);
 void teller_tell(void *address, uint64_t length, const void *caller);
 
+/* The thread stays out of the hooks between these two, which are for the parent. */
+void teller_before_fork(void);
+void teller_after_fork(void);
+
 /* Has the thread run interposers_probe, if that is due. */
 void teller_catch_up(const void *caller);
 

@@ -36,6 +36,9 @@ static void declines_a_provider_that_does_not_ask_at_every_hit(void)
         assert_state(plugin, RELTAP_PLUGIN_DECLINED, providers[i]);
         assert_null(standin->monitor);
     }
+    open_fabric_of("shm");
+    assert_state(plugin, RELTAP_PLUGIN_DECLINED, "an earlier fabric's provider");
+    assert_null(standin->monitor);
 }
 
 static void caches_nothing_of_such_a_provider_that_comes_after_the_import(void)
@@ -243,6 +246,7 @@ static void resumes_on_the_kernel_source_and_waits_for_its_events(void)
         assert_soon(hit(buffer));
         discard_inline(buffer);
         assert_false(hit(buffer));
+        replace_buffer(buffer, 'a'); /* the kernel source trusts those pages no more */
     }
 }
 

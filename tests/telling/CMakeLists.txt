@@ -16,5 +16,10 @@ target_compile_definitions(told_linked_in PRIVATE HOOKS_code)
 target_link_libraries(told_linked_in PRIVATE test_buffers)
 reltap_fixture(later_interposer later_interposer.c)
 
+reltap_test(mpi_teller SOURCES test_teller.c LIBRARIES fixture_cache_by_code test_loading)
+target_include_directories(test_mpi_teller PRIVATE ${PROJECT_SOURCE_DIR}/plugins
+                           ${PROJECT_SOURCE_DIR}/src)
+add_dependencies(test_mpi_teller reltap_product)
+
 reltap_test(mpi_telling SOURCES test_telling.c LABELS mpi TIMEOUT 400)
 add_dependencies(test_mpi_telling reltap_product fixture_later_interposer told_linked_in ${users})

@@ -105,6 +105,17 @@ static void one_that_was_overwritten_is_told_of_everything(void **state)
     assert_contains(line_of(&CACHES[0], outcome), "/told_by_code\",\"missed\":2,");
 }
 
+static void a_child_does_not_inherit_the_lock_of_a_hook_that_is_being_told(void **state)
+{
+    run(&CACHES[0], FED, "forks");
+}
+
+static void slots_may_be_rewritten_while_another_thread_loads(void **state)
+{
+    struct outcome outcome = run(&CACHES[1], "env LOAD_MEANWHILE=libresolv.so.2 " FED, "syscall");
+    assert_string_equal(outcome.out, "0 stale, 1 hits\n");
+}
+
 static void a_process_with_no_interposer_gets_no_thread_and_no_subscription(void **state)
 {
     struct outcome outcome = run_shell(PATCH_AUDIT " run --mpi -- sh -c 'ls /proc/$$/task | wc -l; "
@@ -122,17 +133,19 @@ int main(void)
         cmocka_unit_test(survives_threads_under_tcmalloc),
     };
     enum { KINDS = sizeof FOR_EACH / sizeof *FOR_EACH };
-    enum { PAIRS = KINDS * sizeof CACHES / sizeof *CACHES };
+    enum { SINGLES = 4, PAIRS = KINDS * sizeof CACHES / sizeof *CACHES };
     static char names[PAIRS][100];
-    struct CMUnitTest tests[2 + PAIRS] = {
+    struct CMUnitTest tests[SINGLES + PAIRS] = {
+        cmocka_unit_test(a_child_does_not_inherit_the_lock_of_a_hook_that_is_being_told),
+        cmocka_unit_test(slots_may_be_rewritten_while_another_thread_loads),
         cmocka_unit_test(one_that_was_overwritten_is_told_of_everything),
         cmocka_unit_test(a_process_with_no_interposer_gets_no_thread_and_no_subscription),
     };
     for (size_t i = 0; i < PAIRS; i++) {
         const struct cache *cache = &CACHES[i / KINDS];
         snprintf(names[i], sizeof names[i], "%s: %s", cache->name, FOR_EACH[i % KINDS].name);
-        tests[2 + i] = (struct CMUnitTest){names[i], FOR_EACH[i % KINDS].test_func,
-                                           .initial_state = (void *)cache};
+        tests[SINGLES + i] = (struct CMUnitTest){names[i], FOR_EACH[i % KINDS].test_func,
+                                                 .initial_state = (void *)cache};
     }
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

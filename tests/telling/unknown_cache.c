@@ -22,6 +22,8 @@ static int on_munmap(void *address, size_t length)
 {
     uintptr_t start = (uintptr_t)address;
     pthread_mutex_lock(&lock);
+    if (!entries)
+        sched_yield(); /* so that a fork may well find the lock held */
     for (struct entry *entry = entries; entry; entry = entry->next)
         entry->released |= (uintptr_t)entry->buffer < start + length &&
                            start < (uintptr_t)entry->buffer + BUFFER_SIZE;

@@ -4,7 +4,10 @@
  *   WAY        reads a buffer twice, releases it in that way, and reads it again.
  *   stress     has threads do that in every way that libc has no part in, and by munmap and free.
  *   locked     releases by syscall(), many times, while the cache is in the middle of pinning.
- *   a path     loads that library. */
+ *   forks      forks children that call munmap, while a thread releases by syscall().
+ *   a path     loads that library.
+ *
+ * While the cache opens, a thread loads and unloads any library that LOAD_MEANWHILE names. */
 #include "importing/discard.h"
 #include "importing/rcache.h"
 
@@ -13,6 +16,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
@@ -131,9 +135,67 @@ static void release_while_locked(void)
     after_pinning = NULL;
 }
 
+static atomic_bool finished;
+static atomic_int rounds;
+
+/* Returns once the thread is busy. */
+static pthread_t start(void *(*repeat)(void *), void *argument)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, repeat, argument);
+    while (!rounds)
+        sched_yield();
+    return thread;
+}
+
+static void finish(pthread_t thread)
+{
+    finished = true;
+    pthread_join(thread, NULL);
+}
+
+static void *keep_releasing(void *unused)
+{
+    for (; !finished; rounds++)
+        syscall(SYS_munmap, map_again(NULL), BUFFER_SIZE);
+    return NULL;
+}
+
+static void fork_beside_releases(void)
+{
+    char *buffer = map_again(NULL);
+    pthread_t thread = start(keep_releasing, NULL);
+    for (int i = 0, status; i < 50; i++) {
+        if (fork() == 0) {
+            alarm(20);
+            _exit(munmap(buffer, BUFFER_SIZE));
+        }
+        if (wait(&status) < 0 || status != 0)
+            exit(2);
+    }
+    finish(thread);
+}
+
+static void *keep_loading(void *path)
+{
+    for (; !finished; rounds++)
+        dlclose(dlopen(path, RTLD_NOW));
+    return NULL;
+}
+
+static bool open_beside_loads(char *path)
+{
+    if (!path)
+        return open_rcache();
+    pthread_t thread = start(keep_loading, path);
+    bool opened = open_rcache();
+    finish(thread);
+    return opened;
+}
+
 int main(int argc, char **argv)
 {
-    if (!open_rcache())
+    if (!open_beside_loads(getenv("LOAD_MEANWHILE")))
         return 1;
     for (char **word = argv + 1; *word; word++) {
         for (size_t i = 0; i < sizeof WAYS / sizeof *WAYS; i++)
@@ -143,6 +205,8 @@ int main(int argc, char **argv)
             stress_in_threads();
         if (!strcmp(*word, "locked"))
             release_while_locked();
+        if (!strcmp(*word, "forks"))
+            fork_beside_releases();
         if (strchr(*word, '/') && !dlopen(*word, RTLD_NOW))
             return 1;
     }
