@@ -52,13 +52,11 @@ static void spoil_vectors(const reltap_event *event, void *data)
     unmap_with_vectors(NULL, 0, (char[3][64]){0});
     heard_calls++;
 }
-#endif
 
 static void the_widest_vectors_are_kept(void)
 {
-#if defined(__x86_64__)
     if (!__builtin_cpu_supports("avx512f"))
-        return;
+        give_up("this CPU has no AVX-512");
     need_source(subscribe(RELTAP_EVENT_RELEASE, 0, spoil_vectors, NULL), RELTAP_SOURCE_SITE);
     char before[3][64], after[3][64];
     memset(before, 0x5a, sizeof before);
@@ -66,13 +64,16 @@ static void the_widest_vectors_are_kept(void)
     unmap_with_vectors(map_pages(1), page, memcpy(after, before, sizeof after));
     assert_memory_equal(before, after, sizeof after);
     assert_int_equal(heard_calls, 1);
-#endif
 }
+#endif
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         isolated(the_flags_are_kept_by_calls_that_are_heard_and_by_others),
-        isolated(the_widest_vectors_are_kept)};
+#if defined(__x86_64__)
+        isolated(the_widest_vectors_are_kept),
+#endif
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
