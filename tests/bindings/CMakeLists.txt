@@ -14,6 +14,7 @@ target_link_libraries(fixture_ring PRIVATE PkgConfig::RELTAP_URING)
 reltap_test(bindings_cxx SOURCES cxx.cc LIBRARIES reltap::uring fixture_ring fixture_callees
             LABELS sanitize)
 set_target_properties(test_bindings_cxx PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+target_compile_options(test_bindings_cxx PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-shadow>) # old_libc.h
 
 reltap_optional(BINDING_TESTS "the tests of the crate and the wheel" jansson libelf)
 if(BINDING_TESTS_FOUND)
