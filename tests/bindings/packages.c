@@ -9,7 +9,8 @@
 
 static void install(void)
 {
-    succeed("for part in runtime development uring; do " CMAKE " --install " BUILD_DIR
+    succeed("for part in runtime development uring uring_development; do " CMAKE
+            " --install " BUILD_DIR
             " --prefix $PWD/prefix --component $part || exit; done; cp -r " BINDINGS "* . && "
             "cp " FIXTURE("ring") " . && ln -s ring.so libring.so");
 }
@@ -39,7 +40,7 @@ static void a_rust_plugin_needs_no_library_and_counts(void **state)
 
 static void the_wheel_passes_its_tests(void **state)
 {
-    if (run_shell(PYTHON " -c 'import numpy, pip, setuptools, wheel'").status != 0)
+    if (run_shell(PYTHON " -c 'import numpy, setuptools, wheel, pip'").status != 0)
         skip_because("python3 lacks numpy, pip, setuptools or wheel");
     install();
     succeed(PYTHON " -m pip wheel --no-index --no-build-isolation ./python && " PYTHON
