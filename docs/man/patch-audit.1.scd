@@ -353,4 +353,4 @@ patch-audit run --plugin align:bytes=64 -- ls /
 
 # SEE ALSO
 
-*reltap-plugin*(7), *readelf*(1), *ld.so*(8), *proc*(5)
+*patch-audit-json*(7), *reltap-plugin*(7), *readelf*(1), *ld.so*(8), *proc*(5)

@@ -1,4 +1,4 @@
-/* What the writer and the reader of a rank's record share. docs/audit-reports.md has the format. */
+/* What the writer and the reader of a rank's record share. patch-audit-json(7) has the format. */
 #ifndef BASE_RECORD_H
 #define BASE_RECORD_H
 
