@@ -123,7 +123,9 @@ A *--mca memory* list that leaves out reltap keeps the patcher. *^patcher*
 changes nothing.
 
 Open MPI ends the job when a release starts exactly where a registration in use
-does. So a report that is too wide or late is started one byte in.
+does. So a report that is too wide or late is started one byte in. Where only
+its own cache listens, every report is a byte short at both ends, which spares the
+entries next to it.
 
 In a libopen-pal that has grdma built in and was linked with -Bsymbolic, shared
 memory is not cached, and a release is lost if it falls between a pin and its

@@ -42,12 +42,22 @@ static struct {
 
 static _Thread_local struct watch before_pinning;
 
+static bool only_its_cache_listens(void)
+{
+    return sees_listeners && !has_other_listener;
+}
+
 /* Open MPI ends the job if a release starts exactly where a registration in use starts. A report
  * that is too wide or late may do so in a correct program. One byte further on it touches the same
- * pages, and the registration is retired when its user has finished. */
+ * pages, and the registration is retired when its user has finished.
+ *
+ * Its cache also drops the entries that merely adjoin a range, and can hang or crash if another
+ * thread is just then using one. A range that is a byte short at each end spares them. */
 static void announce(uintptr_t start, uintptr_t end, uint32_t flags)
 {
-    start += flags & (RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_LATE) ? 1 : 0;
+    bool trims = only_its_cache_listens();
+    start += trims || flags & (RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_LATE);
+    end -= trims;
     opal.release_hook((void *)start, end - start, flags & RELTAP_FLAG_IN_ALLOCATOR);
 }
 
@@ -146,7 +156,7 @@ static void follow_patcher(void)
 /* Others, such as UCX and libfabric, may listen to the release hook for caches of their own. */
 static void pass_on_what_is_needed(void)
 {
-    relay_pass_everything(feeding && (!sees_listeners || has_other_listener));
+    relay_pass_everything(feeding && !only_its_cache_listens());
 }
 
 /* Where the cache's call is seen, all are: it is one that libopen-pal makes to itself. */

@@ -61,6 +61,18 @@ static void a_wide_or_late_report_retires_a_registration_in_use(void)
     close_rcache();
 }
 
+static void a_release_spares_the_entries_next_to_it(void)
+{
+    open_all();
+    char *three = mmap(NULL, 3 * (size_t)BUFFER_SIZE, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t i = 0; i < 3; i++)
+        assert_false(hits(three + i * BUFFER_SIZE));
+    discard_buffer(three + BUFFER_SIZE, 'b');
+    for (size_t i = 0; i < 3; i++)
+        assert_int_equal(hits(three + i * BUFFER_SIZE), i != 1);
+}
+
 static void caches_only_what_no_other_process_can_cut_unseen(void)
 {
     open_all();
@@ -244,6 +256,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         isolated(a_silent_hook_gives_stale_bytes),
         isolated(a_wide_or_late_report_retires_a_registration_in_use),
+        isolated(a_release_spares_the_entries_next_to_it),
         isolated(caches_only_what_no_other_process_can_cut_unseen),
         isolated(a_child_does_not_hit_its_parents_pin),
         isolated(stays_and_caches_nothing_where_go_came_first),
