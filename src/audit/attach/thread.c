@@ -244,11 +244,20 @@ static bool must_reenter(const struct thread *thread)
     return (owed | (status.pending_signals & ~thread->mask)) & status.caught_signals;
 }
 
+/* On aarch64 the kernel chooses restart_syscall whatever the registers say at this stop. So the
+ * thread is run to the entry of that call, which comes before any filter, and taken out again. */
 void thread_avoid_restart_syscall(struct thread *thread)
 {
-    if (thread->keeps_deadline)
-        write_general(thread->id, &thread->general);
+    registers entering;
+    if (!thread->keeps_deadline)
+        return;
     thread->keeps_deadline = false;
+    if (!thread->signal && ptrace(PTRACE_SYSCALL, thread->id, 0L, 0L) == 0 &&
+        tracee_wait(thread->id, seconds_now() + STOP_SECONDS, &thread->signal) == STOP_CALL &&
+        read_general(thread->id, &entering) &&
+        cpu_skip_call(thread->id, &entering, cpu_pc(&thread->general)))
+        hold(thread->id);
+    write_general(thread->id, &thread->general);
 }
 
 void thread_release(struct thread *thread)
