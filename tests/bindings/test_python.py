@@ -12,6 +12,7 @@ import json
 import mmap
 import os
 import select
+import signal
 import subprocess
 import sys
 import tempfile
@@ -159,6 +160,19 @@ class Exceptions(InSession):
                 with self.assertRaises(BaseException) as caught:
                     cache.get(b"x")
                 self.assertIs(caught.exception, error)
+                self.assertEqual(cache.statistics().regions, 0)
+
+    def test_ctrl_c_at_any_point_of_a_call_leaves_the_cache_usable(self) -> None:
+        cache = self.session.cache(ignore, ignore)
+        before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+        self.addCleanup(signal.signal, signal.SIGALRM, before)
+        gc.collect()  # a finalizer would swallow the exception
+        for microseconds in range(200, 500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
+                while True:
+                    cache.flush()
+            except KeyboardInterrupt:
                 self.assertEqual(cache.statistics().regions, 0)
 
     def test_a_full_device_makes_the_cache_evict(self) -> None:

@@ -12,7 +12,7 @@ import threading
 import traceback
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import _abi
@@ -173,11 +173,14 @@ class Cache(Handle):
             ctypes.cast(function, ctypes.c_void_p) for function in registrar.functions
         )
         options.data = registrar.data
+
+        def open_in(parent: int) -> None:
+            pointer = _abi.make(_abi.core().reltap_cache_open, parent, ctypes.byref(options))
+            Handle.__init__(self, pointer, session)
+
         with contextlib.ExitStack() as undo:
             undo.callback(registrar.close)
-            with session._call() as parent:
-                pointer = _abi.make(_abi.core().reltap_cache_open, parent, ctypes.byref(options))
-                super().__init__(pointer, session)
+            session._call(open_in)
             undo.pop_all()
 
     def get(self, buffer: object, access: int = 0) -> Region:
@@ -186,7 +189,11 @@ class Cache(Handle):
         `access` has bits of your own choosing. If registering raises, so does this.
         """
         _abi.unsigned("access", access, 32)
-        with self._working() as cache, contextlib.ExitStack() as undo:
+        region: Region = self._work(lambda cache: self._get(cache, buffer, access))
+        return region
+
+    def _get(self, cache: int, buffer: object, access: int) -> Region:
+        with contextlib.ExitStack() as undo:
             export = Export(buffer)
             undo.callback(export.release)
             raised: BaseException | None
@@ -208,50 +215,48 @@ class Cache(Handle):
 
     def invalidate(self, buffer: object) -> None:
         """Forgets the registrations that overlap a buffer or a `range` of addresses."""
-        with self._working() as cache:
-            _abi.core().reltap_cache_invalidate(cache, *address_and_length(buffer))
+        self._work(lambda it: _abi.core().reltap_cache_invalidate(it, *address_and_length(buffer)))
 
     def flush(self) -> None:
         """Forgets every registration."""
-        with self._working() as cache:
-            _abi.core().reltap_cache_flush(cache)
+        self._work(_abi.core().reltap_cache_flush)
 
     def drain(self) -> None:
         """Deregisters released memory now. Other calls do so too, so this is for an idle cache."""
-        with self._working() as cache:
-            _abi.core().reltap_cache_drain(cache)
+        self._work(_abi.core().reltap_cache_drain)
 
     def fileno(self) -> int:
         """A descriptor that is readable while `drain` has work. Do not read it."""
-        with self._working() as cache:
-            return int(_abi.core().reltap_cache_descriptor(cache))
+        return int(self._work(_abi.core().reltap_cache_descriptor))
 
     def statistics(self) -> CacheStatistics:
         """What it has done, and why it keeps nothing if it does not."""
         answer = _abi.reltap_cache_statistics()
-        with self._working() as cache:
-            _abi.core().reltap_cache_get_statistics(cache, ctypes.byref(answer))
+        self._work(lambda it: _abi.core().reltap_cache_get_statistics(it, ctypes.byref(answer)))
         return CacheStatistics(*answer.read(CacheStatistics._fields))
 
-    @contextlib.contextmanager
-    def _working(self) -> Iterator[int]:
+    def _work(self, act: Callable[[int], Any]) -> Any:
         """A call, and then the puts that had to wait for it."""
-        with self._call() as cache:
+
+        def act_and_put(cache: int) -> Any:
             try:
-                yield cache
+                return act(cache)
             finally:
                 with contextlib.suppress(IndexError):
                     while export := self._to_put.popleft():
                         _abi.core().reltap_cache_put(cache, self._holds.pop(export))
                         export.release()
+
+        result = self._call(act_and_put)
         self._warn()
+        return result
 
     def _put(self, export: Export) -> None:
         # The collector may run this inside a register function, which must not call the cache.
         self._to_put.append(export)
         if not self._is_in_call():
-            with contextlib.suppress(ClosedError), self._working():
-                pass
+            with contextlib.suppress(ClosedError):
+                self._work(lambda _: None)
 
     def _warn(self) -> None:
         with contextlib.suppress(IndexError):

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import math
 import os
 import threading
 import time
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 _Self = TypeVar("_Self", bound="Handle")
 
 # Nothing here takes a lock, since a finalizer or a fork may come at any point. Each step is one
-# operation on a dict or a list, and those are atomic.
+# operation on a dict or a set, and those are atomic.
 _open: dict[Handle, None] = {}  # oldest first
 
 
@@ -30,7 +29,7 @@ class Handle:
         self._parent = parent
         self._closing = False
         self._unended = True  # taken away by the one thread that ends it
-        self._calls: list[int] = []  # the thread of each call that is running
+        self._calls: set[int] = set()  # the threads that are in a call
         _open[self] = None
 
     def __enter__(self: _Self) -> _Self:
@@ -49,18 +48,25 @@ class Handle:
     def _is_in_call(self) -> bool:
         return threading.get_ident() in self._calls
 
-    @contextlib.contextmanager
-    def _call(self, *, closing: bool = False) -> Iterator[int]:
-        name = type(self).__name__
-        if self._is_in_call():
+    def _call(self, act: Callable[[int], Any], *, closing: bool = False) -> Any:
+        """Gives act(pointer). Ctrl-C could keep a context manager from ever ending the call."""
+        name, thread = type(self).__name__, threading.get_ident()
+        if thread in self._calls:
             raise RuntimeError(f"the {name} was called from inside one of its own calls")
-        self._calls.append(threading.get_ident())
         try:
+            self._calls.add(thread)
             if self._closing and not closing:
                 raise ClosedError(f"the {name} is closed")
-            yield self._pointer
+            return act(self._pointer)
         finally:
-            self._calls.remove(threading.get_ident())
+            self._calls.discard(thread)
+
+    def _end_once(self, _pointer: int) -> None:
+        if self.__dict__.pop("_unended", False):
+            try:
+                self._end()
+            finally:
+                del _open[self]
 
     def _children(self) -> list[Handle]:
         return [child for child in reversed(list(_open)) if child._parent is self]
@@ -75,12 +81,7 @@ class Handle:
             time.sleep(0.001)
         if not all(child._close(deadline) for child in self._children()):
             return False
-        with self._call(closing=True):
-            if self.__dict__.pop("_unended", False):
-                try:
-                    self._end()
-                finally:
-                    del _open[self]
+        self._call(self._end_once, closing=True)
         while self in _open:  # another thread is ending it
             time.sleep(0.001)
         return True
@@ -97,7 +98,7 @@ def _close_all() -> None:
 
 def _forget_other_threads() -> None:
     for handle in list(_open):
-        handle._calls[:] = [call for call in handle._calls if call == threading.get_ident()]
+        handle._calls &= {threading.get_ident()}
         if not hasattr(handle, "_unended"):
             del _open[handle]
 

@@ -44,7 +44,7 @@ class Releases(Handle):
 
     def __init__(self, session: Handle, *, watched: bool) -> None:
         core = _abi.core()
-        with session._call() as parent, contextlib.ExitStack() as undo:
+        with contextlib.ExitStack() as undo:
             self._backlog = _abi.make(core.reltap_backlog_open)
             undo.callback(core.reltap_backlog_close, self._backlog)
             options = _abi.reltap_subscribe_options(
@@ -53,27 +53,25 @@ class Releases(Handle):
             self._draining = threading.Lock()
             self._waiters: set[Callable[[], object]] = set()
             super().__init__(
-                _abi.make(core.reltap_subscribe, parent, ctypes.byref(options)), session
+                _abi.make(core.reltap_subscribe, session._pointer, ctypes.byref(options)), session
             )
             undo.pop_all()
 
     def watch(self, buffer: object) -> bool:
         """Asks to hear when any of its pages go. False means: do not cache it this time."""
-        with self._call() as subscription, contextlib.suppress(BlockingIOError):
-            _abi.core().reltap_watch(subscription, *address_and_length(buffer))
+        with contextlib.suppress(BlockingIOError):
+            self._call(lambda it: _abi.core().reltap_watch(it, *address_and_length(buffer)))
             return True
         return False
 
     def unwatch(self, buffer: object) -> None:
         """Ends one watch of the same pages. A release does not end it."""
-        with self._call() as subscription:
-            _abi.core().reltap_unwatch(subscription, *address_and_length(buffer))
+        self._call(lambda it: _abi.core().reltap_unwatch(it, *address_and_length(buffer)))
 
     def overlaps(self, buffer: object) -> bool:
         """Whether a release of any of it is waiting to be drained."""
-        with self._call():
-            core = _abi.core()
-            return bool(core.reltap_backlog_overlaps(self._backlog, *address_and_length(buffer)))
+        overlaps = _abi.core().reltap_backlog_overlaps
+        return bool(self._call(lambda _: overlaps(self._backlog, *address_and_length(buffer))))
 
     def drain(self) -> list[range]:
         """Takes what has been released since the last drain.
@@ -81,14 +79,17 @@ class Releases(Handle):
         A range that starts at 0 means that anything may have been: ask for `coverage` again.
         """
         taken: list[_Range] = []
-        with self._call(), self._draining:
-            _abi.core().reltap_backlog_drain(self._backlog, _TakeRange(taken.append), None)
+
+        def take(_: int) -> None:
+            with self._draining:
+                _abi.core().reltap_backlog_drain(self._backlog, _TakeRange(taken.append), None)
+
+        self._call(take)
         return [range(each.address, each.address + each.length) for each in taken]
 
     def fileno(self) -> int:
         """A descriptor that is readable while there is something to drain. Do not read it."""
-        with self._call():
-            return int(_abi.core().reltap_backlog_descriptor(self._backlog))
+        return int(self._call(lambda _: _abi.core().reltap_backlog_descriptor(self._backlog)))
 
     async def wait(self) -> list[range]:
         """Waits in asyncio until something has been released, and drains it."""
@@ -110,8 +111,7 @@ class Releases(Handle):
     def coverage(self) -> Coverage:
         """Tests which releases are heard."""
         answer = _abi.reltap_coverage()
-        with self._call() as subscription:
-            _abi.core().reltap_get_coverage(subscription, ctypes.byref(answer))
+        self._call(lambda it: _abi.core().reltap_get_coverage(it, ctypes.byref(answer)))
         return Coverage(*answer.read(Coverage._fields))
 
     def _end(self) -> None:

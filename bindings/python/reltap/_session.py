@@ -32,8 +32,7 @@ class Plugin(Handle):
     def status(self) -> PluginStatus:
         """What it says that it is doing."""
         answer = _abi.reltap_plugin_status()
-        with self._call() as plugin:
-            _abi.core().reltap_get_plugin_status(plugin, ctypes.byref(answer))
+        self._call(lambda it: _abi.core().reltap_get_plugin_status(it, ctypes.byref(answer)))
         state, detail = answer.read(PluginStatus._fields)
         return PluginStatus(_STATES.get(state, "unknown"), detail)
 
@@ -87,17 +86,18 @@ class Session(Handle):
 
     def releases(self, *, watched: bool = True) -> Releases:
         """Starts to gather the releases of what you watch, or else of all memory."""
-        return Releases(self, watched=watched)
+        releases: Releases = self._call(lambda _: Releases(self, watched=watched))
+        return releases
 
     def load_plugin(self, spec: str) -> Plugin:
         """Loads "NAME[:key=value,...]", as `patch-audit run --plugin` does."""
-        with self._call() as session:
-            return Plugin(_abi.make(_abi.core().reltap_load_plugin, session, _abi.text(spec)), self)
+        load = _abi.core().reltap_load_plugin
+        plugin: Plugin = self._call(lambda it: Plugin(_abi.make(load, it, _abi.text(spec)), self))
+        return plugin
 
     def sync(self) -> None:
         """Waits for the releases that the coverage says are heard `late`."""
-        with self._call() as session:
-            _abi.core().reltap_sync(session)
+        self._call(_abi.core().reltap_sync)
 
     def _end(self) -> None:
         _abi.core().reltap_close(self._pointer)
