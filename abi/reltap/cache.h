@@ -15,7 +15,7 @@ extern "C" {
 typedef struct reltap_cache reltap_cache;
 
 enum reltap_region_flag {
-    /* After a fork the parent's addresses still lead to the registered pages. */
+    /* After a fork the parent's addresses still lead to the registered pages. Since ABI 1.2. */
     RELTAP_REGION_SURVIVES_FORK = 1 << 0
 };
 

@@ -87,7 +87,7 @@ enum reltap_cause {
     RELTAP_CAUSE_FORK_PREPARE = 21,
     RELTAP_CAUSE_FORK_PARENT = 22,
     RELTAP_CAUSE_FORK_CHILD = 23,
-    RELTAP_CAUSE_MPROTECT = 24
+    RELTAP_CAUSE_MPROTECT = 24 /* Since ABI 1.2 */
 };
 
 /* Who saw it. One bit each; an event that no source saw has 0. */
@@ -124,10 +124,10 @@ typedef struct reltap_event {
     uint64_t length; /* address + length never wraps; "everything" starts at 0 */
     /* Where the call will return to, or NULL. reltap_find_object names its object. */
     const void *caller;
-    /* These three and `offset` are since ABI 1.1, and are 0 in any event but MAP and PROTECT. They
-     * are the arguments of mmap, or for brk and shmat those of an anonymous mmap to the same
-     * effect. For mremap, which keeps the old mapping's, `descriptor` is -1 and the others are 0.
-     */
+    /* These three and `offset` are since ABI 1.1, and are 0 in any event but MAP, except that
+     * PROTECT has `protection`. They are the arguments of mmap, or for brk and shmat those of an
+     * anonymous mmap to the same effect. For mremap, which keeps the old mapping's, `descriptor` is
+     * -1 and the others are 0. */
     int32_t protection; /* PROT_ bits */
     int32_t map_flags;  /* MAP_ bits */
     int32_t descriptor; /* -1 for anonymous memory */

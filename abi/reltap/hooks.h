@@ -86,8 +86,9 @@ typedef struct reltap_hook_options {
      *     options.next = (reltap_function *)&next_fcntl;
      *
      * It is set before the hook can run, and from then on leads to the rest of the chain, even once
-     * the hook is removed. It may also be called outside the hook, if some object defines the
-     * function. Each hook needs a variable of its own, or fails with -EEXIST. Since ABI 1.2. */
+     * the hook is removed. It may also be called outside the hook, if some object defined the
+     * function when the hook was added. Each hook needs a variable of its own, or fails with
+     * -EEXIST. Since ABI 1.2. */
     reltap_function *next;
 } reltap_hook_options;
 

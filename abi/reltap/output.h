@@ -57,8 +57,9 @@ typedef struct reltap_output_service {
     uint32_t reserved;
     /* `name` is NULL for standard error, "-" for standard output, or a file's name, in which %p,
      * %h, %r, %j and %% stand for the pid, host, MPI rank, job and a percent sign. A forked child
-     * gets a file of its own if the name has %p. A name that cannot be written is refused here.
-     * `flags` are reltap_output_flag bits. The other functions are callback-safe and keep errno. */
+     * gets a file of its own if the name has %p. %j is since ABI 1.2. A name that cannot be written
+     * is refused here. `flags` are reltap_output_flag bits. The other functions are callback-safe
+     * and keep errno. */
     int (*open)(reltap_session *, const char *name, uint32_t flags, reltap_output **);
     /* Returns how many bytes were taken, or a negative errno. */
     int64_t (*write)(reltap_output *, const void *bytes, uint64_t length);

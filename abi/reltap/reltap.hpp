@@ -1,4 +1,4 @@
-/* reltap for C++17. Link with -lreltap. The C headers say what each call does.
+/* reltap for C++17. Link with -lreltap. The C headers say what each call does. Since ABI 1.2.
  *
  * Every class owns one handle, can be moved but not copied, and gives the handle with get(). What a
  * session made keeps it open, so they may end in any order. A failed call throws reltap::error. */

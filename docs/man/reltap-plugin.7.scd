@@ -47,8 +47,8 @@ _at_exit_
 
 _last_call_
 	Called with the occasion as the process ends by *\_exit*(2), *quick_exit*(3)
-	or exec, or by *exit*(3) if there is no _at_exit_; and on the signals that the
-	user asks for. It may interrupt anything, so it must not use malloc or stdio
+	or exec, or by *exit*(3) if there is no _at_exit_; and on the signals that
+	*fatal* and *signal* choose. It may interrupt anything, so it must not use malloc or stdio
 	or wait for a lock. _occasion_ is *RELTAP_LAST_EXIT*, *\_QUICK_EXIT*, *\_FATAL*,
 	*\_EXEC*, *\_REQUEST* or *\_CHECKPOINT*. After the last three the
 	process may go on. A vfork child makes no last call. May be NULL.
@@ -110,7 +110,9 @@ good.
 	that _send_ puts in place of what the file held. _get_info_ describes it. It
 	outlives fork and what the program does to its descriptors, except that a
 	pipe or socket is lost once every descriptor for it is closed. A forked child
-	keeps no copy of a pipe, since a daemon that did would hang its reader.
+	keeps no copy of a pipe, since a daemon that did would hang its reader. Since ABI
+	1.2 a report may add *RELTAP_OUTPUT_TEXT*, which names the rank on its lines, and
+	*RELTAP_OUTPUT_MAKE_FOLDERS*, with which _send_ makes the file's folders.
 
 *reltap.reports/1*, in <reltap/output.h>
 	_stamp_ keeps the processes of one run from replacing each other's reports.

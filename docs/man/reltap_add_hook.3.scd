@@ -30,7 +30,7 @@ With _next_ (ABI 1.2), *reltap_add_hook*() adds an exact hook. Its _function_ ha
 the hooked function's signature, whatever that is, and passes the call on, from
 the same thread, through the variable that _next_ points at. The variable is set
 before the hook can run, and stays usable after it is removed. It may be called
-outside the hook too, if some object defines the function.
+outside the hook too, if some object defined the function when the hook was added.
 
 Without _next_ it adds a typed hook. Its _function_ has the hooked function's
 parameters, then a pointer to a _reltap_link_ and the caller's address. It passes
@@ -45,7 +45,7 @@ are C's integers, bool, enum NAME, intN_t, size_t, off_t and their common kin;
 float and double; ptr or any TYPE \*; and str for a pointer to text. Write a
 variadic function in its longest form: "int open(str, int, mode_t)".
 
-All kinds take these _flags_, since ABI 1.1:
+These are the _flags_, since ABI 1.1:
 
 *RELTAP_HOOK_ALIASES*
 	Also take the calls that libc's headers turn into other names, such as
@@ -54,8 +54,8 @@ All kinds take these _flags_, since ABI 1.1:
 	hook, and aborts. The fortified forms of printf and its kin are not taken.
 
 *RELTAP_HOOK_BLOCK_SIGNALS*
-	For a signature hook (ABI 1.2): signals wait while a callback runs, so that no
-	handler jumps out of it and a handler's own calls are heard.
+	Only for a signature hook (ABI 1.2): signals wait while a callback runs, so that
+	no handler jumps out of it and a handler's own calls are heard.
 
 *RELTAP_HOOK_OPTIONAL*
 	Do not warn if no loaded object defines the name by the time that the hook is
@@ -120,7 +120,11 @@ a coroutine may, gets the first caller's way. Use a typed hook there.
 
 A slot that another interposer has overwritten is taken back, as _displaced_ in
 *reltap_get_statistics*(3) counts. If its wrapper passes the call back to reltap,
-hooks do not see it again, provided that it does so from its own object. A pointer
+hooks do not see it again, provided that it does so from its own object. Such a
+call is known only by where it comes from. So for each call that a wrapper does not
+pass back, hooks may miss one other call of that function that the wrapper's object
+makes on that thread, from deeper in the stack and through a slot that the
+interposer has left alone. No release is missed by that. A pointer
 in an object's data is the program's to change, and is not taken back.
 
 # EXAMPLES

@@ -73,10 +73,18 @@ own call returns, with *RELTAP_CAUSE_UNKNOWN*. So this callback must not wait fo
 a lock that is held around *mmap*(2). A mapping that the callback itself makes
 brings it no such report.
 
-## MAP events
+## RELEASE events
 
-Since ABI 1.1 a *RELTAP_EVENT_MAP* says how the pages were mapped. In other
-events these fields are 0.
+Since ABI 1.2, _argument_ is the advice of *madvise*(2) or the flags of
+*mremap*(2), and else 0. For a release that is heard at the slot of a function
+such as *munmap*(2), _onward_ is the function that the call goes on to, libc's or
+an interposer's. Else it is NULL.
+
+## MAP and PROTECT events
+
+Since ABI 1.1 a *RELTAP_EVENT_MAP* says how the pages were mapped. Since ABI 1.2
+a *RELTAP_EVENT_PROTECT* has the _protection_ that *mprotect*(2) has just given
+them, unless libc made that call for itself. Otherwise these fields are 0.
 
 [[ *Cause*
 :[ _protection_
@@ -103,6 +111,9 @@ events these fields are 0.
 :  0
 :  -1
 :  0
+
+While someone listens for ALLOCATE or FREE, a MAP has *RELTAP_FLAG_FOR_HEAP* (ABI
+1.2) if the allocator made it during a call that those events cover.
 
 ## ALLOCATE and FREE events
 
