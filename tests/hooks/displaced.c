@@ -175,6 +175,38 @@ static void no_call_is_missed_after_gotcha_wrap(void)
     assert_int_equal(relay(0), 12);
 }
 
+static void (*real_free)(void *);
+
+static void frees_directly(void *block)
+{
+    real_free(block);
+}
+
+__attribute__((noinline)) static void free_from_deeper(void *block)
+{
+    void *volatile deep[64] = {block};
+    free(deep[0]);
+    deep[0] = NULL;
+}
+
+/* The second free comes from the wrapper's object, and so looks like the first one coming back. */
+static void a_free_that_is_taken_for_a_repeat_is_still_a_release(void)
+{
+    setenv("RELTAP_SOURCES", "reloc", 1);
+    real_free = dlsym(RTLD_DEFAULT, "free");
+    relay_object = load(FIXTURE("relay"), RTLD_NOW);
+    void (*relay_free)(void *) = find(relay_object, "relay_free");
+    struct listener *listener = listen_to_watched();
+    overwrite_slot(relay_object, "free", frees_directly);
+    coverage_of(listener->subscription);
+    void *volatile block = malloc(1);
+    assert_ok(reltap_watch(listener->subscription, block, 1));
+    size_t before = releases_of(listener, block);
+    relay_free(NULL);
+    free_from_deeper(block);
+    assert_int_equal(releases_of(listener, block), before + 1);
+}
+
 static const char *report_of(const char *plugin, const char *deed)
 {
     return run_shell(EMULATOR " %s %s %s", PROGRAM("test_hooks_displaced"), plugin, deed).err;
@@ -218,6 +250,7 @@ int main(int argc, char **argv)
         isolated(an_interposer_that_leaves_takes_only_its_wrapper_away),
         isolated(a_wrapper_that_is_unloaded_is_called_no_more),
         isolated(no_call_is_missed_after_gotcha_wrap),
+        isolated(a_free_that_is_taken_for_a_repeat_is_still_a_release),
         cmocka_unit_test(bundled_plugins_say_that_calls_may_have_been_missed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,11 +2,18 @@
 #include "callees.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 int relay(int x)
 {
     volatile int result = identity(x);
     return result;
+}
+
+void relay_free(void *block)
+{
+    free(block);
+    __asm__ volatile(""); /* not a tail call */
 }
 
 void *const imported[] = {spread, snprintf};

@@ -234,7 +234,7 @@ static void connect(struct route *route)
         link->listed.next = later ? &later->listed : NULL;
         later = link;
         next = link->stub;
-        past_users = link->rank.priority >= PRIORITY_LAST ? next : past_users;
+        past_users = link->rank.priority > INT32_MAX ? next : past_users;
     }
     route->abi.hooks = later ? &later->listed : NULL;
     if (later && next && checks_arrivals(route)) {
