@@ -10,6 +10,10 @@
  * the kernel's result. It may be given any other number too. */
 typedef long site_fn(const struct site *site, const long *arguments);
 
+/* What it returns instead to have the call made afterwards, with nothing of ours on the stack. No
+ * system call returns this. */
+enum { SITE_DEFERRED = -4096 };
+
 /* NULL means that no call is to be handled. The essential objects are each libc, the loader, and
  * any interposer that has diverted libc's functions. With `everywhere` all others are searched as
  * well, and io_uring's calls are handled too. */

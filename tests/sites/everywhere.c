@@ -108,6 +108,47 @@ static void a_wrapper_still_makes_other_calls(void)
     assert_int_equal(WEXITSTATUS(status), 7);
 }
 
+/* Makes a call with the stack pointer at `stack`, as a thread does that frees its own. */
+__attribute__((always_inline)) static inline long call_on(char *stack, long number, char *address,
+                                                          size_t length)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("xchg %%rsp, %%rbx; syscall; xchg %%rsp, %%rbx"
+                     : "+a"(number), "+b"(stack)
+                     : "D"(address), "S"(length), "d"((long)MADV_DONTNEED)
+                     : "rcx", "r11", "memory");
+    return number;
+#else
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = (long)address;
+    register long x1 __asm__("x1") = (long)length, x2 __asm__("x2") = MADV_DONTNEED;
+    __asm__ volatile("mov x9, sp; mov sp, %4; svc #0; mov sp, x9"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(stack)
+                     : "x9", "memory");
+    return x0;
+#endif
+}
+
+static void a_call_may_release_the_stack_that_it_is_made_on(void)
+{
+    enum { PAGES = 16 };
+    struct listener *listener = start();
+    char *stack = watched_pages(listener, PAGES + 1), *edge = stack + PAGES * page;
+    for (size_t margin = 0; margin < 4096; margin += 16) {
+        *stack = 1;
+        listener->count = 0;
+        assert_int_equal(call_on(edge + margin, SYS_madvise, stack, PAGES * page), 0);
+        assert_int_equal(peek(stack), 0);
+        assert_int_equal(releases_of(listener, stack), 1);
+    }
+    listener->count = 0;
+    assert_int_equal(call_on(edge, SYS_munmap, stack + 1, PAGES * page), -EINVAL);
+    assert_int_equal(call_on(edge, SYS_munmap, stack, PAGES * page), 0);
+    assert_true(peek(stack) < 0);
+    assert_int_equal(releases_of(listener, stack), 1);
+    assert_ok(reltap_watch(listener->subscription, stack, page)); /* nothing is left pending */
+}
+
 static void an_object_that_cannot_be_written_is_named_and_nothing_is_cached(void)
 {
     struct listener *listener =
@@ -156,6 +197,7 @@ int main(void)
         isolated(in_an_object_whose_file_is_gone),
         isolated(only_once_a_subscriber_may_cache),
         isolated(a_wrapper_still_makes_other_calls),
+        isolated(a_call_may_release_the_stack_that_it_is_made_on),
         isolated(an_object_that_cannot_be_written_is_named_and_nothing_is_cached),
         isolated(or_the_kernel_source_hears_it_from_its_constructor_on),
     };

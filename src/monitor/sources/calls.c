@@ -166,6 +166,13 @@ static bool is_harmless(int advice)
            advice == MADV_GUARD_REMOVE;
 }
 
+bool call_takes(long number, const long *a, struct span span)
+{
+    struct span range = {untagged(a[0]), page_end(untagged(a[0]), a[1])};
+    return !span_is_empty(span_overlap(range, span)) &&
+           (number == SYS_munmap || (number == SYS_madvise && !is_harmless((int)a[2])));
+}
+
 static void advise(struct call *call, uintptr_t start, uint64_t length, int advice)
 {
     bool known = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||

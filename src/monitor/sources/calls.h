@@ -30,6 +30,9 @@ struct call {
  * on_jump(&call->release) runs, and must make that call with CALL_ABANDONED. */
 void call_before(struct call *call, void (*on_jump)(void *release));
 
+/* Whether a call is an munmap or madvise that releases any part of a span. */
+bool call_takes(long number, const long *arguments, struct span span);
+
 /* The result of a call that may or may not have been made. */
 enum { CALL_ABANDONED = -ECANCELED };
 

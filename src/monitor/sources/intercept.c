@@ -106,16 +106,28 @@ static bool was_reported(long number, const long *arguments)
     return true;
 }
 
+/* A thread may unmap its stack as it ends, or discard what lies below its stack pointer. Such a
+ * release ends before its call, which is safe: nothing in those pages is left to be pinned. */
+NOINLINE static long call_or_defer(const struct site *site, const long *arguments)
+{
+    enum { CALLEES_BYTES = 512 };
+    struct span frames = {(uintptr_t)__builtin_frame_address(0) - CALLEES_BYTES,
+                          (uintptr_t)(arguments + 7)};
+    return unlikely(call_takes(site_number(arguments), arguments, frames))
+               ? SITE_DEFERRED
+               : site_call(site, arguments);
+}
+
 long intercept_at_site(const struct site *site, const long *arguments)
 {
     long number = site_number(arguments), result;
     if (!call_is_memory(number) || was_reported(number, arguments))
-        return site_call(site, arguments);
+        return call_or_defer(site, arguments);
     struct interception interception;
     start(&interception, number, arguments, site->call, NULL, RELTAP_SOURCE_SITE);
     do
-        result = site_call(site, arguments);
+        result = call_or_defer(site, arguments);
     while (unlikely(result < 0) && call_again(&interception.call, result));
-    finish(&interception, result);
+    finish(&interception, result == SITE_DEFERRED ? CALL_ABANDONED : result);
     return result;
 }

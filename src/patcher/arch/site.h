@@ -47,8 +47,11 @@ enum { SITE_STUB_CODE = 192 };
 struct site;
 void arch_write_site_stub(uint8_t *code, const struct site *site);
 
-__attribute__((visibility("hidden"))) long site_entered(const struct site *site,
-                                                        const long arguments[7]);
+__attribute__((visibility("hidden"))) long site_entered(const struct site *site, long arguments[7]);
+
+/* Has the stub at `code` make the call in that way too, once site_entered has returned what this
+ * returns. It edits the frame that `arguments` lies in. */
+long arch_defer_call(const uint8_t *code, long *arguments);
 
 /* By the low half of a number, so that a stub needs no comparison, which would change the flags. */
 INTERNAL bool site_numbers[1 << 16];

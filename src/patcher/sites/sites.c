@@ -45,11 +45,17 @@ __attribute__((noinline)) static long enter_from_loader(const struct site *site,
     return LOAD(handle, ACQUIRE)(site, a);
 }
 
-long site_entered(const struct site *site, const long arguments[7])
+static long enter(const struct site *site, const long *arguments)
 {
     if (unlikely(site->in_loader))
         return enter_from_loader(site, arguments);
     return LOAD(handle, ACQUIRE)(site, arguments);
+}
+
+long site_entered(const struct site *site, long arguments[7])
+{
+    long result = enter(site, arguments);
+    return unlikely(result == SITE_DEFERRED) ? stub_defer_call(site, arguments) : result;
 }
 
 /* A copy of ABI 1.0 passes the number only in syscall(). Elsewhere it can lie only on a jump that
@@ -57,8 +63,9 @@ long site_entered(const struct site *site, const long arguments[7])
 static long enter_from_above(const struct site *site, const long *a)
 {
     bool is_passed = site->varies || site->hop.length;
-    return site_entered(
-        site, (long[7]){a[0], a[1], a[2], a[3], a[4], a[5], is_passed ? a[6] : site->abi.number});
+    const long all[7] = {a[0], a[1], a[2], a[3], a[4], a[5], is_passed ? a[6] : site->abi.number};
+    long result = enter(site, all);
+    return result == SITE_DEFERRED ? site_call(site, all) : result;
 }
 
 const struct site *site_serving(const void *function)

@@ -62,6 +62,11 @@ void *stub_page_add(struct stub_page *page, const struct object *object, struct 
     return stub;
 }
 
+long stub_defer_call(const struct site *site, long *arguments)
+{
+    return arch_defer_call(((const struct site_stub *)site->abi.stub)->code, arguments);
+}
+
 int stub_page_seal(struct stub_page *page)
 {
     if (!page->stubs)

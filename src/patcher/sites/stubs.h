@@ -15,6 +15,9 @@ struct stub_page {
 /* Writes a stub within reach of the site's object, and returns it. NULL if there is no room. */
 void *stub_page_add(struct stub_page *page, const struct object *object, struct site *site);
 
+/* arch_defer_call for a site of ours. It needs no lock. */
+long stub_defer_call(const struct site *site, long *arguments);
+
 /* Makes the stubs executable, or returns the negative errno of the denial. */
 int stub_page_seal(struct stub_page *page);
 

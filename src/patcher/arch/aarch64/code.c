@@ -118,11 +118,19 @@ void arch_write_site_stub(uint8_t *code, const struct site *site)
                           .numbers = site_numbers};
     if (is_syscall_function(site)) {
         stub->filter[0] = MOVE(17, 30);
-        stub->back[0] = MOVE(30, 17);
+        stub->back[0] = stub->pass[0] = MOVE(30, 17);
         stub->entry = arch_site_filter;
     }
     if (!site->varies || stub->entry == arch_site_filter)
         stub->filter[1] = branch(&stub->filter[1], stub->call);
+}
+
+long arch_defer_call(const uint8_t *code, long *arguments)
+{
+    enum { X30_IN_FILTER = 7, X30_IN_ENTRY = 18 }; /* where site.S has saved it */
+    const struct stub *stub = (const struct stub *)code;
+    arguments[stub->entry == arch_site_filter ? X30_IN_FILTER : X30_IN_ENTRY] = (long)stub->pass;
+    return arguments[0];
 }
 
 /* Where `ldr reg, literal` or a run of movz and movk, and then `br reg`, lead; or NULL. */

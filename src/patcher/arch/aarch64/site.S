@@ -92,7 +92,8 @@ function arch_site_filter
     ldur x0, [x30, #SITE_STUB_SITE]
     add x1, sp, #16
     bl site_entered
-    ldr x30, [sp, #72]
+    str x0, [sp, #16]
+    pairs ldp, x, 16, 16, 0, 1, 2, 3, 4, 5, 8, 30
     ldp x29, x17, [sp], #80
     .cfi_adjust_cfa_offset -80
     .cfi_restore x29

@@ -67,11 +67,23 @@ static void measure_saved_state(void)
             arch_saved_bytes = MAX(arch_saved_bytes, a + b);
 }
 
+/* Each stub ends in a system call and a jump back. */
+enum { DEFERRED_CALL = SITE_STUB_CODE - CALL_BYTES - SITE_BYTES };
+
+long arch_defer_call(const uint8_t *code, long *arguments)
+{
+    enum { NUMBER = 6, RESUME = 9 }; /* as site.S has pushed them */
+    arguments[RESUME] = (long)(code + DEFERRED_CALL);
+    return arguments[NUMBER];
+}
+
 /* It uses only %rcx and %r11, which `syscall` clobbers, and changes no flag. */
 void arch_write_site_stub(uint8_t *code, const struct site *site)
 {
     if (!arch_saved_bytes) /* a hypervisor makes cpuid slow */
         measure_saved_state();
+    uint8_t *back = mempcpy(code + DEFERRED_CALL, site->original_call, CALL_BYTES);
+    arch_encode_jump(back, SITE_BYTES, back, site->call + CALL_BYTES);
     code = mempcpy(code, site->run, site_run_length(site));
     uint8_t *passes = NULL;
     if (site->varies) {
