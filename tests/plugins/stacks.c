@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unwind.h>
 
-#define APART __attribute__((noinline))
+#define NOINLINE __attribute__((noinline))
 
 enum { DEPTH = 64 };
 
@@ -39,7 +39,7 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *unus
     return _URC_NO_REASON;
 }
 
-APART static void *capture_both(unsigned long unused)
+NOINLINE static void *capture_both(unsigned long unused)
 {
     theirs.count = 0;
     _Unwind_Backtrace(add_frame, NULL);
@@ -69,7 +69,7 @@ static int compare(const void *one, const void *other)
     return capture_both(0) != NULL;
 }
 
-APART static void in_a_large_frame(void)
+NOINLINE static void in_a_large_frame(void)
 {
     volatile char large[2 << 20];
     large[0] = large[1] = 0;
@@ -77,7 +77,7 @@ APART static void in_a_large_frame(void)
     large[0] = 1;
 }
 
-APART static void in_a_realigned_frame(size_t size)
+NOINLINE static void in_a_realigned_frame(size_t size)
 {
     _Alignas(256) volatile char aligned[256];
     volatile char *variable = alloca(size);
@@ -138,7 +138,7 @@ static void on_release(const reltap_event *event, void *data)
         ours.count = service->capture(stacks, event->caller, ours.frames, DEPTH);
 }
 
-APART static int release_pages(void)
+NOINLINE static int release_pages(void)
 {
     return munmap(mmap(NULL, 3 << 16, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 3 << 16) + 1;
 }
@@ -182,14 +182,14 @@ static generated_fn *generate(const void *code, size_t length)
     return (generated_fn *)page;
 }
 
-APART static void *capture_ours(unsigned long unused)
+NOINLINE static void *capture_ours(unsigned long unused)
 {
     ours.count = service->capture(stacks, NULL, ours.frames, DEPTH);
     return NULL;
 }
 
 /* Whether the walk gets through generated code, and then agrees with libgcc's from outside it. */
-APART static bool crosses(generated_fn *generated, const void *frame_pointer)
+NOINLINE static bool crosses(generated_fn *generated, const void *frame_pointer)
 {
     capture_both(0);
     generated(capture_ours, frame_pointer);
@@ -248,7 +248,7 @@ static void on_fault(int signal)
     siglongjmp(after_fault, 1);
 }
 
-APART static int load(const volatile int *address)
+NOINLINE static int load(const volatile int *address)
 {
     return *address + 1;
 }

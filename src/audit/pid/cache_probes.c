@@ -19,7 +19,7 @@ bool open_mpi_has_cache(struct scan *scan, const struct object *libopen_pal)
            exported_int(scan, libopen_pal, "opal_leave_pinned", 0) != 0;
 }
 
-bool open_mpi_has_promise(struct scan *scan, const struct object *libopen_pal)
+bool has_release_hook_support(struct scan *scan, const struct object *libopen_pal)
 {
     uint64_t getter = object_symbol(libopen_pal, "opal_mem_hooks_support_level"), level = 0;
     uint8_t code[IDIOM_MAX_LENGTH];

@@ -9,7 +9,7 @@
 bool open_mpi_has_cache(struct scan *scan, const struct object *libopen_pal);
 
 /* Whether someone has promised Open MPI to report releases. */
-bool open_mpi_has_promise(struct scan *scan, const struct object *libopen_pal);
+bool has_release_hook_support(struct scan *scan, const struct object *libopen_pal);
 
 /* Whether a registration cache has a handler for libucm's unmap event. */
 bool ucx_has_cache(struct scan *scan, const struct object *libucm);

@@ -56,7 +56,7 @@ static struct feed open_mpi_feed(struct scan *scan, const struct object *object,
         feed.told = is_told(scan, object);
     } else if (has_state(plugin, "active")) {
         feed.source = "reltap";
-    } else if (!plugin && open_mpi_has_promise(scan, object)) {
+    } else if (!plugin && has_release_hook_support(scan, object)) {
         const char *caller = stranger_calling(scan, "opal_mem_hooks_release_hook");
         feed.source = caller ? caller : "another library";
     }

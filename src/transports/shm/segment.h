@@ -16,7 +16,7 @@
 
 enum {
     LINE = 64,
-    APART = 128, /* CPUs fetch lines in pairs */
+    LINE_PAIR = 128, /* CPUs fetch lines in pairs */
     BOX_COUNT = 256,
     BOX_BYTES = 48,
     RING_BYTES = 128 << 10
@@ -47,16 +47,16 @@ struct segment {
     int64_t xpmem_id; /* 0 if it exports nothing */
     /* Stored before the sender takes back an offered buffer, and so loaded after copying one. */
     _Atomic uint32_t closed;
-    alignas(APART) _Atomic uint64_t polls; /* for the answer to an offer; only ever a hint */
+    alignas(LINE_PAIR) _Atomic uint64_t polls; /* for the answer to an offer; only ever a hint */
 
     /* The receiver's. The others are stored before `taken`. */
-    alignas(APART) _Atomic uint64_t taken;
+    alignas(LINE_PAIR) _Atomic uint64_t taken;
     _Atomic uint64_t ring_taken;
     _Atomic uint64_t refused;   /* n + 1 of the latest offer that must come by the ring instead */
     _Atomic uint32_t no_offers; /* and so would all others */
 
-    alignas(APART) struct box boxes[BOX_COUNT];
-    alignas(APART) char ring[RING_BYTES];
+    alignas(LINE_PAIR) struct box boxes[BOX_COUNT];
+    alignas(LINE_PAIR) char ring[RING_BYTES];
 };
 
 static inline uint64_t whole_lines(uint64_t bytes)
