@@ -25,7 +25,7 @@ static inline uint32_t *fork_word(void)
     return (uint32_t *)(((uintptr_t)fork_area + LARGEST_PAGE - 1) & -(uintptr_t)LARGEST_PAGE);
 }
 
-uint32_t fork_generation_renew(void);
+COLD uint32_t fork_generation_renew(void);
 
 /* A number that is never 0, stays the same in a process, and is higher in its children. Each
  * library or plugin that links this file counts for itself. */

@@ -1,6 +1,5 @@
 #include "base/ranges.h"
 
-enum { DEEPEST = 64 };
 enum { LEFT, RIGHT };
 
 /* A reader that sees one of these stores also sees the odd version stored before it. */
@@ -69,7 +68,7 @@ static inline bool tilt(struct range **link, bool side)
 
 /* The links from the root down to a range's node, or to where that would go. */
 struct path {
-    struct range **links[DEEPEST];
+    struct range **links[RANGES_DEEPEST];
     size_t last;
 };
 
@@ -207,7 +206,7 @@ uintptr_t ranges_next(const struct ranges *set, uintptr_t address)
     uint64_t version = LOAD(set->version, ACQUIRE);
     uintptr_t next = UINTPTR_MAX;
     const struct range *node = LOAD(set->root, ACQUIRE);
-    for (int depth = 0; node && depth < DEEPEST; depth++) {
+    for (int depth = 0; node && depth < RANGES_DEEPEST; depth++) {
         const struct range *left = LOAD(node->child[LEFT], ACQUIRE);
         if (left && address < LOAD(left->highest, ACQUIRE)) {
             node = left;
@@ -229,7 +228,7 @@ struct walk {
 
 static void walk_from(struct range *node, const struct walk *walk, int depth)
 {
-    while (node && depth++ < DEEPEST && walk->start < LOAD(node->highest, ACQUIRE)) {
+    while (node && depth++ < RANGES_DEEPEST && walk->start < LOAD(node->highest, ACQUIRE)) {
         struct range *left = LOAD(node->child[LEFT], ACQUIRE);
         if (walk->end <= LOAD(node->start, ACQUIRE)) {
             node = left;

@@ -12,6 +12,8 @@
 #include "base/span.h"
 #include "base/sys.h"
 
+enum { RANGES_DEEPEST = 64 };
+
 struct range {
     uintptr_t start, end;
     struct range *child[2]; /* left and right */
@@ -49,6 +51,24 @@ bool ranges_visit(const struct ranges *set, uintptr_t start, uintptr_t end, rang
 /* The lowest address from `address` on that is in a range, or UINTPTR_MAX if there is none. If a
  * change got in the way, `address` itself. */
 uintptr_t ranges_next(const struct ranges *set, uintptr_t address);
+
+/* For a set whose ranges never overlap: whether a span touches none. The caller must know by other
+ * means that no change got in the way. */
+static inline bool ranges_disjoint_miss(const struct ranges *set, struct span span)
+{
+    const struct range *node = LOAD(set->root, ACQUIRE);
+    for (int steps = RANGES_DEEPEST; node;) {
+        if (span.end <= LOAD(node->start, ACQUIRE))
+            node = LOAD(node->child[0], ACQUIRE);
+        else if (span.start >= LOAD(node->end, ACQUIRE))
+            node = LOAD(node->child[1], ACQUIRE);
+        else
+            return false;
+        if (!--steps)
+            return false;
+    }
+    return true;
+}
 
 /* For the writer: the first part of a range that no node with one of `marks` covers. If there is
  * none, its start is not below its end. */

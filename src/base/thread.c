@@ -123,8 +123,11 @@ static int32_t own_process_id(void)
 
 struct thread *thread_claim(void)
 {
-    int32_t pid = own_process_id(), tid = pid ? (int32_t)sys2(SYS_gettid, 0, 0) : KEPT;
     struct thread *self = this_thread;
+    if (self && self->process == fork_generation()) /* the kernel keeps no fork_word */
+        return self;
+    int32_t pid = own_process_id(), tid = pid ? (int32_t)sys2(SYS_gettid, 0, 0) : KEPT;
+    self = this_thread; /* a signal handler may have claimed one meanwhile */
     if (self) {
         STORE(self->abi.tid, tid, SEQ_CST);
         STORE(self->process, fork_generation(), SEQ_CST);

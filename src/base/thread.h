@@ -63,14 +63,15 @@ struct thread {
 
 INTERNAL __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
 
-struct thread *thread_claim(void);
+/* The rest of thread_self. */
+COLD struct thread *thread_claim(void);
 
 /* The calling thread's record, or NULL if it has none and memory has run out. Safe inside a
  * release. */
 static inline struct thread *thread_self(void)
 {
     struct thread *self = this_thread;
-    return likely(self && self->process == fork_generation()) ? self : thread_claim();
+    return likely(self && self->process == LOAD(*fork_word(), RELAXED)) ? self : thread_claim();
 }
 
 /* For work that cannot be refused when thread_self gives NULL: makes one of a few spare records

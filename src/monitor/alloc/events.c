@@ -38,25 +38,55 @@ static void abandon(void *argument)
 }
 
 /* Without callback_enter's fence, which the unsubscriber supplies. */
-static inline void call_back(reltap_subscription *to, struct thread *self, uint32_t type,
+static inline void call_back(reltap_subscription *to, struct thread *self,
                              const reltap_event *event)
 {
     struct callback callback;
     callback_prepare(&callback, self, to, abandon);
     STORE(*callback.inside, callback.inside_before + 1, RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (likely(LOAD(to->abi.events, ACQUIRE) & type))
+    if (likely(LOAD(to->abi.events, ACQUIRE) & event->type))
         to->abi.callback(event, to->data);
     callback_leave(&callback);
 }
 
-/* The smallest `sample_bytes` of those who listen, and whether any has one. Relaxed. */
-static uint64_t finest;
+/* The smallest `sample_bytes` of those who listen, whether any has one, and who is known to have
+ * none. Relaxed. */
+static uint64_t finest, hear_all;
 static bool has_samplers;
 
+/* Takes out of a set the samplers that are not to hear an event. */
+NOINLINE static uint64_t sample(uint64_t set, uint64_t drawn, const reltap_event *event)
+{
+    if (event->type == RELTAP_EVENT_FREE && LOAD(has_samplers, RELAXED) &&
+        sample_forget(event->address))
+        return set;
+    bool is_sampled = false;
+    for (uint64_t rest = set; rest; rest &= rest - 1) {
+        uint64_t sample_bytes = LOAD(first_of(rest)->sample_bytes, RELAXED);
+        if (!sample_bytes)
+            continue;
+        if (event->flags & RELTAP_FLAG_RESTORED || sample_takes(drawn, sample_bytes, event->length))
+            is_sampled = true;
+        else
+            set &= ~(rest & -rest);
+    }
+    if (is_sampled)
+        sample_remember(event->address);
+    return set;
+}
+
+static void deliver(uint64_t set, struct thread *self, const reltap_event *event)
+{
+    int saved_errno = *self->errno_at;
+    while (set)
+        call_back(take_next(&set), self, event);
+    *self->errno_at = saved_errno;
+}
+
 /* `allocating` must be set, and for a new block a number drawn. */
-static void report(struct thread *self, uint32_t type, uint16_t cause, uint32_t flags,
-                   const void *block, size_t size, const void *caller)
+ALWAYS_INLINE void report(struct thread *self, uint32_t type, uint16_t cause, uint32_t flags,
+                          const void *block, size_t size, const void *caller)
 {
     const reltap_event event = {.size = sizeof event,
                                 .type = type,
@@ -66,20 +96,10 @@ static void report(struct thread *self, uint32_t type, uint16_t cause, uint32_t 
                                 .address = (void *)block,
                                 .length = size,
                                 .caller = caller};
-    int saved_errno = *self->errno_at;
-    bool is_free = type == RELTAP_EVENT_FREE, is_sampled = false;
-    bool for_all = is_free ? LOAD(has_samplers, RELAXED) && sample_forget(block) : flags;
-    for (uint64_t set = listeners_to(is_free ? RELTAP_EVENT_FREE : RELTAP_EVENT_ALLOCATE); set;) {
-        reltap_subscription *to = take_next(&set);
-        uint64_t sample_bytes = LOAD(to->sample_bytes, RELAXED);
-        if (!sample_bytes || for_all || sample_takes(self->random, sample_bytes, size)) {
-            is_sampled |= sample_bytes;
-            call_back(to, self, type, &event);
-        }
-    }
-    if (is_sampled && !is_free)
-        sample_remember(block);
-    *self->errno_at = saved_errno;
+    uint64_t set = listeners_to(type);
+    if (LOAD(has_samplers, RELAXED) || set & ~LOAD(hear_all, RELAXED))
+        set = sample(set, self->random, &event);
+    deliver(set, self, &event);
 }
 
 /* Reports a new block, perhaps on behalf of operator new, and leaves the allocator. */
@@ -120,15 +140,16 @@ ALWAYS_INLINE struct thread *enter(void)
     return self;
 }
 
-static void *allocate(uint16_t cause, size_t size, size_t a, size_t b, const reltap_link *link,
-                      const void *caller)
+NOINLINE static void *allocate(uint16_t cause, size_t size, size_t a, size_t b,
+                               const reltap_link *link, const void *caller)
 {
     struct thread *self = enter();
     void *block = allocator_next(link, a, b, 0);
     return self ? allocated(self, cause, block, size, caller) : block;
 }
 
-static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link, void *caller)
+FLATTEN static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link,
+                               void *caller)
 {
     struct thread *self = this_thread;
     if (unlikely(!self || self->allocating))
@@ -244,8 +265,8 @@ static inline void free_once(uint16_t cause, void *block, size_t b, size_t c,
 }
 
 /* link->data is NULL if the call ends in libc, whose free calls no other. */
-__attribute__((noinline)) static void free_heard(void *block, size_t b, size_t c,
-                                                 const reltap_link *link, void *caller)
+FLATTEN NOINLINE static void free_heard(void *block, size_t b, size_t c, const reltap_link *link,
+                                        void *caller)
 {
     struct thread *self = this_thread;
     if (!self || link_data(link) || block == self->deleting)
@@ -403,17 +424,19 @@ uint32_t allocation_map_flags(void)
 
 static void note_samplers(uint64_t set)
 {
-    uint64_t least = UINT64_MAX;
+    uint64_t least = UINT64_MAX, unsampled = 0;
     bool any = false;
     for (; set; set &= set - 1) {
         uint64_t sample_bytes = first_of(set)->sample_bytes;
         least = sample_bytes < least ? sample_bytes : least;
         any |= sample_bytes;
+        unsampled |= sample_bytes ? 0 : set & -set;
     }
     if (has_samplers && !any)
         sample_forget_all();
     STORE(has_samplers, any, RELAXED);
     STORE(finest, least, RELAXED);
+    STORE(hear_all, unsampled, RELAXED);
 }
 
 const char *allocation_events_shortfall(void)

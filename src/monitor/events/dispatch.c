@@ -3,14 +3,10 @@
 #include "base/debug.h"
 #include "monitor/events/watch.h"
 
-#include <errno.h>
-
 void dispatch_to(uint64_t set, reltap_event *event)
 {
-    if (!set)
-        return;
-    int saved_errno = errno;
     struct thread *own = thread_self(), *self = own ? own : thread_borrow();
+    int saved_errno = *self->errno_at;
     event->size = sizeof *event;
     if (event->address && self->scratch_page - (uintptr_t)event->address < event->length)
         set &= self->scratch_audience;
@@ -24,16 +20,17 @@ void dispatch_to(uint64_t set, reltap_event *event)
         }
         callback_leave(&callback);
     }
+    *self->errno_at = saved_errno;
     if (!own)
         thread_give_back();
-    errno = saved_errno;
 }
 
 void dispatch_among(reltap_event *event, uint64_t among)
 {
     struct span span = {(uintptr_t)event->address, (uintptr_t)event->address + event->length};
     among &= event->type == RELTAP_EVENT_RELEASE ? audience_of(span) : listeners_to(event->type);
-    dispatch_to(among, event);
+    if (among)
+        dispatch_to(among, event);
 }
 
 void dispatch_gap(uint64_t among)
@@ -86,8 +83,8 @@ void dispatch_fork(uint16_t cause)
         set |= (uint64_t) !!subscriptions[i].forks << i;
     if (!set)
         return;
-    int saved_errno = errno;
     struct thread *own = thread_self(), *self = own ? own : thread_borrow();
+    int saved_errno = *self->errno_at;
     while (set) {
         reltap_subscription *to = take_next(&set);
         struct callback callback;
@@ -95,9 +92,9 @@ void dispatch_fork(uint16_t cause)
         tell_side(to, self, cause);
         callback_leave(&callback);
     }
+    *self->errno_at = saved_errno;
     if (!own)
         thread_give_back();
-    errno = saved_errno;
 }
 
 /* It does not wait for a fork, whose next handler may want a lock that our caller holds. */

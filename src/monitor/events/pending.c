@@ -76,33 +76,44 @@ static void widen(struct pending_entry *entry, struct pending what)
     describe(entry, &what);
 }
 
-/* Returns false if it has widened one of the list's entries instead. */
-NOINLINE static bool find_entry(struct pending_list *list, size_t from, const struct pending *what)
+static inline void publish_in_hand(struct pending_list *list, const struct thread *self,
+                                   const struct pending *what)
 {
-    /* With no memory for a block, it waits until another release ends. */
-    for (unsigned steps = 0;; sys_pause(&steps)) {
-        for (struct block *b = &first_block; b && list->count < MOST_IN_CALL; b = block_after(b))
-            for (size_t i = from; i < from + ENTRIES; i++)
-                if (take_entry(list, b, i % ENTRIES))
-                    return true;
-        if (list->first) {
-            widen(list->first, *what);
-            return false;
-        }
-    }
-}
-
-void pending_add(struct pending_list *list, const struct thread *self, const struct pending *what)
-{
-    size_t own = self ? self->stripe : 0;
-    if (unlikely(!take_entry(list, &first_block, own)) && !find_entry(list, own, what))
-        return;
     struct pending_entry *entry = list->in_hand;
     STORE(entry->thread, self, RELAXED);
     entry->next = list->first;
     STORE(list->first, entry, RELEASE);
     list->count++;
     describe(entry, what);
+}
+
+static size_t own_index(const struct thread *self)
+{
+    return self ? self->stripe : 0;
+}
+
+NOINLINE static void add_elsewhere(struct pending_list *list, const struct thread *self,
+                                   const struct pending *what)
+{
+    size_t from = own_index(self);
+    /* With no memory for a block, it waits until another release ends. */
+    for (unsigned steps = 0;; sys_pause(&steps)) {
+        for (struct block *b = &first_block; b && list->count < MOST_IN_CALL; b = block_after(b))
+            for (size_t i = from; i < from + ENTRIES; i++)
+                if (take_entry(list, b, i % ENTRIES))
+                    return publish_in_hand(list, self, what);
+        if (list->first)
+            return widen(list->first, *what);
+    }
+}
+
+FLATTEN void pending_add(struct pending_list *list, const struct thread *self,
+                         const struct pending *what)
+{
+    if (likely(take_entry(list, &first_block, own_index(self))))
+        publish_in_hand(list, self, what);
+    else
+        add_elsewhere(list, self, what);
 }
 
 /* It need not be, if a sweep has freed it. */

@@ -5,12 +5,12 @@
 reltap_subscription subscriptions[MAX_SUBSCRIPTIONS];
 uint64_t listeners[EVENT_TYPES], watchers;
 
-uint64_t first_by_rank(uint64_t set)
+reltap_subscription *first_by_rank(uint64_t set)
 {
-    uint64_t first = set & -set;
+    reltap_subscription *first = first_of(set);
     for (; set; set &= set - 1)
-        if (LOAD(first_of(set)->rank, RELAXED) < LOAD(first_of(first)->rank, RELAXED))
-            first = set & -set;
+        if (LOAD(first_of(set)->rank, RELAXED) < LOAD(first->rank, RELAXED))
+            first = first_of(set);
     return first;
 }
 

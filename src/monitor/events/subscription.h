@@ -61,14 +61,14 @@ static inline uint64_t bit_of(const reltap_subscription *subscription)
 }
 
 /* The member of a set that is to be called first. */
-uint64_t first_by_rank(uint64_t set);
+reltap_subscription *first_by_rank(uint64_t set);
 
 /* Takes that member out of the set. */
 static inline reltap_subscription *take_next(uint64_t *set)
 {
-    uint64_t next = unlikely(*set & (*set - 1)) ? first_by_rank(*set) : *set;
-    *set ^= next;
-    return first_of(next);
+    reltap_subscription *next = unlikely(*set & (*set - 1)) ? first_by_rank(*set) : first_of(*set);
+    *set ^= bit_of(next);
+    return next;
 }
 
 /* A place for a subscription that hears nothing yet, or NULL if all are taken. Both need the
@@ -98,7 +98,7 @@ static inline void callback_prepare(struct callback *callback, struct thread *se
                                     const reltap_subscription *to, void (*on_jump)(void *))
 {
     callback->thread = self;
-    callback->inside = &self->inside[to - subscriptions];
+    callback->inside = &self->inside[to->abi.index];
     callback->inside_before = LOAD(*callback->inside, RELAXED);
     callback->callbacks_before = self->callbacks;
     jump_guard_push(&callback->guard, on_jump, callback);

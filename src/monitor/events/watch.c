@@ -170,19 +170,20 @@ uintptr_t watches_next(uint64_t among, uintptr_t address)
     return next;
 }
 
-NOINLINE static uint64_t ask_trees(uint64_t set, struct span span)
+/* Adds to `known` those in a set whose trees have a watch in the span. */
+NOINLINE static uint64_t ask_trees(uint64_t set, struct span span, uint64_t known)
 {
-    for (uint64_t rest = set; rest; rest &= rest - 1)
-        if (ranges_next(&first_of(rest)->watches, span.start) >= span.end)
-            set &= ~(rest & -rest);
-    return set;
+    for (; set; set &= set - 1)
+        if (ranges_next(&first_of(set)->watches, span.start) < span.end)
+            known |= set & -set;
+    return known;
 }
 
 uint64_t audience_of(struct span span)
 {
     if (unlikely(!watch_map_spans(span.start, span.end - 1)))
-        return LOAD(audience.unfiltered, RELAXED) | ask_trees(LOAD(watchers, ACQUIRE), span);
+        return ask_trees(LOAD(watchers, ACQUIRE), span, LOAD(audience.unfiltered, RELAXED));
     uint64_t set = LOAD(audience.by_columns[watch_map_read(span.start, span.end - 1)], RELAXED);
     uint64_t unknown = LOAD(audience.tree_only, RELAXED) & ~set;
-    return unlikely(unknown) ? set | ask_trees(unknown, span) : set;
+    return unlikely(unknown) ? ask_trees(unknown, span, set) : set;
 }

@@ -286,7 +286,7 @@ NOINLINE static void before_shmat(struct call *call)
     }
 }
 
-void call_before(struct call *call, void (*on_jump)(void *release))
+FLATTEN void call_before(struct call *call, void (*on_jump)(void *release))
 {
     const long *a = call->arguments;
     call->cuts_files = false;

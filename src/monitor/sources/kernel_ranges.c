@@ -76,11 +76,6 @@ static bool put_in(struct spans *spans, struct span span)
     }
 }
 
-bool kernel_is_running(void)
-{
-    return LOAD(kernel_takes_watches, ACQUIRE) && userfault_file() >= 0;
-}
-
 static long register_range(struct span span)
 {
     struct uffdio_register request = {{span.start, span.end - span.start}, UFFDIO_REGISTER_MODE_WP};

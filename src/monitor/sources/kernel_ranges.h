@@ -7,6 +7,7 @@
 #define MONITOR_SOURCES_KERNEL_RANGES_H
 
 #include "base/ranges.h"
+#include "monitor/sources/userfault.h"
 
 /* Changes under the watch lock. */
 INTERNAL bool kernel_takes_watches;
@@ -29,7 +30,10 @@ void kernel_heard_unmap(struct span span);
 
 /* ---- Safe inside a release ---- */
 
-bool kernel_is_running(void);
+static inline bool kernel_is_running(void)
+{
+    return unlikely(LOAD(kernel_takes_watches, ACQUIRE)) && userfault_file() >= 0;
+}
 
 /* Makes the kernel ignore a range, whose release is being reported otherwise, or heed it again.
  * `unmaps` says that the range loses its mapping, and not only its contents. */

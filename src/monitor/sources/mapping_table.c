@@ -17,7 +17,7 @@ static struct {
     uint64_t doubts;
 
     /* Written under the lock. */
-    uint64_t version, serial;
+    uint64_t version;
     uint64_t read_at; /* what count_doubts gave before /proc was read */
     bool incomplete;  /* /proc could not be read, or memory ran out */
     struct ranges by_address, by_file;
@@ -28,6 +28,8 @@ static struct {
     struct fork_lock lock;
     uint64_t holders_signals;
 } table;
+
+uint64_t table_serial;
 
 /* A key of `by_file` has a hash of the inode number above the number of a 4 KiB page. */
 enum { KEY_GRAIN = 12, KEY_PAGE_BITS = 48, KEY_HASHES = 65521 };
@@ -71,13 +73,10 @@ bool table_surely_lacks(uint64_t inode, struct span span)
 {
     uint64_t version = LOAD(table.version, ACQUIRE);
     return !(version & 1) && table_is_wanted() && is_current() &&
-           !LOAD(table.incomplete, ACQUIRE) && first_candidate(inode, span) == span.end &&
+           !LOAD(table.incomplete, ACQUIRE) &&
+           (inode == ANY_FILE ? ranges_disjoint_miss(&table.by_address, span)
+                              : first_candidate(inode, span) == span.end) &&
            LOAD(table.version, ACQUIRE) == version;
-}
-
-uint64_t table_serial(void)
-{
-    return LOAD(table.serial, SEQ_CST);
 }
 
 static void keep_node(struct range *node, void *found)
@@ -134,7 +133,7 @@ static void add(const struct backed_range *range, uint64_t serial)
 
 void table_add(const struct backed_range *range)
 {
-    add(range, ADD(table.serial, 1, SEQ_CST));
+    add(range, ADD(table_serial, 1, SEQ_CST));
 }
 
 /* Replaces an entry by its parts on either side of a span. */
@@ -218,6 +217,20 @@ void table_unlock(void)
     STORE(table.version, table.version + 1, RELEASE);
     fork_lock_give(&table.lock);
     sys_mask_signals(signals);
+}
+
+NOINLINE static void lock_and_erase(struct span span, uint64_t serial)
+{
+    if (table_lock()) {
+        table_erase(span, serial);
+        table_unlock();
+    }
+}
+
+FLATTEN void table_forget(struct span span, uint64_t serial)
+{
+    if (!table_surely_lacks(ANY_FILE, span))
+        lock_and_erase(span, serial);
 }
 
 void mappings_doubt(void)

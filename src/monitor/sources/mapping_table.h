@@ -15,8 +15,8 @@ bool table_is_wanted(void);
  * a span has no mapping of the file. */
 bool table_surely_lacks(uint64_t inode, struct span span);
 
-/* Rises with each entry. */
-uint64_t table_serial(void);
+/* Does table_erase, and takes the lock for it only if the span may have an entry. */
+void table_forget(struct span span, uint64_t serial);
 
 /* Takes the lock, and reads the table from /proc if it is in doubt. Returns false, with no lock
  * held, if the table is not in use. */

@@ -67,9 +67,11 @@ uintptr_t mappings_page_size(uintptr_t address)
 
 /* Afterwards another thread may have mapped the old address. One entry must hold all of the range,
  * though from Linux 6.17 mremap can move several mappings at once. */
-static void note_source(struct mappings_note *note, struct span source)
+void mappings_before_remap(struct mappings_note *note, const long *a)
 {
+    struct span source = pages_at(a[0], MAX((uint64_t)a[1], 1));
     struct backed_range found;
+    note->source = SOURCE_UNKNOWN;
     if (table_surely_lacks(ANY_FILE, source)) {
         note->source = SOURCE_ORDINARY;
     } else if (table_lock()) {
@@ -84,28 +86,18 @@ static void note_source(struct mappings_note *note, struct span source)
     }
 }
 
-void mappings_before(struct mappings_note *note, long number, const long *a)
+/* What another thread has mapped there since the call began is newer than the note, and stays. */
+static inline void unmapped(const struct mappings_note *note, const long *a)
 {
-    note->serial = table_serial();
-    note->source = SOURCE_UNKNOWN;
-    if (number == SYS_mremap || number == SYS_remap_file_pages)
-        note_source(note, pages_at(a[0], MAX((uint64_t)a[1], 1)));
-}
-
-/* What another thread has mapped there since the call began is newer than `serial`, and stays. */
-static void unmapped(struct span span, uint64_t serial)
-{
-    if (!table_surely_lacks(ANY_FILE, span) && table_lock()) {
-        table_erase(span, serial);
-        table_unlock();
-    }
+    uintptr_t start = untagged(a[0]);
+    table_forget((struct span){start, start + page_up(a[1])}, note->serial);
 }
 
 /* `backing` is NULL for ordinary private memory. */
 static void mapped(struct span span, const struct backing *backing)
 {
     if (!backing) {
-        unmapped(span, UINT64_MAX);
+        table_forget(span, UINT64_MAX);
     } else if (table_lock()) {
         table_erase(span, UINT64_MAX);
         table_add(&(struct backed_range){span, *backing});
@@ -139,15 +131,13 @@ static void detached(uintptr_t base, uint64_t serial)
     table_unlock();
 }
 
-void mappings_after(const struct mappings_note *note, long number, const long *a, long result,
-                    uint64_t length)
+NOINLINE static void enter_other(const struct mappings_note *note, long number, const long *a,
+                                 long result, uint64_t length)
 {
     struct backing backing;
-    if (sys_failed(result) || !table_is_wanted())
+    if (!table_is_wanted())
         return;
-    if (number == SYS_munmap) {
-        unmapped(pages_at(a[0], a[1]), note->serial);
-    } else if (number == SYS_shmdt) {
+    if (number == SYS_shmdt) {
         detached(a[0], note->serial);
     } else if (number == SYS_remap_file_pages) {
         remapped(note, pages_at(page_down(a[0]), page_down(a[1])), a[3] * page_size());
@@ -164,8 +154,19 @@ void mappings_after(const struct mappings_note *note, long number, const long *a
     } else if (number == SYS_mremap) {
         remapped(note, pages_at(result, length), note->backing.offset);
         if (!(a[3] & MREMAP_DONTUNMAP))
-            unmapped(pages_at(a[0], a[1]), note->serial);
+            unmapped(note, a);
     }
+}
+
+void mappings_after(const struct mappings_note *note, long number, const long *a, long result,
+                    uint64_t length)
+{
+    if (sys_failed(result) || number == SYS_madvise)
+        return;
+    if (number == SYS_munmap)
+        unmapped(note, a);
+    else
+        enter_other(note, number, a, result, length);
 }
 
 void mappings_abandoned(long number, const long *a)

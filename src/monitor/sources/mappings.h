@@ -13,6 +13,7 @@
 #define MONITOR_SOURCES_MAPPINGS_H
 
 #include "base/span.h"
+#include "base/sys.h"
 #include "monitor/sources/backing.h"
 
 struct backed_range {
@@ -42,14 +43,26 @@ void mappings_doubt(void);
 /* What mappings_before keeps for mappings_after. */
 struct mappings_note {
     uint64_t serial; /* of the newest entry */
+
+    /* Only for a call that remaps. */
     enum { SOURCE_UNKNOWN, SOURCE_ORDINARY, SOURCE_BACKED } source;
     struct backing backing; /* of the address that the call remaps */
 };
 
+/* The two parts of mappings_before: a number that rises with each entry, and noting the source. */
+INTERNAL uint64_t table_serial;
+void mappings_before_remap(struct mappings_note *note, const long *arguments);
+
 /* Every system call that is heard passes these. `result` is as the kernel gives it, and `length` is
  * what an mmap, mremap or shmat maps, or 0 if that is not known. A call that a jump has left may or
  * may not have been made, and passes mappings_abandoned in place of the second. */
-void mappings_before(struct mappings_note *note, long number, const long *arguments);
+static inline void mappings_before(struct mappings_note *note, long number, const long *arguments)
+{
+    note->serial = LOAD(table_serial, SEQ_CST);
+    if (number == SYS_mremap || number == SYS_remap_file_pages)
+        mappings_before_remap(note, arguments);
+}
+
 void mappings_after(const struct mappings_note *note, long number, const long *arguments,
                     long result, uint64_t length);
 void mappings_abandoned(long number, const long *arguments);

@@ -49,17 +49,17 @@ struct ring {
 /* By descriptor. `version` is a sequence count, odd while one thread writes the place. A place is
  * good while `generation` stands, which rises whenever a descriptor may have become another ring's,
  * and before a release that starts where the hash in `starts` says that a ring may. */
-enum { PLACES = 256, STARTS = 4093 };
+enum { PLACES = 256, START_BITS = 12 };
 static struct place {
     uint32_t version;
     struct ring ring;
 } places[PLACES];
 static uint32_t generation = 1;
-static bool starts[STARTS];
+static bool starts[1 << START_BITS];
 
 static bool *start_at(uintptr_t address)
 {
-    return &starts[address % STARTS];
+    return &starts[address * 0x9e3779b97f4a7c15U >> (64 - START_BITS)];
 }
 
 void rings_before_release(uintptr_t start)
