@@ -32,7 +32,7 @@ static inline int drop(struct region *region)
 
 static void drop_unfit(struct region *region)
 {
-    region->cache->vain_hits++;
+    region->cache->unfit_hits++;
     drop(region);
 }
 

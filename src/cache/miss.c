@@ -182,10 +182,10 @@ static bool make_room(reltap_cache *cache, unsigned retries, uint64_t *seen)
     regions_lock(cache);
     uint64_t batch = retries < 63 ? UINT64_C(1) << retries : UINT64_MAX;
     /* A region that is hit just as it is evicted frees nothing yet. */
-    for (uint64_t tried = 0; (tried < batch || !cache->doomed) && regions_evict(cache); tried++)
+    for (uint64_t tried = 0; (tried < batch || !cache->retired) && regions_evict(cache); tried++)
         continue;
-    bool freed = cache->doomed || cache->statistics.deregistrations != *seen;
-    bool freeing = cache->dying != 0;
+    bool freed = cache->retired || cache->statistics.deregistrations != *seen;
+    bool freeing = cache->deregistering != 0;
     *seen = cache->statistics.deregistrations;
     regions_unlock(cache);
     if (!freed && freeing)

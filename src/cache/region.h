@@ -57,12 +57,12 @@ struct region {
     uint64_t used; /* a stamp; relaxed */
     reltap_cache *cache;
     reltap_region visible; /* its address has the tag that the get's had */
-    reltap_check *check; /* written as `visible` is */
+    reltap_check *check;   /* written as `visible` is */
 
     /* The rest is under the cache's lock. */
     uint64_t rank;                   /* `used`, as the LRU order last saw it */
     struct region *child, *previous; /* in the LRU order */
-    struct region *next;             /* in the LRU order, or among the spare or the doomed */
+    struct region *next;             /* in the LRU order, or among the spare or the retired */
 };
 _Static_assert(sizeof(struct region) == CACHE_LINE, "or each region takes twice the memory");
 

@@ -16,7 +16,7 @@ static struct overlaps every_kept_region(const reltap_cache *cache)
 
 uint64_t regions_count_hits(const reltap_cache *cache)
 {
-    uint64_t hits = cache->statistics.hits - cache->vain_hits;
+    uint64_t hits = cache->statistics.hits - cache->unfit_hits;
     struct overlaps walk = every_kept_region(cache);
     for (const struct region *region; (region = index_next(&walk));)
         hits += hits_in(region->state);
@@ -74,8 +74,8 @@ static void retire(reltap_cache *cache, struct region *region, uint64_t state, b
         reltap_check_close(region->check);
     cache->statistics.regions -= ours;
     cache->statistics.bytes -= ours ? region->visible.length : 0;
-    cache->dying += ours && registered;
-    push(ours && registered ? &cache->doomed : &cache->spare, region);
+    cache->deregistering += ours && registered;
+    push(ours && registered ? &cache->retired : &cache->spare, region);
 }
 
 static void unwatch(const reltap_cache *cache, const struct region *region)
@@ -182,8 +182,8 @@ static void rebuild_in_child(reltap_cache *cache)
 {
     index_abandon(&cache->index);
     cache->lru = (struct lru){0};
-    cache->spare = cache->doomed = NULL;
-    cache->dying = 0;
+    cache->spare = cache->retired = NULL;
+    cache->deregistering = 0;
     cache->statistics.regions = cache->statistics.bytes = 0;
     each_region(cache, disown, cache);
     if (!(cache->options.flags & RELTAP_CACHE_OFF))
@@ -246,19 +246,19 @@ static bool deregister(const reltap_cache *cache, const struct region *region)
     return !failed;
 }
 
-static void deregister_doomed(reltap_cache *cache, struct region *doomed)
+static void deregister_retired(reltap_cache *cache, struct region *retired)
 {
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     uint64_t failures = 0;
-    for (const struct region *region = doomed; region; region = region->next)
+    for (const struct region *region = retired; region; region = region->next)
         failures += !deregister(cache, region);
     fork_lock_take(&cache->lock);
     cache->statistics.failed_deregistrations += failures;
-    for (struct region *next; doomed; doomed = next) {
-        next = doomed->next;
-        push(&cache->spare, doomed);
-        cache->dying--;
+    for (struct region *next; retired; retired = next) {
+        next = retired->next;
+        push(&cache->spare, retired);
+        cache->deregistering--;
         cache->statistics.deregistrations++;
     }
     fork_lock_give(&cache->lock);
@@ -267,11 +267,11 @@ static void deregister_doomed(reltap_cache *cache, struct region *doomed)
 
 void regions_unlock(reltap_cache *cache)
 {
-    struct region *doomed = cache->doomed;
-    cache->doomed = NULL;
+    struct region *retired = cache->retired;
+    cache->retired = NULL;
     fork_lock_give(&cache->lock);
-    if (doomed)
-        deregister_doomed(cache, doomed);
+    if (retired)
+        deregister_retired(cache, retired);
 }
 
 /* It drains even while `pending` is 0, which rises only after the descriptor has become readable.

@@ -11,7 +11,7 @@
  * that is the parent's. */
 void regions_lock(reltap_cache *cache);
 
-/* Drops the lock, and then deregisters the regions that were doomed under it. */
+/* Drops the lock, and then deregisters the regions that were retired under it. */
 void regions_unlock(reltap_cache *cache);
 
 /* Both of those, for the pending releases alone. */
@@ -29,7 +29,7 @@ struct region *regions_new(reltap_cache *cache, struct span span, uintptr_t tag,
  * run out. */
 bool regions_keep(reltap_cache *cache, struct region *region, reltap_check *check);
 
-/* Takes a region out of the index. It is doomed as soon as nobody holds it. */
+/* Takes a region out of the index. It is retired as soon as nobody holds it. */
 void regions_forget(reltap_cache *cache, struct region *region);
 
 /* Gives up a new region that was not registered. */

@@ -33,14 +33,14 @@ struct reltap_cache {
      * there are any, no new region is kept. */
     _Atomic uint64_t forks;
     atomic_bool forked; /* the next drain is to forget the regions that do not survive a fork */
-    _Atomic uint64_t vain_hits; /* that regions have counted, but that served no get */
+    _Atomic uint64_t unfit_hits; /* that regions have counted, but that served no get */
 
     /* No release takes the lock, and none of the user's code runs under it. */
     struct fork_lock lock;
     struct pool region_pool;
     struct region *spare;
-    struct region *doomed; /* to be deregistered by whoever has the lock, after dropping it */
-    size_t dying;          /* regions that are doomed or being deregistered */
+    struct region *retired; /* to be deregistered by whoever has the lock, after dropping it */
+    size_t deregistering;   /* regions that are retired or being deregistered */
     struct lru lru;
     reltap_cache_statistics statistics; /* without the hits that regions still count */
 

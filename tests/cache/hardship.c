@@ -25,17 +25,17 @@ static void unpin_nothing(const reltap_region *region, void *data)
 /* Each round leaves one more page of address space, so another of the cache's mappings fails. */
 static void with_no_address_space_a_get_fails_with_the_cause_or_is_right(void)
 {
-    enum { BUFFERS = 400, APART = 300 };
+    enum { BUFFERS = 400, STRIDE = 300 };
     if (EMULATED)
         give_up("qemu-user ignores RLIMIT_AS");
-    char *memory = mmap(NULL, page * APART * BUFFERS, PROT_NONE, ANONYMOUS, -1, 0);
+    char *memory = mmap(NULL, page * STRIDE * BUFFERS, PROT_NONE, ANONYMOUS, -1, 0);
     unsigned refused = 0, uncached = 0;
     for (size_t room = 0; room < 200; room++) {
         rig_open((reltap_cache_options){.register_region = pin_nothing,
                                         .deregister_region = unpin_nothing});
         struct rlimit before = set_limit(RLIMIT_AS, mapped_kib() * KIB + room * page);
         for (size_t i = 0; i < BUFFERS; i++) {
-            char *buffer = memory + i * APART * page;
+            char *buffer = memory + i * STRIDE * page;
             const reltap_region *region;
             int result = reltap_cache_get(rig.cache, buffer, 1, READ, &region);
             if (result == 0) {
@@ -48,7 +48,7 @@ static void with_no_address_space_a_get_fails_with_the_cause_or_is_right(void)
         }
         setrlimit(RLIMIT_AS, &before);
         uncached += statistics().uncached;
-        assert_int_equal(madvise(memory, page * APART * BUFFERS, MADV_DONTNEED), 0);
+        assert_int_equal(madvise(memory, page * STRIDE * BUFFERS, MADV_DONTNEED), 0);
         assert_int_equal(statistics().regions, 0);
         assert_int_equal(use(memory, 1), use(memory, 1));
         rig_close(NULL);

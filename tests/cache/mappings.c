@@ -154,7 +154,8 @@ static reltap_subscription *new_watcher(void)
 {
     const reltap_subscribe_options options = {.size = sizeof options,
                                               .events = RELTAP_EVENT_RELEASE,
-                                              .flags = RELTAP_SUBSCRIBE_WATCHED,
+                                              .flags = RELTAP_SUBSCRIBE_WATCHED |
+                                                       RELTAP_SUBSCRIBE_PARTIAL,
                                               .callback = ignore};
     reltap_subscription *watcher;
     assert_int_equal(reltap_subscribe(rig.session, &options, &watcher), 0);
@@ -190,7 +191,8 @@ static void find_the_check_stale(void *check)
 {
     assert_int_equal(reltap_check_pages(check, NULL, UINT64_MAX), -ESTALE);
     assert_int_equal(reltap_check_close(check), 0);
-    hits_until_cut(map_file(NULL, PAGES, MAP_SHARED | MAP_ANONYMOUS, -1));
+    if (statistics().caching) /* under ThreadSanitizer a child can start no kernel source */
+        hits_until_cut(map_file(NULL, PAGES, MAP_SHARED | MAP_ANONYMOUS, -1));
 }
 
 static void checks_end_with_their_subscription_and_serve_no_child(void **state)
