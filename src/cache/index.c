@@ -88,13 +88,17 @@ struct region *index_next(struct overlaps *walk)
     return NULL;
 }
 
+static bool is_layer_of(const struct layer *layer, const struct region *region)
+{
+    return layer->access == region->visible.access && layer->tag == tag_of(region->visible.address);
+}
+
 /* A region's layer. If there is none, an empty one is taken over or made. */
 static struct layer *layer_for(struct index *index, const struct region *region)
 {
-    uintptr_t tag = tag_of(region->visible.address);
     struct layer *vacant = NULL;
     for (struct layer *layer = index->layers; layer; layer = layer->next) {
-        if (layer->access == region->visible.access && layer->tag == tag)
+        if (is_layer_of(layer, region))
             return layer;
         vacant = layer->regions ? vacant : layer;
     }
@@ -105,7 +109,7 @@ static struct layer *layer_for(struct index *index, const struct region *region)
         STORE(index->layers, vacant, RELEASE);
     }
     STORE(vacant->access, region->visible.access, RELAXED);
-    vacant->tag = tag;
+    vacant->tag = tag_of(region->visible.address);
     return vacant;
 }
 
@@ -219,7 +223,9 @@ static bool erase(struct index *index, struct level level, struct span span,
 /* The only region that this one can have hidden is the owner of the page before it. */
 void index_remove(struct index *index, const struct region *region)
 {
-    struct layer *layer = layer_for(index, region);
+    struct layer *layer = index->layers;
+    while (!is_layer_of(layer, region))
+        layer = layer->next;
     struct span span = region_span(region);
     const struct region *before = span.start ? index_find(layer, span.start - 1) : NULL;
     if (before && (region_span(before).start >= span.start || !touches(before, span)))

@@ -128,8 +128,9 @@ static void large_regions_are_found_from_every_part(void **state)
 static size_t memory_for(size_t regions, size_t group, size_t apart)
 {
     size_t length = regions / group * apart;
-    char *space = mmap(NULL, length, PROT_NONE, ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (space == MAP_FAILED || EMULATED)
+    char *space =
+        EMULATED ? MAP_FAILED : mmap(NULL, length, PROT_NONE, ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (space == MAP_FAILED)
         skip_because("there is too little address space");
     size_t before = resident_kib();
     for (size_t i = 0; i < regions; i++)

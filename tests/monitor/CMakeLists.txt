@@ -10,7 +10,7 @@ set_tests_properties(monitor_jumps PROPERTIES TIMEOUT 400) # it single-steps a m
 reltap_test(monitor_broken_map SOURCES broken_map.c $<TARGET_OBJECTS:reltap>
   LIBRARIES $<TARGET_PROPERTY:reltap,LINK_LIBRARIES> reltap_linked_in LABELS monitor)
 target_link_options(test_monitor_broken_map PRIVATE LINKER:--wrap=watch_map_read)
-reltap_test(monitor_mappings SOURCES mappings.c LIBRARIES test_listener LABELS monitor sanitize)
+reltap_test(monitor_mappings SOURCES mappings.c LIBRARIES test_denial LABELS monitor sanitize)
 reltap_variant(monitor_mappings reloc ENVIRONMENT RELTAP_SOURCES=reloc)
 reltap_fixture(embedder embedder.c)
 target_link_libraries(fixture_embedder PRIVATE reltap)

@@ -1,5 +1,6 @@
 /* What reltap knows of file and shared mappings, against a model. It shows in which ranges a cache
  * is refused, and in which pages a cut of a file is said to take. */
+#include "denial.h"
 #include "harness/listener.h"
 
 #include <fcntl.h>
@@ -109,6 +110,8 @@ static void compare_with_model(void)
 
 static void random_mappings_are_known_to_the_page(void)
 {
+    if (EMULATED && page > 4096)
+        give_up("qemu-user cannot map files freely with larger pages than its own");
     area = map_pages(PAGES);
     for (size_t i = 0; i < FILES; i++)
         files[i] = new_file();
@@ -169,9 +172,10 @@ static void the_table_never_grows_into_a_hole_that_was_just_made(void)
 
 static void a_mapping_that_generated_code_makes_is_known_where_kernel_runs(void)
 {
+    if (!have_userfaultfd())
+        give_up("userfaultfd with write protection is not available");
     setenv("RELTAP_SOURCES", "all", 1);
     watcher = listen_to_watched();
-    need_source(watcher->subscription, RELTAP_SOURCE_KERNEL);
     long unheard = inline_syscall(SYS_mmap, 0, (long)page, READ_WRITE, MAP_SHARED, new_file(), 0);
     assert_true(reltap_watch_checked(watcher->subscription, (void *)unheard, page, NULL) < 0);
 }

@@ -67,7 +67,7 @@ uintptr_t mappings_page_size(uintptr_t address)
 
 /* Afterwards another thread may have mapped the old address. One entry must hold all of the range,
  * though from Linux 6.17 mremap can move several mappings at once. */
-void mappings_before_remap(struct mappings_note *note, const long *a)
+void mappings_before_remap(struct mappings_note *note, long number, const long *a)
 {
     struct span source = pages_at(a[0], MAX((uint64_t)a[1], 1));
     struct backed_range found;
@@ -84,6 +84,8 @@ void mappings_before_remap(struct mappings_note *note, const long *a)
         }
         table_unlock();
     }
+    if (number == SYS_remap_file_pages)
+        note->backing.offset = a[3] * page_size();
 }
 
 /* What another thread has mapped there since the call began is newer than the note, and stays. */
@@ -105,14 +107,12 @@ static void mapped(struct span span, const struct backing *backing)
     }
 }
 
-static void remapped(const struct mappings_note *note, struct span span, uint64_t offset)
+static void remapped(const struct mappings_note *note, struct span span)
 {
-    struct backing backing = note->backing;
-    backing.offset = offset;
     if (note->source == SOURCE_UNKNOWN)
         mappings_doubt();
     else
-        mapped(span, note->source == SOURCE_BACKED ? &backing : NULL);
+        mapped(span, note->source == SOURCE_BACKED ? &note->backing : NULL);
 }
 
 /* The segment's parts, which munmap may have left holes between, lie at their offsets. */
@@ -140,7 +140,7 @@ NOINLINE static void enter_other(const struct mappings_note *note, long number, 
     if (number == SYS_shmdt) {
         detached(a[0], note->serial);
     } else if (number == SYS_remap_file_pages) {
-        remapped(note, pages_at(page_down(a[0]), page_down(a[1])), a[3] * page_size());
+        remapped(note, pages_at(page_down(a[0]), page_down(a[1])));
     } else if (!length && (number == SYS_mmap || number == SYS_mremap || number == SYS_shmat)) {
         mappings_doubt();
     } else if (number == SYS_mmap) {
@@ -152,7 +152,7 @@ NOINLINE static void enter_other(const struct mappings_note *note, long number, 
         backing = backing_of_segment((int)a[0]);
         mapped(pages_at(result, length), &backing);
     } else if (number == SYS_mremap) {
-        remapped(note, pages_at(result, length), note->backing.offset);
+        remapped(note, pages_at(result, length));
         if (!(a[3] & MREMAP_DONTUNMAP))
             unmapped(note, a);
     }

@@ -46,12 +46,12 @@ struct mappings_note {
 
     /* Only for a call that remaps. */
     enum { SOURCE_UNKNOWN, SOURCE_ORDINARY, SOURCE_BACKED } source;
-    struct backing backing; /* of the address that the call remaps */
+    struct backing backing; /* of the first page that the call remaps */
 };
 
 /* The two parts of mappings_before: a number that rises with each entry, and noting the source. */
 INTERNAL uint64_t table_serial;
-void mappings_before_remap(struct mappings_note *note, const long *arguments);
+void mappings_before_remap(struct mappings_note *note, long number, const long *arguments);
 
 /* Every system call that is heard passes these. `result` is as the kernel gives it, and `length` is
  * what an mmap, mremap or shmat maps, or 0 if that is not known. A call that a jump has left may or
@@ -60,7 +60,7 @@ static inline void mappings_before(struct mappings_note *note, long number, cons
 {
     note->serial = LOAD(table_serial, SEQ_CST);
     if (number == SYS_mremap || number == SYS_remap_file_pages)
-        mappings_before_remap(note, arguments);
+        mappings_before_remap(note, number, arguments);
 }
 
 void mappings_after(const struct mappings_note *note, long number, const long *arguments,
