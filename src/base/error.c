@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include "base/jump_guard.h"
 #include "base/thread.h"
 
 #include <errno.h>
@@ -38,12 +39,27 @@ static int refuse(int code, const char *function, const char *why)
     return fail_with(code, message);
 }
 
+static void do_nothing(void *unused)
+{
+}
+
+/* Each callback that is running has a guard. */
+NOINLINE static bool is_still_in_callback(struct thread *self)
+{
+    jump_guard guard;
+    jump_guard_push(&guard, do_nothing, NULL);
+    if (jump_guard_is_outermost(&guard))
+        thread_end_lost_callbacks(self);
+    jump_guard_pop(&guard, false);
+    return thread_in_callback(self);
+}
+
 int check_call(const void *handle, const char *function)
 {
-    const struct thread *self = thread_self();
+    struct thread *self = thread_self();
     if (!self)
         return -ENOMEM; /* which reltap_error explains, having no record either */
-    if (thread_in_callback(self))
+    if (thread_in_callback(self) && is_still_in_callback(self))
         return refuse(EDEADLK, function, " cannot be called from inside a callback");
     return handle ? 0 : refuse(EINVAL, function, ": the handle is NULL");
 }

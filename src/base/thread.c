@@ -166,6 +166,14 @@ void thread_give_back(void)
     STORE(self->abi.tid, 0, RELEASE);
 }
 
+void thread_end_lost_callbacks(struct thread *self)
+{
+    for (size_t i = 0; i < MAX_SUBSCRIPTIONS; i++)
+        STORE(self->inside[i], 0, RELEASE);
+    STORE(self->signature, NULL, RELEASE);
+    self->callbacks = 0;
+}
+
 void thread_count_delivery(const struct thread *self)
 {
     ADD(first_pool[self->stripe].abi.deliveries, 1, RELAXED);

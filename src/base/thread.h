@@ -103,6 +103,9 @@ static inline bool thread_in_callback(const struct thread *self)
     return self->callbacks || self->signature;
 }
 
+/* Leaves every callback, once jump_guard_is_outermost has shown that a jump has left them. */
+void thread_end_lost_callbacks(struct thread *self);
+
 /* The count of events that have been delivered. */
 void thread_count_delivery(const struct thread *self);
 uint64_t threads_deliveries(void);

@@ -185,6 +185,36 @@ static void if_that_lies_in_the_threads_stack_the_next_release_tidies_up(void)
     assert_nothing_is_left();
 }
 
+static void jump_from_a_callback_with_no_cleanup(void)
+{
+    char stack[256 << 10];
+    start();
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    jump_from_a_callback();
+}
+
+static void *close_the_session(void *unused)
+{
+    close_session();
+    return NULL;
+}
+
+static void it_ends_a_callback_too(void)
+{
+    jump_from_a_callback_with_no_cleanup();
+    munmap(map_pages(1), page);
+    pthread_t closer;
+    assert_int_equal(pthread_create(&closer, NULL, close_the_session, NULL), 0);
+    assert_int_equal(pthread_join(closer, NULL), 0);
+}
+
+static void and_so_does_the_next_call_of_the_library(void)
+{
+    jump_from_a_callback_with_no_cleanup();
+    assert_ok(reltap_unwatch(watcher, pages, page));
+    close_session();
+}
+
 static void the_kernel_source_takes_the_range_back(void)
 {
     if (!have_userfaultfd())
@@ -247,6 +277,8 @@ int main(void)
         isolated(one_that_hears_again_is_told_all_the_same),
         isolated(the_handler_may_have_a_stack_of_its_own),
         isolated(if_that_lies_in_the_threads_stack_the_next_release_tidies_up),
+        isolated(it_ends_a_callback_too),
+        isolated(and_so_does_the_next_call_of_the_library),
         isolated(the_kernel_source_takes_the_range_back),
         isolated(allocations_are_heard_after_a_jump_out_of_their_callback),
         isolated(and_after_one_out_of_the_allocator),

@@ -18,6 +18,7 @@ static void report_again(const struct pending *release)
 
 void release_end_lost(void)
 {
+    thread_end_lost_callbacks(this_thread);
     pending_clear_own(report_again);
 }
 

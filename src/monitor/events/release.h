@@ -27,7 +27,7 @@ struct release {
     bool is_nested;
 };
 
-/* Ends what the thread left pending when a jump ran no guard. */
+/* Ends the releases and callbacks that the thread left when a jump ran no guard. */
 void release_end_lost(void);
 
 /* If the thread leaves by a jump before the end, on_jump(release) runs, and must end it. */
