@@ -72,10 +72,24 @@ static void the_tree_stays_balanced_and_answers_as_an_array_does(void **state)
     }
 }
 
+static void a_span_misses_disjoint_ranges_only_between_them(void **state)
+{
+    enum { EVERY = 8, LENGTH = 3 };
+    struct ranges disjoint = {0};
+    assert_true(ranges_disjoint_miss(&disjoint, (struct span){0, UINTPTR_MAX}));
+    for (uintptr_t start = EVERY; start < SPACE; start += EVERY)
+        assert_non_null(ranges_add(&disjoint, &pool, start, start + LENGTH));
+    for (uintptr_t start = 0; start < SPACE + EVERY; start++)
+        for (uintptr_t end = start + 1; end < start + EVERY + EVERY; end++)
+            assert_int_equal(ranges_disjoint_miss(&disjoint, (struct span){start, end}),
+                             ranges_next(&disjoint, start) >= end);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_tree_stays_balanced_and_answers_as_an_array_does),
+        cmocka_unit_test(a_span_misses_disjoint_ranges_only_between_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -33,7 +33,7 @@ static void identify(long words[3], long number, const long *arguments)
     words[2] = number == SYS_brk || number == SYS_shmdt ? 0 : arguments[1];
 }
 
-static void finish(struct interception *interception, long result)
+static inline void finish(struct interception *interception, long result)
 {
     struct thread *self = interception->call.release.thread;
     if (self)
@@ -64,17 +64,32 @@ static void start(struct interception *interception, long number, const long *ar
     call_before(call, abandon);
 }
 
-/* Returns what the function does, and sets errno as it does. */
-static long call_next(const struct call *call, const reltap_link *link, const long *a)
+/* Each of these two makes the call and finishes. It returns what the function does, and sets errno
+ * as that does. */
+static long call_kernel(struct interception *interception, const long *a)
 {
-    long (*next)(long, long, long, long, long, long, long) = (void *)link_next(link);
-    if (can_bypass(call->number, next)) {
-        long result = sys3(call->number, a[0], a[1], a[2]);
-        return sys_failed(result) ? (errno = (int)-result, -1) : result;
-    }
-    if (call->release.thread && call_is_memory(call->number))
-        identify(call->release.thread->reported, call->number, call->arguments);
-    return next(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
+    long result = sys3(interception->call.number, a[0], a[1], a[2]);
+    finish(interception, result);
+    return sys_failed(result) ? (errno = (int)-result, -1) : result;
+}
+
+NOINLINE static long call_next(struct interception *interception, const reltap_link *link,
+                               const long *a)
+{
+    struct call *call = &interception->call;
+    long result, outcome;
+    int saved_errno = errno;
+    do {
+        long (*next)(long, long, long, long, long, long, long) = (void *)link_next(link);
+        if (call->release.thread && call_is_memory(call->number))
+            identify(call->release.thread->reported, call->number, call->arguments);
+        errno = saved_errno;
+        result = next(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
+        /* Of an int only the lower half counts, and no mapping's address ends as -1 does. */
+        outcome = (int)result == -1 ? -(errno ? errno : EINVAL) : result;
+    } while (unlikely(outcome < 0) && call_again(call, outcome));
+    finish(interception, outcome);
+    return result;
 }
 
 long intercept_at_hook(long number, const long *as, const long *passed, const reltap_link *link,
@@ -83,16 +98,8 @@ long intercept_at_hook(long number, const long *as, const long *passed, const re
     struct interception interception;
     start(&interception, number, as, caller, as == passed ? (void *)link_next(link) : NULL,
           RELTAP_SOURCE_RELOC);
-    long result, outcome;
-    int saved_errno = errno;
-    do {
-        errno = saved_errno;
-        result = call_next(&interception.call, link, passed);
-        /* Of an int only the lower half counts, and no mapping's address ends as -1 does. */
-        outcome = (int)result == -1 ? -(errno ? errno : EINVAL) : result;
-    } while (unlikely(outcome < 0) && call_again(&interception.call, outcome));
-    finish(&interception, outcome);
-    return result;
+    return can_bypass(number, (void *)link_next(link)) ? call_kernel(&interception, passed)
+                                                       : call_next(&interception, link, passed);
 }
 
 static bool was_reported(long number, const long *arguments)
@@ -121,7 +128,7 @@ NOINLINE static long call_or_defer(const struct site *site, const long *argument
 long intercept_at_site(const struct site *site, const long *arguments)
 {
     long number = site_number(arguments), result;
-    if (!call_is_memory(number) || was_reported(number, arguments))
+    if (was_reported(number, arguments))
         return call_or_defer(site, arguments);
     struct interception interception;
     start(&interception, number, arguments, site->call, NULL, RELTAP_SOURCE_SITE);

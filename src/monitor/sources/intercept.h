@@ -17,7 +17,7 @@ void bypass_sites(const struct site *munmap_site, const struct site *madvise_sit
 long intercept_at_hook(long number, const long *as, const long *passed, const reltap_link *link,
                        const void *caller);
 
-/* For a site: a site_fn. */
+/* For a site that is making one of the memory_calls. */
 long intercept_at_site(const struct site *site, const long *arguments);
 
 #endif

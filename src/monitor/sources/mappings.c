@@ -158,6 +158,12 @@ NOINLINE static void enter_other(const struct mappings_note *note, long number, 
     }
 }
 
+static bool asks_for_ordinary(const long *mmap_arguments)
+{
+    const int kind = MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB;
+    return (mmap_arguments[3] & kind) == (MAP_PRIVATE | MAP_ANONYMOUS);
+}
+
 void mappings_after(const struct mappings_note *note, long number, const long *a, long result,
                     uint64_t length)
 {
@@ -165,15 +171,16 @@ void mappings_after(const struct mappings_note *note, long number, const long *a
         return;
     if (number == SYS_munmap)
         unmapped(note, a);
+    else if (number == SYS_mmap && asks_for_ordinary(a))
+        table_forget(pages_at(result, a[1]), UINT64_MAX);
     else
         enter_other(note, number, a, result, length);
 }
 
 void mappings_abandoned(long number, const long *a)
 {
-    const int kind = MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB;
     if (number == SYS_mmap
-            ? (a[3] & kind) != (MAP_PRIVATE | MAP_ANONYMOUS)
+            ? !asks_for_ordinary(a)
             : number == SYS_mremap || number == SYS_shmat || number == SYS_remap_file_pages)
         mappings_doubt();
 }
