@@ -72,6 +72,7 @@ void mappings_before_remap(struct mappings_note *note, long number, const long *
     struct span source = pages_at(a[0], MAX((uint64_t)a[1], 1));
     struct backed_range found;
     note->source = SOURCE_UNKNOWN;
+    note->backing = (struct backing){0};
     if (table_surely_lacks(ANY_FILE, source)) {
         note->source = SOURCE_ORDINARY;
     } else if (table_lock()) {
