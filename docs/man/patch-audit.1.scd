@@ -80,10 +80,12 @@ in every program:
 
 *bound-locally*
 	The file defines the function and has no slot for it, so its calls are direct.
+	reltap hears whatever release that definition makes.
 
 *inline-syscall*
 	The file makes the system call itself. Where reltap can redirect the call, this
-	is a finding only if *--fail-on* names it.
+	is a finding only if *--fail-on* names it. A wrapper that takes the call's number
+	is listed as syscall.
 
 A folder is searched to any depth, without following links to folders. A linker script
 or another CPU's library is an error only if you named it. A hidden definition in a
@@ -125,30 +127,56 @@ The process keeps running, but reading it needs the right to trace it.
 	Show only what has changed since this JSON report, whatever the load addresses.
 	Only what is new can be a finding. A _file_ of - is standard input.
 
-Findings:
+These states of a slot or of code are no finding:
 
-*foreign-patch*
-	A slot or code was changed by someone other than reltap.
+*expected*, *lazy*
+	The slot is as the loader left it: bound, or to be bound at the first call.
 
-*writable-relro*
+*variable*
+	The slot is a function pointer in writable data, and the program has assigned to it.
+
+*preload*
+	The slot is bound to a preloaded library, which hides another's definition.
+
+*reltap*
+	reltap made the patch. The owners of its hooks are listed in the order that they run.
+
+*breakpoint*, *uprobe*
+	A debugger or the kernel has put a trap in the code.
+
+*bypassed*
+	The slot is hooked, but the loader's plt_rewrite tunable has made calls skip it.
+
+Each cache has a row that says who reports releases to it: reltap, its own hooks, or
+its own hooks "told by reltap". It is *fed* if someone does, and *idle* if the library
+has no cache now, as is usual over TCP and shared memory.
+
+Findings, with the state that each is shown as:
+
+*foreign-patch* (foreign)
+	A slot or code was changed by someone other than reltap, even if reltap's patch
+	now lies over it.
+
+*writable-relro* (writable)
 	Pages that the loader made read-only were left writable.
 
-*unmapped-target*, *unknown-target*
-	A patch leads to an address with nothing mapped, or into memory that belongs to
-	no object.
+*unmapped-target* (unmapped), *unknown-target* (unknown)
+	A patch leads to an address with nothing mapped, so that the next call crashes,
+	or into memory that belongs to no object.
 
-*deaf-hooker*
+*deaf-hooker* (deaf)
 	A function has two interposers, and one of them misses calls. The report names it,
-	and suggests a setting that makes one step back: FI_MR_CACHE_MONITOR=userfaultfd,
+	and suggests *run --mpi*, which tells it of them, or a setting that makes one step
+	back: FI_MR_CACHE_MONITOR=userfaultfd,
 	or else OMPI_MCA_memory=^patcher or UCX_MEM_EVENTS=no, which end that library's
 	caching.
 
-*two-hookers*
+*two-hookers* (shared)
 	A function has two interposers, and neither is known to miss calls.
 
-*unfed-cache*
+*unfed-cache* (no-source)
 	Open MPI, UCX or libfabric has a registration cache, and nobody reports
-	releases to it.
+	releases to it. It either sends stale bytes or has silently stopped caching.
 
 *lost-import*
 	One of reltap's plugins was loaded to feed a cache, but someone else took that
@@ -159,9 +187,10 @@ Two more are findings only when *--fail-on* names them, and are not part of *any
 *preload*
 	A library was preloaded, or audits the loader.
 
-*inline-syscall*
+*inline-syscall* (missed)
 	A library releases memory by a system call of its own, and no copy of reltap in
-	the process hears it.
+	the process hears it. It is *heard* if reltap has redirected that instruction
+	or runs its kernel source.
 
 A baseline is compared by pid, or else with a process that ran the same program.
 
@@ -177,8 +206,8 @@ Limits:
   is run, so any code of its object or of that object's libraries is accepted.
 - An interposer whose every patch was overwritten is found only if it is reltap,
   Open MPI, UCX or libfabric.
-- Only the caches of those three libraries are listed, and not that of a provider with
-  its own copy of libfabric's code.
+- Only the caches of those three libraries are listed, and those that reltap tells.
+  That of a provider with its own copy of libfabric's code is not otherwise found.
 - On x86-64 a breakpoint and a uprobe are the same byte. It is called a breakpoint if
   the process is being traced, a foreign patch if the process has made that code
   writable, and otherwise a uprobe.
@@ -192,6 +221,24 @@ in the same container or batch step, and as the same user.
 
 *--preload* _library_,...
 	Make the trials with these allocators or interposers loaded. May be repeated.
+
+The column AS SET is for your own *RELTAP_SOURCES*, and the others for the values
+that head them. A cell is one of:
+
+*reloc*, *site*, *kernel*
+	This source reported the release first. *late* means that the pages were gone by then.
+
+*missed*
+	The pages went, and no source reported it.
+
+*unwatched*
+	No source reported it, but *reltap_watch*(3) had warned against caching the pages.
+
+*kept*, *refused*
+	There was nothing to report: the allocator kept the pages, or the call failed.
+
+*crashed*, *hung*
+	The process that made the release did so.
 
 Findings, of which only the first two give exit status 1 by default:
 
@@ -232,7 +279,7 @@ the command's, or 2 if it cannot be started or would ignore the plugins.
 
 *--keep-hooks*
 	With *--mpi*, replaces no library's hooks, and only tells them of the
-	releases that they miss.
+	releases that they miss. Add *--report* to see the counts.
 
 *--report*
 	Each of those plugins says at exit who fed its library's cache, and how many
@@ -241,7 +288,19 @@ the command's, or 2 if it cannot be started or would ignore the plugins.
 *--report=*_folder_
 	With *--mpi*, each rank prints nothing and leaves a record in _folder_, for
 	*report*. It sets *RELTAP_REPORT_DIR*. If the record cannot be written, the
-	rank says so and runs on.
+	rank says so and runs on. The folder is made if it is not there, %j in its name
+	is the job, and any number of jobs can share it.
+
+A process reports only if it loads an MPI library, libfabric or UCX, and is not the
+child of one that has. The command that *run* starts always reports.
+
+A rank writes its record as it starts, brings it up to date when a cache changes
+state and at its 1st, 10th, 100th... missed release, and finishes it as it ends.
+
+Ranks, jobs and steps are read from the variables of Slurm, Open MPI, PMIx, PMI
+(Hydra), MVAPICH, Flux, PALS, ALPS, PBS and LSF. Slurm 22.05, Open MPI and Hydra were
+run; the others are tested by their variables alone. A batch script has a job but no
+rank.
 
 # REPORT
 
@@ -264,7 +323,9 @@ that start with a dot are passed over. Findings:
 	In some ranks of a step, a cache was in another state than in most.
 
 *missing-rank*
-	A rank left no record, though another of its step did.
+	A rank left no record, though another of its step did. Where the launcher does
+	not say how many ranks it started, as PALS does not, the highest ones can be missing
+	unnoticed.
 
 *missed-registered*
 	A library's own hooks missed a release of memory that was registered. Without
@@ -302,7 +363,11 @@ others of that command are unloaded. With *--format json*, each item of
 _processes_ has _pid_, the names _loaded_ and _unloaded_, and the lines of
 _output_.
 
-One thread is borrowed, and gets back its registers, errno, signal mask and
+One thread is stopped with *ptrace*(2), and its stack is unwound. If it is inside the
+allocator, the loader, a signal handler or a part of libc that may hold a lock, that is
+tried again for up to four seconds. The thread then loads libreltap-attach.so.
+
+The borrowed thread gets back its registers, errno, signal mask and
 *dlerror*(3) message. A thread on a coroutine's stack, with less than 64 KiB of
 stack left, or asleep in a transfer that a stop would cut short is not borrowed.
 A blocking call goes on, and a signal that comes meanwhile interrupts it as it
@@ -317,6 +382,32 @@ the worker restores the thread and unloads what that command had loaded. If the
 worker is killed too, the thread restores its own registers; its errno may then
 have changed, a sleep may start again or end with EINTR, and the plugins stay
 until *detach*.
+
+A seccomp filter that only makes calls fail, as a container's usual one does, is no
+obstacle. From the host the filter is read, and inside it is tried on a child process.
+
+A child that the process forks keeps the plugins, and reports on its own standard error.
+After *attach*, glibc counts the process as threaded.
+
+Refusals:
+
+Yama's ptrace_scope, another user's process, or one that is not dumpable
+	Run as that user or with CAP_SYS_PTRACE, or change the setting.
+
+Another tracer, such as gdb or strace; a stopped process
+	Detach the tracer, or continue the process.
+
+A seccomp filter that would kill the process for one of our calls; a shadow stack
+	Start the program with *run*.
+
+A seccomp filter whose effect cannot be learned
+	Run as root, or add *--trust-seccomp*.
+
+A static program, or one that does not use glibc
+	Link it dynamically with glibc.
+
+No safe moment came
+	Try again later. The line says where the last thread was.
 
 # DETACH
 

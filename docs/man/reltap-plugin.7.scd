@@ -55,11 +55,11 @@ _last_call_
 
 A preloaded plugin opens before the constructors of the libraries that the
 program links. One that links a library besides glibc may open after some of
-them, and one that calls *dlopen*(3) or *dlsym*(3) opens after them all. No
-plugin hears a library that is linked with -z initfirst. Plugins open in the order
-given, so name stats or trace last to leave out the loading of the others. In
-*exit*(3) a plugin is called after every library's destructors, or before them if
-it has destructors of its own.
+them, unless it links that statically, and one that calls *dlopen*(3) or *dlsym*(3)
+opens after them all. No plugin hears a library that is linked with -z initfirst.
+Plugins open in the order given, so name stats or trace last to leave out the loading
+of the others. In *exit*(3) a plugin is called after every library's destructors, or
+before them if it has destructors of its own.
 
 # SERVICES
 
@@ -174,6 +174,9 @@ With RELTAP_SOURCES=none, only exit and quick_exit make one.
 A report on a signal gives up on a pipe that takes nothing for three seconds.
 
 # REPORT FILES
+
+In a file's name, %% is a percent sign. A process with no rank or no job gets the word
+"none" for %r or %j.
 
 Of the processes of one run that give stats or heap the same _file_, shells and
 wrappers such as timeout, srun, make and gcc come last. A program that the run's

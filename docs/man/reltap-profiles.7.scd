@@ -56,6 +56,33 @@ minute, while that takes under a fiftieth of the time. There is no thread for
 this or for *interval*, so an idle program writes when it next allocates. A
 program that has added a seccomp filter is not written as it grows.
 
+# OPTIONS OF STATS AND TRACE
+
+*events*
+	Some of release, map, allocate, free, load, unload, fork and coverage-lost, or
+	none. The default is all but allocate and free, which slow the allocator down.
+
+*format*
+	For stats: text, or json, which is the default with *file*. For trace: text,
+	jsonl (JSON Lines) or perfetto (Trace Event JSON). The default is jsonl for
+	a .jsonl file, perfetto for a .json file, and otherwise text.
+
+*call*
+	For trace: up to 256 functions.
+
+*callers*
+	For trace: a glob for the objects whose calls are traced. The default is all.
+
+*buffer*
+	For trace: room for records that cannot be written yet. The default is 4MiB.
+
+*writer*
+	For trace: inline, thread, or auto, the default: a thread unless the file system
+	is a local one.
+
+The text of these plugins and of heap names the rank on each line, and is written in
+whole lines. Open MPI's mpirun may still cut a line of a fast trace: give it a *file*.
+
 # STATS
 
 ```
@@ -129,6 +156,9 @@ Strings are escaped, and cut at about 400 bytes. A byte that is not UTF-8 reads
 \\xNN, and a str that cannot be read is shown as its address.
 
 ## Writing
+
+The processes of a run share one file, and the next run replaces it. Across hosts,
+put %h in its name.
 
 Inline, a record goes to the kernel's page cache before the program goes on, and
 a Trace Event file is complete JSON after every write. The thread, which keeps a

@@ -22,9 +22,11 @@ int reltap_remove_hook(reltap_hook *hook);
 A hook takes the calls that objects loaded now or later make through their
 relocations, and through pointers that *dlsym*(3) returns from then on. Hooks
 stack, with the lowest _priority_ nearest the caller. _callers_, a glob, and
-_accept_, a predicate, limit one to some objects. Exceptions, cancellation and
+_accept_, a predicate, limit one to some objects; a function can have 64 such hooks.
+Exceptions, cancellation and
 backtraces pass through. A hook that stands throughout a call sees it exactly
-once, whatever other hooks come and go.
+once, whatever other hooks come and go. The last leads to what that caller would have
+reached.
 
 With _next_ (ABI 1.2), *reltap_add_hook*() adds an exact hook. Its _function_ has
 the hooked function's signature, whatever that is, and passes the call on, from
@@ -94,7 +96,8 @@ All three take the loader's lock.
 	The sources are set to none.
 
 *-ENOMEM*
-	Memory or stubs have run out.
+	Memory or stubs have run out. Where code cannot be written there are 16,384 stubs:
+	one for each hooked function, and one for each further hook on it.
 
 *-EDEADLK*
 	Called inside a callback.
@@ -119,7 +122,12 @@ stack. A hook that leaves its thread or its stack before passing the call on, as
 a coroutine may, gets the first caller's way. Use a typed hook there.
 
 A slot that another interposer has overwritten is taken back, as _displaced_ in
-*reltap_get_statistics*(3) counts. If its wrapper passes the call back to reltap,
+*reltap_get_statistics*(3) counts. With GOTCHA as a shared library, that happens before
+gotcha_wrap returns. Otherwise it happens when a library is loaded, a hook changes or
+coverage is asked for. Calls may have been missed until then, and coverage and the
+bundled plugins' reports say so.
+
+If the interposer's wrapper passes the call back to reltap,
 hooks do not see it again, provided that it does so from its own object. Such a
 call is known only by where it comes from. So for each call that a wrapper does not
 pass back, hooks may miss one other call of that function that the wrapper's object

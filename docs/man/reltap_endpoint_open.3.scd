@@ -26,7 +26,7 @@ Link with *-lreltap-transport -lreltap*.
 # DESCRIPTION
 
 *reltap_endpoint_open*() opens an endpoint. It needs no session, and may be used
-by one thread at a time. _options_ may be NULL.
+by one thread at a time. The library starts none. _options_ may be NULL.
 
 _transport_
 	"shm", the default, or "ofi", which is built only with libfabric.
@@ -55,7 +55,8 @@ _connect_timeout_ms_
 zeroes the rest of the buffer. Carry them to the other process by any means.
 
 *reltap_connect*() makes a peer of the endpoint at _address_, without waiting.
-Both sides connect once, in any order, and either may send at once.
+Both sides connect once, in any order, and either may send at once. After a failure,
+open a new endpoint.
 
 *reltap_endpoint_get_statistics*() gives the number of live peers, the memory that
 each takes, the bytes received by each way of copying, and the hits and misses of
@@ -114,6 +115,15 @@ is set.
 
 ## shm
 
+Each direction between two peers has a segment of shared memory with no name, so nothing
+is left in /dev/shm however a process ends. Peers must share a network namespace. Each
+peer takes 145 KiB and two descriptors on either side.
+
+A message under 16 KiB is copied into the segment and out again. A larger one takes one
+copy from the sender's buffer, with the XPMEM kernel module or else *process_vm_readv*(2),
+unless both are denied. From 64 KiB it goes by whichever of the two ways has been faster
+for that peer and size.
+
 XPMEM is used when _/dev/xpmem_ and _libxpmem.so.0_ are both present. The endpoint
 then exports its process to its own user, unless the process is not dumpable. Up to
 16 attachments of 16 MiB are kept for each peer. Peers in different pid namespaces
@@ -124,6 +134,12 @@ Linux lets a user have no more descriptors on their way through sockets than
 more slowly. 256 processes can all connect to each other under a limit of 1,024.
 
 ## ofi
+
+A message of up to 32 KiB, or from a buffer that cannot be registered, is copied in frames
+of 8 KiB. A larger one goes from the sender's buffer to the receiver's. Where the provider
+needs buffers registered they go through the registration cache, so they may be freed
+between transfers. An endpoint takes 515 KiB and each peer 268 KiB, besides the provider's
+own memory.
 
 A child that is forked after its parent has used verbs cannot use it.
 

@@ -90,6 +90,20 @@ A thread that is inside the lazy resolver while its slot is being patched can
 overwrite the patch. The site source still hears that slot's releases, and this call
 repairs it. Where writing code is denied, *dlsym*(3) returns hooked pointers.
 
+## When the kernel source starts for io_uring
+
+A ring is evidence once it is given a madvise, or where reltap cannot see what it is
+given: it is polled by the kernel (SQPOLL), entered by a registered index, or lies in
+the program's own memory.
+
+## Debuggers and other interposers
+
+A breakpoint or uprobe on *munmap*(2) or its kin does no harm, unless it was on the
+system call instruction before reltap started. Open MPI's hooks, UCX's and other copies
+of reltap all hear each release, whichever starts or stops first, and reltap may report
+one twice. Under AddressSanitizer, each freed block that touches a watched page is
+reported.
+
 # RETURN VALUE
 
 0 on success. On failure a negative errno, and *reltap_error*(3) names the cause.
@@ -98,7 +112,7 @@ Short coverage is no failure.
 # ENVIRONMENT
 
 *RELTAP_CACHE_ON_RELOC*
-	If 1, _cacheable_ does not need the releases inside libc.
+	If on, _cacheable_ does not need the releases inside libc.
 
 # SEE ALSO
 

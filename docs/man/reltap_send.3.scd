@@ -44,7 +44,8 @@ hides its parent's death until it exits or calls *execve*(2).
 On ofi, a peer that closes says so. One that dies is found by probes, sent after
 250 ms of silence while a transfer is pending and after 2 s while none is. Over tcp
 and verbs that takes about a second more, and the wait doubles while probes go
-unanswered.
+unanswered. libfabric's shm and udp providers never notice a peer that is killed, and
+its transfers stay pending.
 
 # RETURN VALUE
 

@@ -75,6 +75,10 @@ brings it no such report.
 
 ## RELEASE events
 
+One is flagged *RELTAP_FLAG_CONSERVATIVE* if the call is an *mremap*(2) that may not move
+the range or a free that may keep it, or if reltap may have missed something and
+reports all memory. *reltap_get_coverage*(3) has further cases.
+
 Since ABI 1.2, _argument_ is the advice of *madvise*(2) or the flags of
 *mremap*(2), and else 0. For a release that is heard at the slot of a function
 such as *munmap*(2), _onward_ is the function that the call goes on to, libc's or
@@ -117,7 +121,9 @@ While someone listens for ALLOCATE or FREE, a MAP has *RELTAP_FLAG_FOR_HEAP* (AB
 
 ## ALLOCATE and FREE events
 
-What reltap allocates for itself raises none. Nor do these:
+They come once for each call of the C allocator, of new and delete, and of jemalloc's,
+tcmalloc's and mimalloc's own functions. What reltap allocates for itself raises none.
+Nor do these:
 
 - A program's calls of an allocator that is linked into it, which pass no
   relocation. *reltap_get_coverage*(3) says so in its _reason_.

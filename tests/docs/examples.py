@@ -1,7 +1,23 @@
 """Usage: examples.py SOURCE BUILD PREFIX [PAGE...]
 
 Checks every code block in the README, the manual and the man pages against the tree that is
-installed at PREFIX. docs/testing.md gives the rules.
+installed at PREFIX. Each page has a scratch folder, which holds examples/, bindings/, abi/ and the
+built programs.
+
+  sh, and the "$ " lines of console   are run with bash -e.
+  A quotation from examples/, abi/    must still be there, but for indentation. A line of "..."
+  or tests/install/                   leaves some out.
+  Other c                             is compiled, and run if it has a main.
+  text, json, jsonl, mermaid          are not checked.
+
+A man page's blocks are checked under EXAMPLES, and wherever they start with "$ ". Notes go on the
+lines before a block, as "<!-- NOTE -->", or "; NOTE" in a man page:
+
+  given: TEXT       declarations or commands to put first
+  file: NAME        save the block, for later ones to use
+  exit: N           the exit status to expect
+  needs: PROGRAM    skip if that is not installed
+  tested by: PATH   it cannot run in the scratch folder; that file tests it
 """
 
 import os
