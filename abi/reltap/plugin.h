@@ -128,7 +128,7 @@ enum reltap_last_call {
     RELTAP_LAST_QUICK_EXIT = 2, /* _exit, _Exit or quick_exit */
     RELTAP_LAST_FATAL = 3,      /* a signal is about to kill it */
     /* After the rest the process may go on, so the plugin must stay in working order. */
-    RELTAP_LAST_EXEC = 4,   /* exec or daemon, which may fail */
+    RELTAP_LAST_EXEC = 4,    /* exec or daemon, which may fail */
     RELTAP_LAST_REQUEST = 5, /* the signal that the user named with signal=, or a numbered report */
     RELTAP_LAST_CHECKPOINT = 6 /* the plugin asked for it: see output.h. Since ABI 1.2 */
 };

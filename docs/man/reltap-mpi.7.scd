@@ -184,7 +184,8 @@ Load it before opening a domain. It imports a monitor just before each
 *fi_fabric*, so that the program can set its variables first, and withdraws it
 when the last fabric closes. If libfabric is initialised already it imports at
 once, and until the plugin closes. *FI_MR_CACHE_MONITOR* with any value but import
-is honoured. While reltap feeds Open MPI, Open MPI's own import is refused.
+is honoured. Open MPI's own import is refused while reltap feeds Open MPI, and in
+Open MPI 4 where the mpi plugin is not loaded.
 
 libfabric's *notify* takes a lock that is also held around *malloc*. So a release
 is only noted, *valid* refuses hits on it, and a thread named reltap/fabric calls

@@ -9,6 +9,7 @@
 #include "import/registrations.h"
 #include "import/report.h"
 #include "monitor.h"
+#include "openmpi/opal.h"
 
 #include <string.h>
 
@@ -45,16 +46,33 @@ static int on_fi_fabric2(struct fi_info *info, struct fid_fabric **fabric, uint6
     return finish_fabric(held, next(info, fabric, flags, context), fabric);
 }
 
+/* From 5.0.0 Open MPI answers a refusal by taking its patches out of libc, up to 5.0.6 for good. */
+static bool keeps_its_patcher(void)
+{
+    const struct memory_component *const *selected = export_in("*open-pal*", "opal_memory");
+    return selected && (*selected)->project_version.major == 4;
+}
+
 /* Open MPI opens libfabric's cache in order to import a monitor of its own, which calls `notify`
- * from inside the allocator. Where we feed Open MPI it is told that it is too late, and carries on
- * quietly; the fi_fabric that follows decides on ours. Elsewhere it must have its way: on a refusal
- * 5.0.0 to 5.0.6 take their patches out of libc for good. */
+ * from inside the allocator. If told that it is too late, it carries on quietly. Where we feed it,
+ * the fi_fabric that follows decides on our monitor. Where the mpi plugin can tell its monitor, or
+ * a refusal would cost it its hooks, it has its way. */
+static bool refuses_open_mpi(const void *member)
+{
+    if (accounts.of[CACHE_OPEN_MPI].fed)
+        return relay_is_open();
+    if (accounts.on_registered_release || !keeps_its_patcher() || !import_hold(member, NULL))
+        return false;
+    import_drop();
+    return true;
+}
+
 static int on_fi_open(uint32_t version, const char *name, void *attributes, size_t length,
                       uint64_t flags, struct fid **fid, void *context, const reltap_link *link)
 {
     __typeof__(fi_open) *next = (__typeof__(next))next_in_chain(link);
     if (name && !strcmp(name, "mr_cache")) {
-        if (accounts.of[CACHE_OPEN_MPI].fed && relay_is_open())
+        if (refuses_open_mpi((void *)next))
             return -FI_EBUSY;
         accounts.of[CACHE_LIBFABRIC].through_open_mpi = true;
     }

@@ -37,10 +37,12 @@ static struct interposer {
 } interposers[16];
 static _Atomic uint64_t arrivals;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared */
 #define EACH_ACTIVE(each)                                               \
     for (struct interposer *each = interposers;                         \
          each < interposers + COUNT(interposers) && each->hook; each++) \
         if (each->since)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Every load finds the same values. */
 static const reltap_events_service *events;

@@ -215,10 +215,12 @@ static bool patcher_has_run(void)
 static int open_memory_framework(int flags)
 {
     int (*open)(int) = real_open;
+    if (!open) /* the plugin has just closed, and given the place back */
+        return opal.memory->open(flags);
     if (!patcher_has_run() && start_feeding())
         return OPAL_SUCCESS;
-    int result = open ? open(flags) : opal.memory->open(flags);
-    if (open && result == OPAL_SUCCESS)
+    int result = open(flags);
+    if (result == OPAL_SUCCESS)
         follow_patcher();
     return result;
 }

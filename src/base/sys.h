@@ -11,9 +11,9 @@
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define NOINLINE __attribute__((noinline))
-#define COLD __attribute__((noinline, cold)) /* so its callers save no registers until they call \
-                                              */
-#define FLATTEN __attribute__((flatten))     /* inlines what the function calls */
+/* Its callers save no registers until they call it. */
+#define COLD __attribute__((noinline, cold))
+#define FLATTEN __attribute__((flatten)) /* inlines what the function calls */
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 

@@ -6,9 +6,11 @@
 #if defined(__aarch64__)
 #define LANDING_PAD "\x5f\x24\x03\xd5" /* bti c */
 #define PROPERTY "AArch64 feature: BTI"
+#define SITE_ENTRIES 2 /* syscall() has its own */
 #else
 #define LANDING_PAD "\xf3\x0f\x1e\xfa" /* endbr64 */
 #define PROPERTY "x86 feature: IBT, SHSTK"
+#define SITE_ENTRIES 1
 #endif
 
 static void every_stub_and_thunk_starts_with_a_landing_pad(void **state)
@@ -25,9 +27,8 @@ static void every_stub_and_thunk_starts_with_a_landing_pad(void **state)
         for (size_t i = 0; i < count; i++, pads++)
             assert_memory_equal(code + i * STUB_BYTES, LANDING_PAD, 4);
     }
-    /* The thunks pass, variadic, frame, gate and capture, a site's entry and filter, and the thunks
-     * that need no frame. */
-    assert_int_equal(pads, STUB_COUNT + 7 + REGISTER_WORDS - 1);
+    /* The thunks pass, variadic, frame, gate, steer and capture, and those that need no frame. */
+    assert_int_equal(pads, STUB_COUNT + SITE_ENTRIES + 6 + REGISTER_WORDS - 1);
 }
 
 /* The linker marks a library only if all its inputs are, the C library's start files included. */

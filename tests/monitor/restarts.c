@@ -53,7 +53,7 @@ static void round_100_is_like_round_1_and_nothing_grows(void)
         assert_true(adapter_load(&monitor, "reltap"));
         run_a_round();
         unload(monitor.handle);
-        if (round == 1)
+        if (round == 2) /* under qemu-user it maps once more than the first */
             mapped = mapped_kib();
         if (round == SETTLED)
             allocated = mallinfo2().uordblks;
