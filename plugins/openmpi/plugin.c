@@ -239,10 +239,12 @@ static bool is_known(const struct libopal *found)
         strcmp(found->memory->name, "memory") != 0 || !found->memory->open)
         return false;
     const struct memory_component *first = found->memory->built_in[0];
-    if (first && !is_of_architecture_2_1(first))
+    if (!first)
+        return false;
+    if (!is_of_architecture_2_1(first))
         first = *(const struct memory_component *const *)first;
     Dl_info holder;
-    return dladdr(first, &holder) && is_of_architecture_2_1(first) &&
+    return first && dladdr(first, &holder) && is_of_architecture_2_1(first) &&
            first->framework_version.major == 2 && first->framework_version.minor == 0 &&
            standing_of(CACHE_OPEN_MPI, NULL, (unsigned)first->project_version.major,
                        (unsigned)first->project_version.minor) == REPLACEABLE;
