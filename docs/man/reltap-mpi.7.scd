@@ -24,36 +24,6 @@ whenever it does, and one copy at a time. Any number of sessions may load them.
 The component mca_memory_reltap.so loads the same plugins when Open MPI first needs a
 memory monitor.
 
-# OTHER LIBRARIES
-
-These are known from their source, and were not run, unless that is said.
-
-libfabric with opx
-	Told, since it hits without asking its monitor.
-
-libfabric on a node with the kdreg2 kernel module, or built with a default monitor
-	That monitor is left in place, and is told if it works by hooks.
-
-Cray MPICH
-	As libfabric's cxi: told before 1.21, and left to kdreg2 where that is loaded.
-	Only libfabric's source was read.
-
-MVAPICH 4
-	As the UCX or libfabric beneath it. 4.1 over UCX was run, before reltap 1.2.
-
-MVAPICH2
-	Told. It defines munmap itself.
-
-Intel MPI
-	Told, since its providers are libraries of their own. 2021.17 was run.
-
-PSM2, PSM3 and NCCL
-	They need nothing. The kernel tells PSM's caches, and NCCL unpins when its
-	last user does.
-
-Open MPI 6
-	Replaced, up to 6.1.
-
 # OPTIONS
 
 *keep_hooks*
