@@ -238,9 +238,9 @@ static void *on_map_tables(void *address, size_t length, int protection, int fla
     return MAP_FAILED;
 }
 
-#define HOOK(name, function, count)                                                  \
-    {                                                                                \
-        sizeof *hooks, .symbol = (name), (reltap_function)(function), .words = count \
+#define HOOK(name, function, count)                                                    \
+    {                                                                                  \
+        sizeof *hooks, .symbol = (name), (reltap_function)(function), .words = (count) \
     }
 static const reltap_hook_options hooks[] = {
     {sizeof *hooks, .symbol = "ucm_orig_mmap", .function = (reltap_function)on_map_tables,

@@ -49,11 +49,13 @@ static void round_100_is_like_round_1_and_nothing_grows(void)
 {
     enum { SETTLED = 10 }; /* by when glibc's own caches of free blocks are full */
     size_t mapped = 0, allocated = 0;
+    /* Left alone, glibc raises this after the first round, and then keeps more heap. */
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
     for (int round = 1; round <= 100; round++) {
         assert_true(adapter_load(&monitor, "reltap"));
         run_a_round();
         unload(monitor.handle);
-        if (round == 2) /* under qemu-user it maps once more than the first */
+        if (round == 1)
             mapped = mapped_kib();
         if (round == SETTLED)
             allocated = mallinfo2().uordblks;
