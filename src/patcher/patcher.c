@@ -171,13 +171,14 @@ static void mend_if_torn(void)
     mended = true;
 }
 
+/* It takes no slot back, since that allocates, and an interposer's own malloc may be the one that
+ * has called dlsym or dlclose. */
 void patcher_catch_up(void)
 {
     mend_if_torn();
     if (!observer)
         return;
     take_in(AFTERWARDS, 0);
-    take_back(FEW_OBJECTS);
     unsettled |= dlsym_escaped() != NULL;
     settle();
 }
@@ -400,6 +401,10 @@ static int catch_up_and_run(void *argument)
 {
     const struct request *request = argument;
     patcher_catch_up();
+    if (observer) {
+        take_back(FEW_OBJECTS);
+        settle();
+    }
     return request->function(request->argument);
 }
 
