@@ -36,7 +36,8 @@ static void identify(long words[3], long number, const long *arguments)
 static inline void finish(struct interception *interception, long result)
 {
     struct thread *self = interception->call.release.thread;
-    if (self)
+    /* The function may make other calls at sites first, as sbrk does in glibc 2.28. */
+    if (self && interception->call.source == RELTAP_SOURCE_RELOC)
         self->reported[0] = 0;
     call_after(&interception->call, result);
     if (interception->cancel_state != PTHREAD_CANCEL_DISABLE)
