@@ -152,7 +152,7 @@ FLATTEN static void *on_malloc(size_t size, size_t b, size_t c, const reltap_lin
                                void *caller)
 {
     struct thread *self = this_thread;
-    if (unlikely(!self || self->allocating))
+    if (unlikely(!self || is_inside(self)))
         return allocate(RELTAP_CAUSE_MALLOC, size, size, 0, link, caller);
     mark_inside(self);
     void *block = ((void *(*)(size_t))link_next(link))(size);
