@@ -140,18 +140,19 @@ static int update_slots(enum slots_scope scope)
     return outcome;
 }
 
-/* Takes back every overwritten slot, if the first `count` objects have one. */
-static void take_back(size_t count)
+/* Takes back every overwritten slot, if it finds one. Interposers tend to write to every object, so
+ * a look at a few mostly shows them, and costs no more as objects and hooks are added. */
+static void take_back(bool look_everywhere)
 {
+    enum { FEW_OBJECTS = 16, FEW_PLACES = 512 };
+    size_t objects = look_everywhere ? SIZE_MAX : FEW_OBJECTS;
+    size_t places = look_everywhere ? SIZE_MAX : FEW_PLACES;
     const struct object *object = objects_first();
-    for (; object && count && !slots_count_overwritten(object); count--)
+    for (; object && objects && !slots_count_overwritten(object, places); objects--)
         object = object->next;
-    if (object && count)
+    if (object && objects)
         update_slots(SLOTS_ALL);
 }
-
-/* Interposers tend to write to every object, so a look at a few mostly shows them. */
-enum { FEW_OBJECTS = 16 };
 
 /* Every change begins here. A child whose fork tore a change lists the objects anew, and takes up
  * the patches that it finds. */
@@ -198,7 +199,7 @@ static int before_constructors(void *inside)
     take_in(AT_INIT, 0);
     if ((object = objects_at(inside)))
         object->started = true;
-    take_back(FEW_OBJECTS);
+    take_back(false);
     settle();
     return 0;
 }
@@ -276,7 +277,7 @@ static int take_back_from_gotcha(void *after)
     if (!observer)
         return 0;
     take_in(AFTERWARDS, 0);
-    take_back(SIZE_MAX);
+    take_back(true);
     gotcha_set_hooks(true, around_gotcha);
     if (symbols_changed())
         update_slots(SLOTS_CHANGED);
@@ -346,7 +347,7 @@ size_t patcher_count_overwritten(void)
     size_t count = 0;
     for (const struct object *object = objects_first(); object; object = object->next)
         if (sites_hear_unloading() || sys_readable((const void *)object->extent.start))
-            count += slots_count_overwritten(object);
+            count += slots_count_overwritten(object, SIZE_MAX);
     patcher_unlock();
     return count;
 }
@@ -402,7 +403,7 @@ static int catch_up_and_run(void *argument)
     const struct request *request = argument;
     patcher_catch_up();
     if (observer) {
-        take_back(FEW_OBJECTS);
+        take_back(false);
         settle();
     }
     return request->function(request->argument);

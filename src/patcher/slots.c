@@ -161,10 +161,10 @@ static bool leads_to_us(const void *function)
     return copy && !route_at(function)->retired;
 }
 
-RACY size_t slots_count_overwritten(const struct object *object)
+RACY size_t slots_count_overwritten(const struct object *object, size_t most_places)
 {
     size_t count = 0;
-    for (size_t i = 0; object->patch_count && i < object->patch_capacity; i++) {
+    for (size_t i = 0; object->patch_count && i < MIN(object->patch_capacity, most_places); i++) {
         const struct patch *patch = &object->patches[i];
         if (!patch->route || patch->is_data)
             continue;

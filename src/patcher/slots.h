@@ -16,9 +16,9 @@ int slots_update(struct object *object, enum slots_scope scope);
 
 bool slots_have_patch(const struct object *object, const char *symbol);
 
-/* How many of an object's slots someone has overwritten. It needs only patcher_lock, and is safe
- * inside a release. */
-size_t slots_count_overwritten(const struct object *object);
+/* How many slots someone has overwritten, in so many places of an object's table. It needs only
+ * patcher_lock, and is safe inside a release. */
+size_t slots_count_overwritten(const struct object *object, size_t most_places);
 
 /* How many such slots the updates have come upon since the last call. */
 size_t slots_take_losses(void);
