@@ -3,6 +3,7 @@
 #include "monitor/denial.h"
 
 #include <link.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/shm.h>
 #include <sys/wait.h>
@@ -188,6 +189,66 @@ static void or_the_kernel_source_hears_it_from_its_constructor_on(void)
     assert_fails(reltap_watch(listener->subscription, segment, page), EAGAIN, "userfaultfd");
 }
 
+struct errand {
+    release_fn *release;
+    char *address;
+};
+
+static int run_errand(void *argument)
+{
+    const struct errand *errand = argument;
+    return errand->release(errand->address, page);
+}
+
+static void release_in_clone(__typeof__(clone) *start_thread, struct errand errand, void *storage)
+{
+    static _Alignas(16) char stack[64 << 10];
+    enum {
+        THREAD = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
+                 CLONE_SETTLS | CLONE_CHILD_CLEARTID
+    };
+    atomic_int running = 1;
+    assert_true(start_thread(run_errand, stack + sizeof stack, THREAD, &errand, NULL, storage,
+                             &running) > 0);
+    while (running)
+        sched_yield();
+}
+
+static void a_thread_with_no_storage_or_another_runtimes_makes_its_calls(void)
+{
+    enum { HALF = 64 << 10 };
+    static char others[2 * HALF];
+    __typeof__(clone) *unhooked = clone;
+    __asm__("" : "+r"(unhooked)); /* read now, before its slot is rewritten */
+    release_fn *unmap = find(load(builds[0], RTLD_NOW), "unmap");
+    struct listener *listener = start();
+    void *storages[] = {NULL, others + HALF, others + HALF};
+    for (size_t i = 0; i < COUNT(storages); i++) {
+        char *address = map_pages(1);
+        memset(others, i % 2 ? 0 : 0x5a, sizeof others);
+        release_in_clone(unhooked, (struct errand){unmap, address}, storages[i]);
+        assert_true(peek(address) < 0);
+        assert_memory_equal(others, others + 1, sizeof others - 1);
+    }
+    assert_true(coverage_of(listener->subscription).needed & RELTAP_WAY_INLINE);
+}
+
+static void and_starting_one_has_the_kernel_source_hear_it(void)
+{
+    release_fn *unmap = find(load(builds[0], RTLD_NOW), "unmap");
+    struct listener *listener = start();
+    for (int round = 0; round < 2; round++) { /* the first is a gap */
+        char *address = watched_pages(listener, 1);
+        listener->count = 0;
+        release_in_clone(clone, (struct errand){unmap, address}, NULL);
+        assert_ok(reltap_sync(session()));
+        assert_true(releases_of(listener, address) > 0);
+        assert_int_equal(coverage_of(listener->subscription).cacheable, have_userfaultfd());
+        if (!have_userfaultfd())
+            return;
+    }
+}
+
 int main(void)
 {
     scratch_dir();
@@ -200,6 +261,8 @@ int main(void)
         isolated(a_call_may_release_the_stack_that_it_is_made_on),
         isolated(an_object_that_cannot_be_written_is_named_and_nothing_is_cached),
         isolated(or_the_kernel_source_hears_it_from_its_constructor_on),
+        isolated(a_thread_with_no_storage_or_another_runtimes_makes_its_calls),
+        isolated(and_starting_one_has_the_kernel_source_hear_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 #include "monitor/control/fork.h"
 
 #include "base/error.h"
+#include "base/foreign_thread.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/events/release.h"
 #include "monitor/sources/source.h"
@@ -82,6 +83,7 @@ static int registration;
 static void prepare(void)
 {
     page_mask = (uintptr_t)sysconf(_SC_PAGESIZE) - 1;
+    foreign_threads_prepare();
     recovered_in = fork_generation();
     registration = pthread_atfork(before_fork, in_parent, in_child);
 }

@@ -1,5 +1,6 @@
 #include "monitor/sources/bare_forks.h"
 
+#include "base/foreign_thread.h"
 #include "base/kernel.h"
 #include "monitor/events/dispatch.h"
 #include "patcher/patcher.h"
@@ -20,6 +21,11 @@ bool on_bare_fork(long a[7], const reltap_link *link, void *caller)
 
 bool on_clone(long arguments[7], const reltap_link *link, void *caller)
 {
+    enum { OWN_STORAGE = CLONE_VM | CLONE_SETTLS };
+    if ((arguments[2] & OWN_STORAGE) == OWN_STORAGE && !foreign_threads_exist()) {
+        foreign_threads_note();
+        dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
+    }
     return !(arguments[2] & CLONE_VM) && on_bare_fork(arguments, link, caller);
 }
 

@@ -1,5 +1,6 @@
 #include "monitor/sources/evidence.h"
 
+#include "base/foreign_thread.h"
 #include "monitor/sources/rings.h"
 #include "patcher/sites.h"
 
@@ -24,6 +25,8 @@ const char *evidence_find(void)
 {
     const char *code = sites_missed_elsewhere();
     code = code ? code : find_go();
+    if (!code && foreign_threads_exist())
+        code = "a thread has thread-local storage that is not glibc's";
     STORE(escape, code != NULL, SEQ_CST);
     return code ? code : rings_evidence();
 }

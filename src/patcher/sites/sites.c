@@ -1,6 +1,7 @@
 #include "patcher/sites.h"
 
 #include "base/debug.h"
+#include "base/foreign_thread.h"
 #include "base/kernel.h"
 #include "base/memory_calls.h"
 #include "base/proc.h"
@@ -54,7 +55,7 @@ static long enter(const struct site *site, const long *arguments)
 
 long site_entered(const struct site *site, long arguments[7])
 {
-    long result = enter(site, arguments);
+    long result = unlikely(thread_is_foreign()) ? SITE_DEFERRED : enter(site, arguments);
     return unlikely(result == SITE_DEFERRED) ? stub_defer_call(site, arguments) : result;
 }
 
