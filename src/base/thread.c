@@ -14,8 +14,16 @@ enum { KEPT = -1 };
 
 __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
 
-static struct thread first_pool[POOL_RECORDS], spares[SPARE_RECORDS];
-static struct thread *unused = first_pool; /* the rest of the newest pool, or NULL */
+/* A record's bit in `used` is changed only by whoever has swapped its tid in. It is set, in
+ * sequential consistency, before a thread first uses the record. */
+struct thread_pool {
+    uint64_t used;
+    uint32_t dealt;
+    struct thread_pool *older;
+    struct thread records[POOL_RECORDS];
+};
+
+static struct thread_pool first_pool, spares, *newest = &first_pool;
 static struct thread *last_probed;
 static bool has_second_libc;
 
@@ -28,32 +36,15 @@ static struct thread *record_after(const struct thread *thread)
     return (struct thread *)(thread ? thread->abi.next : LOAD(debug_block.threads, SEQ_CST));
 }
 
-struct thread *thread_next(const struct thread *thread)
+static void list(struct thread *thread, struct thread_pool *pool)
 {
-    uint32_t process = fork_generation();
-    struct thread *next = record_after(thread);
-    while (next && LOAD(next->process, SEQ_CST) != process)
-        next = record_after(next);
-    return next;
-}
-
-struct thread *thread_first(void)
-{
-    return thread_next(NULL);
-}
-
-static void list(struct thread *thread)
-{
+    thread->pool = pool;
+    thread->stripe = (uint8_t)(thread - pool->records);
     thread->abi.size = sizeof thread->abi;
     thread->abi.inside = thread->inside;
     thread->abi.next = LOAD(debug_block.threads, RELAXED);
     while (!CAS(debug_block.threads, &thread->abi.next, &thread->abi))
         ;
-}
-
-static bool is_spare(const struct thread *thread)
-{
-    return (uintptr_t)thread - (uintptr_t)spares < sizeof spares;
 }
 
 /* Takes a record if it is free or was left behind or, unless `pid` is 0, if its thread is dead. */
@@ -75,7 +66,7 @@ static struct thread *take_used(int32_t pid, int32_t tid, size_t probes)
     for (; probes-- && (t = record_after(t) ? record_after(t) : record_after(NULL)) != first;
          first = first ? first : t) {
         STORE(last_probed, t, RELEASE);
-        if (!is_spare(t) && take(t, pid, tid))
+        if (t->pool != &spares && take(t, pid, tid))
             return t;
     }
     return NULL;
@@ -83,31 +74,34 @@ static struct thread *take_used(int32_t pid, int32_t tid, size_t probes)
 
 static struct thread *take_unused(int32_t tid)
 {
-    static unsigned dealt;
-    struct thread *t = LOAD(unused, ACQUIRE), *none = NULL;
-    while (t && !CAS(unused, &t, t->ends_pool || t == &first_pool[POOL_RECORDS - 1] ? NULL : t + 1))
-        ;
-    if (!t) {
-        if (!(t = sys_map_aside(sizeof first_pool)))
+    struct thread_pool *pool = LOAD(newest, ACQUIRE);
+    uint32_t index;
+    while ((index = ADD(pool->dealt, 1, RELAXED) - 1) >= POOL_RECORDS) {
+        struct thread_pool *fresh = sys_map_aside(sizeof *fresh);
+        if (!fresh)
             return NULL;
-        t[POOL_RECORDS - 1].ends_pool = true;
-        CAS(unused, &none, t + 1); /* if another thread was quicker, the rest stays untouched */
+        fresh->older = pool;
+        if (CAS(newest, &pool, fresh))
+            pool = fresh;
+        else
+            sys_unmap(fresh, sizeof *fresh);
     }
+    struct thread *t = &pool->records[index];
     t->abi.tid = tid;
     t->process = fork_generation();
-    t->stripe = (uint8_t)((ADD(dealt, 1, RELAXED) - 1) % THREAD_STRIPES);
-    list(t);
+    list(t, pool);
     return t;
 }
 
 /* In a forked child, its owner was left behind in a way that ThreadSanitizer cannot see. */
-RACY static void clear(struct thread *thread)
+RACY static void start_using(struct thread *thread)
 {
     volatile char *byte = (char *)&thread->callbacks;
     while (byte <= thread->error)
         *byte++ = 0;
     thread->errno_at = &errno;
     thread->generation++;
+    __atomic_or_fetch(&thread->pool->used, UINT64_C(1) << thread->stripe, __ATOMIC_SEQ_CST);
 }
 
 /* The process's id, or 0 in a vfork child, which acts for a thread whose id it cannot know. */
@@ -140,19 +134,19 @@ struct thread *thread_claim(void)
     self = take_used(thread_sanitizer_is_present() ? 0 : pid, tid, PROBES);
     if (!self && !(self = take_unused(tid)) && !(self = take_used(pid, tid, SIZE_MAX)))
         return NULL;
-    clear(self);
+    start_using(self);
     return this_thread = self;
 }
 
 struct thread *thread_borrow(void)
 {
     for (unsigned steps = 0;; sys_pause(&steps)) {
-        for (struct thread *t = spares; t < spares + SPARE_RECORDS; t++) {
+        for (struct thread *t = spares.records; t < spares.records + SPARE_RECORDS; t++) {
             if (!take(t, 0, KEPT))
                 continue;
             if (!t->abi.size)
-                list(t);
-            clear(t);
+                list(t, &spares);
+            start_using(t);
             return this_thread = t;
         }
     }
@@ -166,6 +160,45 @@ void thread_give_back(void)
     STORE(self->abi.tid, 0, RELEASE);
 }
 
+/* The first record in use, from those that `among` picks out of `pool` on through the older pools.
+ */
+static struct thread *next_used(struct thread_pool *pool, uint64_t among)
+{
+    uint32_t process = fork_generation();
+    for (; pool; pool = pool == &first_pool ? &spares : pool->older, among = UINT64_MAX) {
+        for (uint64_t set = LOAD(pool->used, SEQ_CST) & among; set; set &= set - 1) {
+            struct thread *t = &pool->records[__builtin_ctzll(set)];
+            if (LOAD(t->process, SEQ_CST) == process)
+                return t;
+        }
+    }
+    return NULL;
+}
+
+struct thread *thread_next(const struct thread *thread)
+{
+    return next_used(thread->pool, ~UINT64_C(1) << thread->stripe);
+}
+
+static void free_if_gone(struct thread *thread, int32_t pid)
+{
+    if (!take(thread, pid, KEPT))
+        return;
+    __atomic_and_fetch(&thread->pool->used, ~(UINT64_C(1) << thread->stripe), __ATOMIC_SEQ_CST);
+    STORE(thread->abi.tid, 0, RELEASE);
+}
+
+struct thread *thread_first(void)
+{
+    struct thread_pool *pool = LOAD(newest, SEQ_CST);
+    bool may_ask = !LOAD(sys_sandboxed, RELAXED) && !thread_sanitizer_is_present();
+    int32_t pid = pool != &first_pool && may_ask ? own_process_id() : 0;
+    for (; pid && pool != &first_pool; pool = pool->older)
+        for (uint64_t set = LOAD(pool->used, SEQ_CST); set; set &= set - 1)
+            free_if_gone(&pool->records[__builtin_ctzll(set)], pid);
+    return next_used(LOAD(newest, SEQ_CST), UINT64_MAX);
+}
+
 void thread_end_lost_callbacks(struct thread *self)
 {
     for (size_t i = 0; i < MAX_SUBSCRIPTIONS; i++)
@@ -176,14 +209,14 @@ void thread_end_lost_callbacks(struct thread *self)
 
 void thread_count_delivery(const struct thread *self)
 {
-    ADD(first_pool[self->stripe].abi.deliveries, 1, RELAXED);
+    ADD(first_pool.records[self->stripe].abi.deliveries, 1, RELAXED);
 }
 
 uint64_t threads_deliveries(void)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < POOL_RECORDS; i++)
-        sum += LOAD(first_pool[i].abi.deliveries, RELAXED);
+        sum += LOAD(first_pool.records[i].abi.deliveries, RELAXED);
     return sum;
 }
 

@@ -34,8 +34,8 @@ struct thread {
     int *errno_at;
     uint32_t generation; /* rises each time that the record passes to a thread */
     uint32_t process;    /* the fork_generation in which its thread last used it */
-    uint8_t stripe;
-    bool ends_pool;  /* the next record in memory is not one */
+    struct thread_pool *pool;
+    uint8_t stripe;  /* its place in the pool */
     uint64_t random; /* the last number that it drew, which passes on too */
     void *storage;   /* the plugins' per-thread storage, which passes on with the record */
 
@@ -94,7 +94,8 @@ static inline void own_calls_end(struct thread *self, uint8_t was)
         self->allocating = was;
 }
 
-/* Every record but those that a fork has left behind. Needs no lock. */
+/* Every record that a thread of this process may be using. Needs no lock. Once there have been many
+ * threads, the first call frees the records of those that are gone, so later walks pass them by. */
 struct thread *thread_first(void);
 struct thread *thread_next(const struct thread *thread);
 
