@@ -95,8 +95,10 @@ not cache shared memory.
 Only libfabric can wait for a release that is heard afterwards. So where the
 kernel source is needed, as beside Go, Open MPI and UCX cache nothing.
 
-A forked child hits none of its parent's entries, except by UCX's inline lookups
-before its first *ucs_rcache_get*. In the parent, libfabric's are dropped unless
+A forked child hits none of its parent's entries. UCX empties its own cache at
+*fork*(2), but after *\_Fork*() or *clone*(2), or with UCX_RCACHE_PURGE_ON_FORK=n, a
+child's inline lookups can hit until its first *ucs_rcache_get*.
+In the parent, libfabric's are dropped unless
 *ibv_is_fork_initialized*(3) says that pins outlast a fork.
 
 # MPI
