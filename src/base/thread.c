@@ -184,6 +184,7 @@ static void free_if_gone(struct thread *thread, int32_t pid)
 {
     if (!take(thread, pid, KEPT))
         return;
+    thread_end_lost_callbacks(thread); /* another walk may be waiting for those that a fork cut */
     __atomic_and_fetch(&thread->pool->used, ~(UINT64_C(1) << thread->stripe), __ATOMIC_SEQ_CST);
     STORE(thread->abi.tid, 0, RELEASE);
 }

@@ -10,7 +10,8 @@ static pthread_barrier_t barrier;
 
 static void *claim_and_wait(void *record)
 {
-    *(struct thread **)record = thread_self();
+    struct thread *self = *(struct thread **)record = thread_self();
+    self->inside[0] = 1; /* as a fork leaves a thread that was in a callback */
     pthread_barrier_wait(&barrier);
     pthread_barrier_wait(&barrier);
     return NULL;
@@ -46,6 +47,8 @@ static void a_crowd_is_visited_only_while_it_lives(void **state)
         for (int tries = 0; tries < 5000 && visits_to(NULL) > THREAD_STRIPES; tries++)
             usleep(1000);
         assert_in_range(visits_to(NULL), 0, THREAD_STRIPES);
+        for (size_t i = 0; i < CROWD; i++)
+            assert_true(visits_to(records[i]) || !records[i]->inside[0]);
     }
 }
 
