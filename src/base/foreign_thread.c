@@ -9,7 +9,7 @@
 #define MARK 0x5be1c7a40d93f268U
 static __thread uint64_t mark __attribute__((tls_model("initial-exec"))) = MARK;
 static uintptr_t distance;
-static bool exist;
+uint8_t foreign_threads;
 
 #if defined(__x86_64__)
 static bool has_rdfsbase;
@@ -21,7 +21,7 @@ static uintptr_t thread_pointer(void)
     uintptr_t pointer = 0;
     if (has_rdfsbase)
         __asm__ volatile("rdfsbase %0" : "=r"(pointer));
-    else if (sys2(SYS_arch_prctl, ARCH_GET_FS, (long)&pointer))
+    else if (LOAD(sys_sandboxed, RELAXED) || sys2(SYS_arch_prctl, ARCH_GET_FS, (long)&pointer))
         __asm__("mov %%fs:0, %0" : "=r"(pointer));
     return pointer;
 }
@@ -44,12 +44,11 @@ void foreign_threads_prepare(void)
 bool thread_is_foreign(void)
 {
     static const uint64_t *found[256]; /* marks, of which the kernel need not be asked again */
-    if (LOAD(sys_sandboxed, RELAXED))
-        return false;
-    const uint64_t *at = (const uint64_t *)(thread_pointer() + distance);
+    uintptr_t pointer = thread_pointer();
+    const uint64_t *at = (const uint64_t *)(pointer + distance);
     const uint64_t **place = &found[hash_word(0, (uintptr_t)at) % COUNT(found)];
-    bool is_known = at && LOAD(*place, RELAXED) == at;
-    if (!(is_known || sys_readable(at)) || load_unaligned64(at) != MARK) {
+    bool is_known = LOAD(*place, RELAXED) == at || LOAD(sys_sandboxed, RELAXED);
+    if (!pointer || !(is_known || sys_readable(at)) || load_unaligned64(at) != MARK) {
         foreign_threads_note();
         return true;
     }
@@ -58,12 +57,8 @@ bool thread_is_foreign(void)
     return false;
 }
 
-bool foreign_threads_exist(void)
-{
-    return LOAD(exist, SEQ_CST);
-}
-
 void foreign_threads_note(void)
 {
-    STORE(exist, true, SEQ_CST);
+    uint8_t none = FOREIGN_NONE;
+    CAS(foreign_threads, &none, FOREIGN_UNTOLD);
 }

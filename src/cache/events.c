@@ -1,5 +1,6 @@
 #include "cache/events.h"
 
+#include "base/foreign_thread.h"
 #include "cache/regions.h"
 
 #include <string.h>
@@ -126,5 +127,6 @@ void events_ask_coverage(reltap_cache *cache)
 int events_sync(reltap_cache *cache)
 {
     uint64_t trust = cache->trust.word;
-    return trust & TRUST_LATE || !(trust & TRUST_ANSWERED) ? reltap_sync(cache->session) : 0;
+    bool is_current = (trust & (TRUST_LATE | TRUST_ANSWERED)) == TRUST_ANSWERED;
+    return is_current && !foreign_threads_are_untold() ? 0 : reltap_sync(cache->session);
 }

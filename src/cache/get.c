@@ -1,5 +1,6 @@
 /* The hit path. It takes no lock, and writes only its region and a counter of its thread's. */
 #include "base/error.h"
+#include "base/foreign_thread.h"
 #include "base/thread.h"
 #include "cache/events.h"
 #include "cache/miss.h"
@@ -104,6 +105,7 @@ int reltap_cache_get(reltap_cache *cache, const void *address, uint64_t length, 
                      const reltap_region **found)
 {
     if (unlikely(!is_routine(cache) || !found || cache->generation != LOAD(*fork_word(), RELAXED) ||
+                 foreign_threads_are_untold() ||
                  (cache->trust.word & TRUST_FLAGS) != (TRUST_ANSWERED | TRUST_CACHEABLE)))
         return get_with_care(cache, address, length, access, found);
     const struct layer *layer = LOAD(cache->index.layers, ACQUIRE);

@@ -3,6 +3,7 @@
 #include "monitor/denial.h"
 
 #include <link.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/shm.h>
@@ -233,6 +234,52 @@ static void a_thread_with_no_storage_or_another_runtimes_makes_its_calls(void)
     assert_true(coverage_of(listener->subscription).needed & RELTAP_WAY_INLINE);
 }
 
+static void also_in_a_sandbox(void)
+{
+    __typeof__(clone) *unhooked = clone;
+    __asm__("" : "+r"(unhooked));
+    release_fn *unmap = find(load(builds[0], RTLD_NOW), "unmap");
+    start();
+    filter_system_call(SYS_acct, SECCOMP_RET_ERRNO | EPERM);
+    char *address = map_pages(1), *storage = map_pages(32);
+    release_in_clone(unhooked, (struct errand){unmap, address}, storage + 16 * page);
+    assert_true(peek(address) < 0);
+}
+
+static int count_pin(reltap_region *region, void *pins)
+{
+    region->key = ++*(unsigned *)pins;
+    return 0;
+}
+
+static void unpin(const reltap_region *region, void *pins)
+{
+}
+
+static void a_cache_misses_after_the_first_call_of_one_that_started_unseen(void)
+{
+    __typeof__(clone) *unhooked = clone;
+    __asm__("" : "+r"(unhooked));
+    release_fn *unmap = find(load(builds[0], RTLD_NOW), "unmap");
+    unsigned pins = 0;
+    reltap_cache *cache;
+    reltap_cache_options options = {.size = sizeof options,
+                                    .register_region = count_pin,
+                                    .deregister_region = unpin,
+                                    .data = &pins};
+    assert_ok(reltap_cache_open(session(), &options, &cache));
+    char *address = map_pages(1);
+    for (unsigned get = 0; get < 3; get++) {
+        const reltap_region *region;
+        if (get == 2)
+            release_in_clone(unhooked, (struct errand){unmap, address}, NULL);
+        assert_ok(reltap_cache_get(cache, address, page, 0, &region));
+        assert_int_equal(region->key, get == 2 ? 2 : 1);
+        assert_ok(reltap_cache_put(cache, region));
+    }
+    assert_ok(reltap_cache_close(cache));
+}
+
 static void and_starting_one_has_the_kernel_source_hear_it(void)
 {
     release_fn *unmap = find(load(builds[0], RTLD_NOW), "unmap");
@@ -262,6 +309,8 @@ int main(void)
         isolated(an_object_that_cannot_be_written_is_named_and_nothing_is_cached),
         isolated(or_the_kernel_source_hears_it_from_its_constructor_on),
         isolated(a_thread_with_no_storage_or_another_runtimes_makes_its_calls),
+        isolated(also_in_a_sandbox),
+        isolated(a_cache_misses_after_the_first_call_of_one_that_started_unseen),
         isolated(and_starting_one_has_the_kernel_source_hear_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

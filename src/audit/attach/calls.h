@@ -38,6 +38,9 @@ static const struct own_call OWN_CALLS[] = {
     CALL(prctl, 1, PR_SET_NAME), CALL(rseq), CALL(rt_sigaction), CALL(rt_sigpending),
     CALL(rt_sigprocmask), CALL(rt_sigtimedwait), CALL(rt_tgsigqueueinfo), CALL(sched_yield),
     CALL(set_robust_list), CALL(tgkill),
+#ifdef SYS_arch_prctl
+    CALL(arch_prctl),
+#endif
     /* Files. */
     CALL(close), CALL(faccessat), CALL(fcntl), CALL(fstat), CALL(fstatfs), CALL(getcwd),
     CALL(getdents64), CALL(ioctl, 2, QUERY_MAPPING), CALL(lseek), CALL(newfstatat), CALL(openat),

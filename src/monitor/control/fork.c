@@ -4,6 +4,7 @@
 #include "base/foreign_thread.h"
 #include "monitor/events/dispatch.h"
 #include "monitor/events/release.h"
+#include "monitor/sources/bare_forks.h"
 #include "monitor/sources/source.h"
 #include "patcher/lock.h"
 
@@ -33,6 +34,7 @@ void process_catch_up(void)
 {
     process_notice_fork();
     EACH_SOURCE(wake);
+    tell_of_foreign_threads();
     if (unlikely(LOAD(is_unannounced, RELAXED))) {
         release_end_inherited();
         dispatch_gap(EVERYONE);

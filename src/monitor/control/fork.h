@@ -14,8 +14,8 @@ void process_hear_forks_of(const struct object *object);
 /* In a child that has not yet done so, makes the sources forget the parent. It runs no callback. */
 void process_notice_fork(void);
 
-/* The same, and it wakes the sources. If no fork handler has run in this child, it reports a gap.
- */
+/* The same, and it wakes the sources. If no fork handler has run in this child, or a foreign thread
+ * has come to light, it reports a gap. */
 void process_catch_up(void);
 
 #endif

@@ -19,12 +19,20 @@ bool on_bare_fork(long a[7], const reltap_link *link, void *caller)
     return true;
 }
 
+void tell_of_foreign_threads(void)
+{
+    if (likely(!foreign_threads_are_untold()))
+        return;
+    dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
+    STORE(foreign_threads, FOREIGN_TOLD, SEQ_CST);
+}
+
 bool on_clone(long arguments[7], const reltap_link *link, void *caller)
 {
     enum { OWN_STORAGE = CLONE_VM | CLONE_SETTLS };
-    if ((arguments[2] & OWN_STORAGE) == OWN_STORAGE && !foreign_threads_exist()) {
+    if ((arguments[2] & OWN_STORAGE) == OWN_STORAGE) {
         foreign_threads_note();
-        dispatch_loss(listeners_to(RELTAP_EVENT_RELEASE));
+        tell_of_foreign_threads();
     }
     return !(arguments[2] & CLONE_VM) && on_bare_fork(arguments, link, caller);
 }

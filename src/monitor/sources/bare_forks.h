@@ -7,10 +7,12 @@
 #include <reltap/hooks.h>
 #include <stdbool.h>
 
-/* The gates of _Fork and clone, and the part of syscall's that concerns them. A clone that
- * starts a foreign thread is a loss of coverage, after which the kernel source is needed. */
+/* The gates of _Fork and clone, and the part of syscall's that concerns them. */
 bool on_bare_fork(long arguments[7], const reltap_link *link, void *caller);
 bool on_clone(long arguments[7], const reltap_link *link, void *caller);
 bool syscall_forks(long number, const long *arguments);
+
+/* The first foreign thread is a loss of coverage, after which the kernel source is needed. */
+void tell_of_foreign_threads(void);
 
 #endif

@@ -25,7 +25,7 @@ const char *evidence_find(void)
 {
     const char *code = sites_missed_elsewhere();
     code = code ? code : find_go();
-    if (!code && foreign_threads_exist())
+    if (!code && LOAD(foreign_threads, SEQ_CST) != FOREIGN_NONE)
         code = "a thread has thread-local storage that is not glibc's";
     STORE(escape, code != NULL, SEQ_CST);
     return code ? code : rings_evidence();
