@@ -3,6 +3,7 @@
 #include "monitor/denial.h"
 
 #include <liburing.h>
+#include <sys/resource.h>
 
 static struct listener *listener;
 static struct io_uring ring;
@@ -104,6 +105,27 @@ static void on_a_ring_that_has_the_descriptor_of_an_earlier_one(void)
     assert_discards_are_heard();
 }
 
+static void or_has_been_given_it_by_dup(void)
+{
+    start();
+    open_ring(8, 0);
+    struct io_uring later = ring;
+    open_ring(8, 0);
+    submit_others(1);
+    later.enter_ring_fd = later.ring_fd = dup2(later.ring_fd, ring.ring_fd);
+    ring = later;
+    assert_discards_are_heard();
+}
+
+static void a_new_ring_is_found_without_reading_the_mappings(void)
+{
+    start();
+    open_ring(8, 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}), 0);
+    submit_others(1);
+    assert_int_equal(listener->count, 0);
+}
+
 static void submit_out_of_order(unsigned flags)
 {
     enum { ENTRIES = 64, PLACE = 41 };
@@ -158,6 +180,8 @@ int main(void)
         isolated(other_requests_start_no_thread),
         isolated(a_madvise_is_noticed_on_a_ring_that_came_first),
         isolated(on_a_ring_that_has_the_descriptor_of_an_earlier_one),
+        isolated(or_has_been_given_it_by_dup),
+        isolated(a_new_ring_is_found_without_reading_the_mappings),
         isolated(when_submitted_out_of_order_and_without_liburing),
         isolated(on_a_ring_with_large_entries),
         isolated(a_polled_ring_is_evidence),

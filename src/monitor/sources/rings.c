@@ -1,8 +1,8 @@
 #include "monitor/sources/rings.h"
 
-#include "base/maps.h"
 #include "base/proc.h"
 #include "monitor/events/dispatch.h"
+#include "monitor/sources/mappings.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -17,6 +17,7 @@ enum {
     OFFSET_OF_REQUESTS = 0x10000000,
     REQUEST_BYTES = 64, /* or twice that; the first byte is the operation */
     COMPLETION_BYTES = 16,
+    LINE = 64,
     OPERATION_MADVISE = 25
 };
 
@@ -105,15 +106,15 @@ struct lookup {
     int found; /* mappings of requests: before Linux 5.12 all rings have one inode */
 };
 
-static uintptr_t note_mapping(const struct mapping *mapping, void *argument)
+static uintptr_t note_mapping(const struct backed_range *mapping, void *argument)
 {
     struct lookup *lookup = argument;
-    struct span span = {mapping->start, mapping->end};
-    if (mapping->inode != lookup->file.st_ino || mapping->device != lookup->file.st_dev)
+    struct span span = mapping->span;
+    if (mapping->backing.device != lookup->file.st_dev)
         return span.end;
-    if (!mapping->offset)
+    if (!mapping->backing.offset)
         lookup->ring->counters = span;
-    if (mapping->offset == OFFSET_OF_REQUESTS) {
+    if (mapping->backing.offset == OFFSET_OF_REQUESTS) {
         lookup->ring->requests = span;
         lookup->found++;
     }
@@ -141,14 +142,24 @@ RACY static uint32_t counter(const struct ring *ring, uint64_t offset)
                : 0;
 }
 
+/* The distance from a ring's head to its tail. */
+static uint32_t spacing(const struct ring *ring)
+{
+    return counter(ring, 4 * LINE + 8) && !counter(ring, 24) ? LINE : 4;
+}
+
+static uint32_t count_pending(const struct ring *ring)
+{
+    return counter(ring, spacing(ring)) - counter(ring, 0);
+}
+
 /* Only io_uring_setup says how a ring is laid out, and it may have come before us. The kernel has
  * put four counters either side by side or a cache line apart, and then each queue's mask and size.
  * An array of indexes may follow the completions, which like the requests have one of two sizes.
  * Looking in all of those places errs only on the safe side. */
 static bool pending_is_madvise(const struct ring *ring)
 {
-    enum { LINE = 64 };
-    uint32_t apart = counter(ring, 4 * LINE + 8) && !counter(ring, 24) ? LINE : 4;
+    uint32_t apart = spacing(ring);
     uint32_t entries = counter(ring, 4 * apart + 8), completions = counter(ring, 4 * apart + 12);
     uint32_t head = counter(ring, 0), pending = counter(ring, apart) - head;
     if (counter(ring, 4UL * apart) + 1 != entries ||
@@ -178,11 +189,14 @@ void rings_before_enter(const long *arguments)
     struct ring ring = {.key = (uint64_t)LOAD(generation, SEQ_CST) << 32 | file};
     struct place *place = &places[file % PLACES];
     bool by_index = arguments[3] & ENTER_BY_INDEX;
-    if (by_index || !recall(place, &ring)) {
+    /* With nothing pending there, dup may have given the descriptor to another ring. */
+    if (by_index || !recall(place, &ring) || !count_pending(&ring)) {
+        ring = (struct ring){.key = ring.key};
         struct lookup lookup = {.ring = &ring};
         if (!by_index && sys2(SYS_fstat, file, (long)&lookup.file))
             return;
-        if (by_index || !maps_walk(0, note_mapping, &lookup) || lookup.found != 1)
+        if (by_index || !mappings_walk_file(lookup.file.st_ino, 0, note_mapping, &lookup) ||
+            lookup.found != 1)
             return notice("an io_uring's requests cannot be read, and one may be a madvise");
         remember(place, &ring);
     }
