@@ -82,12 +82,14 @@ static bool decode(const uint8_t *at, const uint8_t *end, struct step *step)
         return false;
     uint32_t word = word_at(at);
     *step = (struct step){.at = at, .next = at + WORD, .to = NO_REGISTER};
-    if ((word & 0x1c000000) == 0x14000000)
+    if ((word & 0x1c000000) == 0x14000000) {
         read_branch(word, step);
-    else if ((word & 0x0a000000) == 0x08000000)
+    } else if ((word & 0x0a000000) == 0x08000000) {
         step->written = written_by_transfer(word);
-    else
+        step->loads = step->written;
+    } else {
         read_arithmetic(word, step);
+    }
     return true;
 }
 

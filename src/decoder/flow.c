@@ -134,7 +134,7 @@ static void trace_through(struct trace *trace, struct flow_node *node, uint32_t 
     struct origin *origin = &trace->origin;
     uint32_t moved = step->to == NO_REGISTER ? 0 : registers & 1U << step->to;
     origin->unknown |= (registers & ~moved & step->written) != 0;
-    origin->moved |= moved != 0;
+    origin->moved |= moved || (step->loads && registers & step->written);
     node->asked |= (registers & ~moved & ~step->written) | (moved ? step->from : 0);
     if (!moved || step->from || step->constant == origin->number)
         return;

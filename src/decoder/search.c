@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-    LOOK_BACK = 48,       /* bytes in which decoding from a wrong start nearly always recovers */
+    LOOK_BACK = 48,    /* bytes in which decoding from a wrong start nearly always recovers */
+    GUESS_REACH = 256, /* of the instructions that are traced where decoding has no known start */
     UNLISTED_REACH = 8192 /* of the code with no unwind entry around a call that is traced */
 };
 
@@ -63,10 +64,10 @@ static bool is_wanted(const struct search *search, struct origin origin, const u
 
 /* Where the code cannot be decoded from a known start, all that can be said of a call is what the
  * few instructions before it seem to do. */
-static void guess(struct search *search, const struct code *code, const uint8_t *call, bool listed)
+static void guess(struct search *search, const struct code *code, const uint8_t *call)
 {
     const struct instruction_set *cpu = search->cpu;
-    const uint8_t *at = call - code->start > LOOK_BACK ? call - LOOK_BACK : code->start;
+    const uint8_t *at = call - code->start > GUESS_REACH ? call - GUESS_REACH : code->start;
     while (skip_to(cpu, code, at, call) != call)
         at += cpu->alignment;
     struct flow flow;
@@ -75,7 +76,7 @@ static void guess(struct search *search, const struct code *code, const uint8_t 
     struct origin origin = {.number = -1, .unknown = flow.failed, .moved = true};
     if (step)
         origin = flow_trace(&flow, step, search->wanted);
-    origin.unknown &= (listed || flow.failed) && origin.moved;
+    origin.unknown &= origin.moved;
     flow_close(&flow);
     if (is_wanted(search, origin, call))
         search->found(search, code,
@@ -140,17 +141,19 @@ static void examine(struct search *search, const struct code *code, struct regio
     if (region->swept > call && region->listed)
         return;
     if (region->swept < call || !is_code(cpu, code, region))
-        return guess(search, code, call, region->listed);
+        return guess(search, code, call);
     if (region->swept > call)
         return;
     if (call >= region->flow_end)
         open_flow(cpu, code, region, call);
     const struct step *step = flow_step_at(&region->flow, call);
     if (!step)
-        return guess(search, code, call, region->listed);
+        return guess(search, code, call);
     struct origin origin = flow_trace(&region->flow, step, search->wanted);
-    origin.unknown &= region->listed || origin.moved;
-    struct found_call found = {call, region->start, origin.number,
+    /* What may yet be a constant is reported, but given no function, so that nobody writes there.
+     */
+    bool is_call = region->listed || origin.moved;
+    struct found_call found = {call, is_call ? region->start : NULL, origin.number,
                                .varies = origin.others || origin.unknown};
     find_runs(&region->flow, step, &found);
     if (is_wanted(search, origin, region->start))

@@ -15,6 +15,7 @@ struct step {
     /* If `to` is a register, it gets one of the registers in `from`, or if none `constant`. */
     uint32_t from, constant;
     int8_t to;
+    bool loads;      /* it reads memory into a register, and does nothing else */
     bool ends;       /* it never goes on to the next */
     bool dispatches; /* it jumps to a computed address */
     bool calls, is_system_call, is_filler;

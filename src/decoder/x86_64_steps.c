@@ -111,6 +111,7 @@ static void read_move(const struct x86_64_parts *parts, struct step *step)
         to = low_register(parts, opcode);
         step->constant = (uint32_t)read_int32(step->next - (parts->rex & REX_W ? 8 : 4));
     } else if (!rm_of(parts)) {
+        step->loads = opcode == 0x8b || opcode == 0x63;
         return;
     } else if (opcode == 0xc7) {
         to = rm;

@@ -244,6 +244,7 @@ static void also_in_a_sandbox(void)
     char *address = map_pages(1), *storage = map_pages(32);
     release_in_clone(unhooked, (struct errand){unmap, address}, storage + 16 * page);
     assert_true(peek(address) < 0);
+    assert_memory_equal(storage, storage + 1, 32 * page - 1);
 }
 
 static int count_pin(reltap_region *region, void *pins)

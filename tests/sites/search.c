@@ -79,6 +79,14 @@ static void a_number_that_cannot_be_traced_may_be_any(void **state)
     assert_x86(GETPID "\xe8\0\0\0\0" CALL, 0, "-1+");         /* a function's result */
 }
 
+static void also_in_code_with_no_unwind_entry(void **state)
+{
+    assert_x86("\x48\x8b\x45\xe8" CALL, -1, "-1+~0");       /* from the stack, as at -O0 */
+    assert_x86("\x48\x91" CALL "\xc3", -1, "-1+?");         /* exchanged */
+    assert_x86("\x90" CALL "\xc3", -1, "-1+?");             /* set by the caller */
+    assert_x86("\x48\x89\xf8" CALL "\xc3\x06", -1, "-1+?"); /* beside constants */
+}
+
 static void the_unlikely_part_of_a_function_counts(void **state)
 {
     assert_x86("\x74\x08" GETPID CALL "\xc3" MUNMAP "\xeb\xf6", 10, "11+");
@@ -153,6 +161,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_number_is_traced_backwards),
         cmocka_unit_test(a_number_that_cannot_be_traced_may_be_any),
+        cmocka_unit_test(also_in_code_with_no_unwind_entry),
         cmocka_unit_test(the_unlikely_part_of_a_function_counts),
         cmocka_unit_test(a_run_holds_nothing_that_depends_on_its_address),
         cmocka_unit_test(bytes_that_only_look_like_a_call_are_ignored),
