@@ -10,6 +10,11 @@
 static uint64_t wanted, not_fatal;
 static signal_listener *listener;
 
+/* The program's handlers that have SA_RESETHAND. Each is stored before before_one_shot takes its
+ * place. */
+typedef void signal_handler(int signal, siginfo_t *info, void *context);
+static signal_handler *one_shots[NSIG];
+
 /* The kernel drops most fatal signals for a container's first process. */
 static bool is_shielded(void)
 {
@@ -61,26 +66,57 @@ bool signals_is_ours(int signal)
     return sigaction(signal, NULL, &now) == 0 && is_stand_in(&now);
 }
 
+static void update_signal(int signal);
+
+/* The kernel has just put SIG_DFL in this handler's place. It passes three arguments to any. */
+static void before_one_shot(int signal, siginfo_t *info, void *context)
+{
+    signal_handler *handler = LOAD(one_shots[signal], ACQUIRE);
+    update_signal(signal);
+    handler(signal, info, context);
+}
+
+/* What the program takes a signal's action to be. */
+static struct sigaction as_seen(int signal, struct sigaction action)
+{
+    if (action.sa_sigaction == before_one_shot)
+        action.sa_sigaction = LOAD(one_shots[signal], ACQUIRE);
+    return is_stand_in(&action) ? (struct sigaction){.sa_handler = SIG_DFL} : action;
+}
+
+static struct sigaction with_stand_in(int signal, struct sigaction action)
+{
+    if (action.sa_handler == SIG_DFL) {
+        action.sa_sigaction = stand_in;
+        action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+        sigfillset(&action.sa_mask);
+    } else if (action.sa_handler != SIG_IGN && action.sa_flags & SA_RESETHAND) {
+        STORE(one_shots[signal], action.sa_sigaction, RELEASE);
+        action.sa_sigaction = before_one_shot;
+    }
+    return action;
+}
+
+/* If the action changes meanwhile, by another thread or by the signal itself, that change stands. */
 static void update_signal(int signal)
 {
-    struct sigaction now,
-        ours = {.sa_sigaction = stand_in, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+    struct sigaction now, replaced;
     if (sigaction(signal, NULL, &now) != 0)
         return;
-    bool is_wanted = LOAD(wanted, RELAXED) & signal_bit(signal);
-    sigfillset(&ours.sa_mask);
-    if (is_wanted && now.sa_handler == SIG_DFL)
-        sigaction(signal, &ours, NULL);
-    else if (!is_wanted && is_stand_in(&now))
-        sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    struct sigaction next = as_seen(signal, now);
+    if (LOAD(wanted, RELAXED) & signal_bit(signal))
+        next = with_stand_in(signal, next);
+    if (next.sa_handler != now.sa_handler && sigaction(signal, &next, &replaced) == 0 &&
+        replaced.sa_handler != now.sa_handler)
+        sigaction(signal, &replaced, NULL);
 }
 
 static int on_sigaction(int signal, const struct sigaction *action, struct sigaction *old,
                         const reltap_link *link)
 {
     int result = ((__typeof__(sigaction) *)link_next(link))(signal, action, old);
-    if (result == 0 && old && is_stand_in(old))
-        *old = (struct sigaction){.sa_handler = SIG_DFL};
+    if (result == 0 && old)
+        *old = as_seen(signal, *old);
     if (result == 0 && action)
         update_signal(signal);
     return result;
@@ -89,9 +125,11 @@ static int on_sigaction(int signal, const struct sigaction *action, struct sigac
 static sighandler_t on_signal(int number, sighandler_t handler, const reltap_link *link)
 {
     sighandler_t old = ((__typeof__(signal) *)link_next(link))(number, handler);
-    if (old != SIG_ERR)
-        update_signal(number);
-    return (reltap_function)old == (reltap_function)stand_in ? SIG_DFL : old;
+    if (old == SIG_ERR)
+        return old;
+    old = as_seen(number, (struct sigaction){.sa_handler = old}).sa_handler;
+    update_signal(number);
+    return old;
 }
 
 int signals_update(uint64_t fatal, uint64_t reports, signal_listener *new_listener)

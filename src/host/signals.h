@@ -1,7 +1,8 @@
 /* Standing in for SIG_DFL, on the signals that the user has asked a plugin to hear.
  *
  * The program is not to know. A signal that it handles or ignores stays its own, it is told SIG_DFL
- * when it asks what the handler was, and when it sets SIG_DFL the stand-in comes back. */
+ * when it asks what the handler was, and the stand-in comes back with SIG_DFL, whether the program
+ * sets that or the kernel does for a handler with SA_RESETHAND. */
 #ifndef HOST_SIGNALS_H
 #define HOST_SIGNALS_H
 

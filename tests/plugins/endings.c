@@ -56,6 +56,7 @@ static void a_program_that_is_stopped_reports_unless_told_not_to(void **state)
     assert_ending("", "term", 128 + SIGTERM, 1, 0);
     assert_ending("", "interrupt", 128 + SIGINT, 1, 0);
     assert_ending("", "handled", 9, 1, 0);
+    assert_ending("", "handled-once", 128 + SIGTERM, 1, 1);
     assert_ending("fatal=no", "term", 128 + SIGTERM, 0, 0);
 }
 
