@@ -15,27 +15,36 @@ void stack_capture(struct stack *stack, const struct services *services, const v
     stack->hash = hash | 1;
 }
 
-/* It is held for a few dozen nanoseconds, unless its holder has been preempted. */
-static bool wait_for(struct ledger *ledger, unsigned milliseconds)
+void ledger_abandon(void *hold)
+{
+    struct ledger *ledger = ((struct hold *)hold)->ledger;
+    if (CAS(ledger->lock, &(struct hold *){hold}, NULL))
+        STORE(ledger->incomplete, true, RELAXED);
+}
+
+/* The lock is held for a few dozen nanoseconds, unless its holder has been preempted. A wait in
+ * vain ends the hold's guard. */
+static bool wait_for(struct hold *hold, unsigned milliseconds)
 {
     enum { SPINS = 200, STEPS_UNDER_A_MILLISECOND = 500 };
+    struct ledger *ledger = hold->ledger;
     for (unsigned steps = 0;
          !LOAD(ledger->stuck, RELAXED) && steps < STEPS_UNDER_A_MILLISECOND + milliseconds;
          sys_pause(&steps))
         for (int i = 0; i < SPINS; i++)
-            if (!LOAD(ledger->lock, RELAXED) &&
-                !__atomic_test_and_set(&ledger->lock, __ATOMIC_ACQUIRE))
+            if (!LOAD(ledger->lock, RELAXED) && CAS(ledger->lock, &(struct hold *){NULL}, hold))
                 return true;
+    jump_guard_pop(&hold->guard, false);
     return false;
 }
 
-bool ledger_wait(struct ledger *ledger)
+bool ledger_wait(struct hold *hold)
 {
     enum { PATIENCE = 5000 };
-    if (wait_for(ledger, PATIENCE))
+    if (wait_for(hold, PATIENCE))
         return true;
-    STORE(ledger->stuck, true, RELAXED);
-    STORE(ledger->incomplete, true, RELAXED);
+    STORE(hold->ledger->stuck, true, RELAXED);
+    STORE(hold->ledger->incomplete, true, RELAXED);
     return false;
 }
 
@@ -106,8 +115,10 @@ struct site *ledger_site(struct ledger *ledger, const struct services *services,
 {
     struct entry *entry = table_enter(&ledger->recent, &services->memory, stack->hash);
     if (entry && (!entry->value || entry->number != ledger->unloads)) {
+        uint64_t mask = sys_block_signals();
         entry->value = find_site(ledger, services, stack);
         entry->number = ledger->unloads;
+        sys_mask_signals(mask);
     }
     if (entry && entry->value)
         return entry->value;
@@ -133,7 +144,9 @@ static struct amount add_rounded(struct amount *total, struct amount amount)
 RACY struct snapshot ledger_snapshot(struct ledger *ledger, const struct memory *memory)
 {
     enum { PATIENCE = 200 };
-    bool locked = wait_for(ledger, PATIENCE);
+    struct hold hold = {.ledger = ledger};
+    jump_guard_push(&hold.guard, ledger_abandon, &hold);
+    bool locked = wait_for(&hold, PATIENCE);
     const struct site *site = LOAD(ledger->sites, ACQUIRE);
     struct snapshot snapshot = {.places = LOAD(ledger->places, ACQUIRE)};
     snapshot.rows = allocate(memory, LOAD(ledger->site_count, RELAXED) * sizeof *snapshot.rows);
@@ -146,6 +159,6 @@ RACY struct snapshot ledger_snapshot(struct ledger *ledger, const struct memory 
             snapshot.rows[snapshot.count++] = row;
     }
     if (locked)
-        ledger_unlock(ledger);
+        ledger_unlock(&hold);
     return snapshot;
 }

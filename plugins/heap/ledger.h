@@ -2,6 +2,7 @@
 #ifndef HEAP_LEDGER_H
 #define HEAP_LEDGER_H
 
+#include "base/jump_guard.h"
 #include "base/sys.h"
 #include "table.h"
 
@@ -39,7 +40,7 @@ struct site {
  * pushed onto its list with release order, and is never taken off, so a last call can follow the
  * lists whatever it has interrupted. */
 struct ledger {
-    bool lock;
+    struct hold *lock;
     bool stuck;      /* the lock was waited for in vain; relaxed */
     bool incomplete; /* something went unrecorded; relaxed */
     int64_t live_bytes, peak_bytes;
@@ -70,19 +71,32 @@ struct stack {
 /* The calling thread's, from `caller` on. It needs no lock. */
 void stack_capture(struct stack *stack, const struct services *services, const void *caller);
 
+/* A thread's hold on a ledger's lock, on its stack. A signal handler that jumps out of it gives the
+ * lock back, and the one block that was being entered may then be miscounted. So whatever would be
+ * unsafe if it were left half done is done with signals blocked. */
+struct hold {
+    jump_guard guard;
+    struct ledger *ledger;
+};
+
+void ledger_abandon(void *hold);
+
 /* A signal handler may stop the lock's holder for good, as one that calls exit does. So this gives
  * up after a few seconds, and from then on at once until it finds the lock free. */
-bool ledger_wait(struct ledger *ledger);
+bool ledger_wait(struct hold *hold);
 
-static inline bool ledger_lock(struct ledger *ledger)
+static inline bool ledger_lock(struct ledger *ledger, struct hold *hold)
 {
-    return likely(!__atomic_test_and_set(&ledger->lock, __ATOMIC_ACQUIRE)) || ledger_wait(ledger);
+    hold->ledger = ledger;
+    jump_guard_push(&hold->guard, ledger_abandon, hold);
+    return likely(CAS(ledger->lock, &(struct hold *){NULL}, hold)) || ledger_wait(hold);
 }
 
-static inline void ledger_unlock(struct ledger *ledger)
+static inline void ledger_unlock(struct hold *hold)
 {
-    STORE(ledger->stuck, false, RELAXED);
-    __atomic_clear(&ledger->lock, __ATOMIC_RELEASE);
+    STORE(hold->ledger->stuck, false, RELAXED);
+    STORE(hold->ledger->lock, NULL, RELEASE);
+    jump_guard_pop(&hold->guard, false);
 }
 
 /* The site of the calling thread's stack, or NULL if memory has run out. */

@@ -25,7 +25,7 @@ struct profile *profile_of(struct heap *heap)
 /* What a block stands for: when sampling, all those like it that were passed over too. */
 static struct amount amount_of(const struct heap *heap, uint64_t size, int sign)
 {
-    if (likely(size >= heap->sample))
+    if (likely(size >= heap->sample) || !size)
         return (struct amount){(int64_t)sign * ONE_BLOCK, sign * (int64_t)size};
     return (struct amount){sign * (int64_t)(ONE_BLOCK * heap->sample / size),
                            sign * (int64_t)heap->sample};
@@ -51,7 +51,8 @@ __attribute__((noinline)) static void on_allocate(const struct heap *heap, struc
 {
     struct stack stack;
     stack_capture(&stack, &heap->services, event->caller);
-    if (!ledger_lock(&profile->ledger))
+    struct hold hold;
+    if (!ledger_lock(&profile->ledger, &hold))
         return;
     struct site *site = ledger_site(&profile->ledger, &heap->services, &stack);
     if (site &&
@@ -61,19 +62,20 @@ __attribute__((noinline)) static void on_allocate(const struct heap *heap, struc
         site->allocated.bytes += amount.bytes;
     }
     bool has_grown = profile->ledger.peak_bytes >= LOAD(profile->heap_growth.next, RELAXED);
-    ledger_unlock(&profile->ledger);
+    ledger_unlock(&hold);
     if (unlikely(has_grown))
         schedule_by_growth(heap, &profile->ledger, &profile->heap_growth);
 }
 
 static void on_free(const struct heap *heap, struct profile *profile, const reltap_event *event)
 {
-    if (!ledger_lock(&profile->ledger))
+    struct hold hold;
+    if (!ledger_lock(&profile->ledger, &hold))
         return;
     struct entry block = table_take(&profile->blocks, (uintptr_t)event->address);
-    if (block.key)
+    if (block.value)
         ledger_change(&profile->ledger, block.value, amount_of(heap, block.number, -1));
-    ledger_unlock(&profile->ledger);
+    ledger_unlock(&hold);
     struct thread_state *thread =
         event->cause == RELTAP_CAUSE_REALLOC ? heap->threads->get(heap->storage) : NULL;
     if (thread)
@@ -83,10 +85,12 @@ static void on_free(const struct heap *heap, struct profile *profile, const relt
 static void on_failed_realloc(const struct heap *heap, struct profile *profile, const void *address)
 {
     struct thread_state *thread = heap->threads->get(heap->storage);
-    if (!thread || thread->moving.key != (uintptr_t)address || !ledger_lock(&profile->ledger))
+    struct hold hold;
+    if (!thread || thread->moving.key != (uintptr_t)address || !thread->moving.value ||
+        !ledger_lock(&profile->ledger, &hold))
         return;
     add_block(heap, profile, thread->moving);
-    ledger_unlock(&profile->ledger);
+    ledger_unlock(&hold);
 }
 
 void record_block(const reltap_event *event, void *data)
@@ -160,10 +164,11 @@ static void change_mappings(const struct heap *heap, struct mappings *mappings,
 
 static void note_unload(struct ledger *ledger, const void *object)
 {
-    if (!ledger_lock(ledger))
+    struct hold hold;
+    if (!ledger_lock(ledger, &hold))
         return;
     ledger_note_unload(ledger, object);
-    ledger_unlock(ledger);
+    ledger_unlock(&hold);
 }
 
 /* A signal handler may map or unmap, so none may run while a lock is held here. */
@@ -181,9 +186,10 @@ void record_pages(const reltap_event *event, void *data)
         note_unload(ledger, event->address);
     } else {
         schedule_by_time(heap, profile);
-        if (ledger_lock(ledger)) {
+        struct hold hold;
+        if (ledger_lock(ledger, &hold)) {
             change_mappings(heap, &profile->mappings, thread, event);
-            ledger_unlock(ledger);
+            ledger_unlock(&hold);
         }
         schedule_by_growth(heap, ledger, &profile->mapped_growth);
     }

@@ -1,6 +1,7 @@
 #include "table.h"
 
 #include "base/hash.h"
+#include "base/sys.h"
 
 #include <stdbool.h>
 
@@ -27,8 +28,10 @@ __attribute__((noinline)) static bool grow(struct table *table, const struct mem
     for (size_t i = 0; i < table->capacity; i++)
         if (table->entries[i].key)
             *entry_of(&larger, table->entries[i].key) = table->entries[i];
+    uint64_t mask = sys_block_signals();
     deallocate(memory, table->entries);
     *table = larger;
+    sys_mask_signals(mask);
     return true;
 }
 
@@ -38,8 +41,8 @@ struct entry *table_enter(struct table *table, const struct memory *memory, uint
         return NULL;
     struct entry *entry = entry_of(table, key);
     if (!entry->key) {
-        entry->key = key;
         table->used++;
+        STORE(entry->key, key, RELEASE);
     }
     return entry;
 }
@@ -59,6 +62,6 @@ struct entry table_take(struct table *table, uint64_t key)
         }
     }
     table->entries[hole] = (struct entry){0};
-    table->used--;
+    STORE(table->used, table->used - 1, RELEASE);
     return taken;
 }

@@ -26,7 +26,8 @@ struct entry {
     uint64_t number;
 };
 
-/* It probes linearly, and is at most half full. */
+/* It probes linearly, and is at most half full. A jump out of a change may leave one entry wrong,
+ * and `used` too high but never too low. */
 struct table {
     struct entry *entries;
     size_t capacity, used;

@@ -226,6 +226,21 @@ static void threads_that_only_another_libc_knows_of_lose_nothing(void **state)
     assert_counts("p", "^work$", (struct counts){800000, 19200000, 0, 0});
 }
 
+/* The library's allocator, unlike glibc's, can be left at any instruction. */
+static void jumps_out_of_the_allocator_do_not_end_the_profile(void **state)
+{
+    succeed("echo 'static char room[1 << 20]; static unsigned char next; void free(void *p) {}"
+            " void *__libc_malloc(unsigned long); void *malloc(unsigned long n) {"
+            " return n == 3 ? room + 16 * next++ : __libc_malloc(n); }' | " CC
+            " -xc -shared -fPIC - -o lib.so && echo '#include <setjmp.h>\n#include <signal.h>\n"
+            "#include <stdlib.h>\n#include <unistd.h>\nsigjmp_buf start; volatile int jumps;"
+            " void jump(int s) { siglongjmp(start, 1); } void later(void) { calloc(7, 100); }"
+            " int main(void) { signal(SIGALRM, jump); sigsetjmp(start, 1); if (++jumps < 500)"
+            " for (ualarm(100, 0);;) malloc(3), free(malloc(3)); later(); }' | " CC
+            " -w -xc -fno-builtin - -xnone ./lib.so -o main && " HEAP("file=p") "./main");
+    assert_counts("p", "^later$", (struct counts){1, 700, 1, 700});
+}
+
 /* Its `new` calls no malloc. */
 static void sampling_hears_the_operators_of_an_allocator_that_comes_late(void **state)
 {
@@ -254,6 +269,7 @@ int main(void)
         TEST(a_kill_leaves_at_least_two_thirds_of_the_heap),
         TEST(a_library_that_comes_and_goes_adds_no_stacks),
         TEST(threads_that_only_another_libc_knows_of_lose_nothing),
+        TEST(jumps_out_of_the_allocator_do_not_end_the_profile),
         TEST(sampling_hears_the_operators_of_an_allocator_that_comes_late),
         TEST(sqlite_has_the_totals_that_valgrind_finds),
     };

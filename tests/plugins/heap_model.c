@@ -80,13 +80,15 @@ static void each_site_has_its_pages_now_and_at_the_peak(void **state)
 static void a_lock_that_is_never_given_back_is_waited_for_only_once(void **state)
 {
     struct ledger ledger = {0};
-    assert_true(ledger_lock(&ledger));
+    struct hold hold, other;
+    assert_true(ledger_lock(&ledger, &hold));
     for (int i = 0; i < 100000; i++)
-        assert_false(ledger_lock(&ledger));
+        assert_false(ledger_lock(&ledger, &other));
     assert_true(ledger.incomplete);
-    ledger_unlock(&ledger);
-    assert_true(ledger_lock(&ledger));
+    ledger_unlock(&hold);
+    assert_true(ledger_lock(&ledger, &hold));
     assert_false(ledger.stuck);
+    ledger_unlock(&hold);
 }
 
 int main(void)
