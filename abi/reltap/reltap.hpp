@@ -172,11 +172,13 @@ class subscription : public detail::owner<reltap_subscription, reltap_unsubscrib
         start(in, options, std::make_shared<Callback>(std::move(callback)));
     }
 
-    /* False if the range must not be cached this time. */
+    /* False, with no watch made, if the range must not be cached: it is being released, or is a
+     * file's or shared memory, which another process can cut unheard. */
     [[nodiscard]] bool watch(const void *address, uint64_t length) const
     {
-        int result = reltap_watch(get(), address, length);
-        return result != -EAGAIN && detail::check(result) == 0;
+        int result = reltap_watch_checked(get(), address, length, nullptr);
+        return result != -EAGAIN && result != -ENODEV && result != -ENOTSUP &&
+               detail::check(result) == 0;
     }
     void unwatch(const void *address, uint64_t length) const
     {

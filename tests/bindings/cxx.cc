@@ -132,6 +132,7 @@ void a_callback_and_a_backlog_hear_a_release(void **)
     reltap::backlog backlog(session);
     assert_true(backlog.coverage().cacheable);
     assert_true(subscription.watch(pages, length) && backlog.watch(pages, length));
+    assert_false(backlog.watch(ring_shared_pages(length), length));
     ring_fresh_pages(pages, length, 0);
     assert_int_equal(*heard, length);
     subscription = {};

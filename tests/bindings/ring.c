@@ -46,3 +46,8 @@ void *ring_fresh_pages(void *address, size_t length, int byte)
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED : 0);
     return memset(mmap(address, length, PROT_READ | PROT_WRITE, flags, -1, 0), byte, length);
 }
+
+void *ring_shared_pages(size_t length)
+{
+    return mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+}

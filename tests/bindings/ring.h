@@ -22,6 +22,9 @@ int ring_send(unsigned slot, const void *address);
 /* Maps new pages that are full of `byte`. Unless `address` is NULL, they replace those there. */
 void *ring_fresh_pages(void *address, size_t length, int byte);
 
+/* Maps pages that another process could cut. */
+void *ring_shared_pages(size_t length);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -231,6 +231,11 @@ class Waiting(InSession):
         self.assertEqual(select.select([releases], [], [], 0)[0], [])
         releases.unwatch(addresses)
 
+    def test_what_another_process_can_cut_is_not_to_be_cached(self) -> None:
+        with tempfile.TemporaryFile() as file:
+            file.truncate(LENGTH)
+            self.assertFalse(self.session.releases().watch(mmap.mmap(file.fileno(), LENGTH)))
+
     def test_asyncio_wakes_for_another_threads_release_and_for_closing(self) -> None:
         releases = self.session.releases()
         buffer = pages()

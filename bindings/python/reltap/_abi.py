@@ -101,7 +101,7 @@ CALLS: dict[str, tuple[Any, ...]] = {
     "reltap_sync": (c_void_p,),
     "reltap_subscribe": (c_void_p,) * 3,
     "reltap_unsubscribe": (c_void_p,),
-    "reltap_watch": _RANGE,
+    "reltap_watch_checked": (*_RANGE, c_void_p),
     "reltap_unwatch": _RANGE,
     "reltap_get_coverage": (c_void_p,) * 2,
     "reltap_backlog_open": (c_void_p,),

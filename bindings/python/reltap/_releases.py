@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import ctypes
+import errno
 import functools
 import os
 import threading
@@ -58,11 +59,19 @@ class Releases(Handle):
             undo.pop_all()
 
     def watch(self, buffer: object) -> bool:
-        """Asks to hear when any of its pages go. False means: do not cache it this time."""
-        with contextlib.suppress(BlockingIOError):
-            self._call(lambda it: _abi.core().reltap_watch(it, *address_and_length(buffer)))
-            return True
-        return False
+        """Asks to hear when any of its pages go.
+
+        False means that it is not watched and must not be cached: it is being released, or is a
+        file's or shared memory, which another process can cut unheard.
+        """
+        watch = _abi.core().reltap_watch_checked
+        try:
+            self._call(lambda it: watch(it, *address_and_length(buffer), None))
+        except OSError as error:
+            if error.errno not in (errno.EAGAIN, errno.ENODEV, errno.ENOTSUP):
+                raise
+            return False
+        return True
 
     def unwatch(self, buffer: object) -> None:
         """Ends one watch of the same pages. A release does not end it."""

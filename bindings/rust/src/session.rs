@@ -154,14 +154,18 @@ impl Subscription<'_> {
         ))
     }
 
-    /// Asks to hear when any of those pages go. False means: do not cache them this time.
+    /// Asks to hear when any of those pages go. False means that they are not watched and must not
+    /// be cached: they are being released, or are a file's or shared memory, which another process
+    /// can cut unheard.
     pub fn watch(&self, addresses: Range<usize>) -> io::Result<bool> {
+        const EAGAIN: c_int = 11;
+        const ENODEV: c_int = 19;
+        const ENOTSUP: c_int = 95;
+        let (start, length) = (addresses.start, addresses.len() as u64);
         // SAFETY: the memory is not touched.
-        let result =
-            unsafe { sys::reltap_watch(self.0 .0, addresses.start, addresses.len() as u64) };
-        match check(result) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
-            result => result.map(|_| true),
+        match -unsafe { sys::reltap_watch_checked(self.0 .0, start, length, null_mut()) } {
+            EAGAIN | ENODEV | ENOTSUP => Ok(false),
+            error => check(-error).map(|_| true),
         }
     }
 

@@ -206,7 +206,12 @@ extern "C" {
         subscription: *mut Handle,
     ) -> c_int;
     pub fn reltap_unsubscribe(subscription: Handle) -> c_int;
-    pub fn reltap_watch(subscription: Handle, address: usize, length: u64) -> c_int;
+    pub fn reltap_watch_checked(
+        subscription: Handle,
+        address: usize,
+        length: u64,
+        check: *mut Handle,
+    ) -> c_int;
     pub fn reltap_unwatch(subscription: Handle, address: usize, length: u64) -> c_int;
     pub fn reltap_get_coverage(subscription: Handle, coverage: *mut reltap_coverage) -> c_int;
 

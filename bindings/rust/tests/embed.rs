@@ -14,6 +14,7 @@ extern "C" {
     fn ring_pin(slot: u32, address: usize, length: usize) -> i32;
     fn ring_send(slot: u32, address: *const u8) -> i32;
     fn ring_fresh_pages(address: *const u8, length: usize, byte: i32) -> *mut u8;
+    fn ring_shared_pages(length: usize) -> usize;
     fn poll(wanted: *mut [i32; 2], count: usize, timeout: i32) -> i32;
 }
 
@@ -161,6 +162,8 @@ fn a_callback_and_a_backlog_hear_a_release() -> io::Result<()> {
     let address = fresh(std::ptr::null(), 0).as_ptr();
     let addresses = address as usize..address as usize + LENGTH;
     assert!(subscription.watch(addresses.clone())? && backlog.watch(addresses.clone())?);
+    let shared = unsafe { ring_shared_pages(LENGTH) };
+    assert!(!backlog.watch(shared..shared + LENGTH)?);
     fresh(address, 0);
     drop(subscription);
     assert_eq!((heard.load(SeqCst), Arc::strong_count(&heard)), (LENGTH, 1));
