@@ -180,10 +180,13 @@ In a file's name, %% is a percent sign. A process with no rank or no job gets th
 
 Of the processes of one run that give stats or heap the same _file_, shells and
 wrappers such as timeout, srun, make and gcc come last. A program that the run's
-command line names comes before any other, and a process before its forks, unless
-one has become a daemon. Between equals the one with the most memory has the
+command line names comes before any other, and a process before its forks and the
+copies of its program that it starts, unless one has become a daemon. Between equals the one with the most memory has the
 name. Ranks of one launch, and processes that report while another runs, count as
 one run. The next run replaces the file, and leaves the others that it finds.
+
+If the program has no descriptor free, a child process that sends no SIGCHLD writes
+the file.
 
 Before the program changes its user or root through libc, the file and its folder
 are opened, and stay open inside the new root. If the new user cannot write in

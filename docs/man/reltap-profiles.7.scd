@@ -18,7 +18,8 @@ Not counted are blocks from before the plugin was loaded, those that a forked
 child inherits, and the calls that *reltap_subscribe*(3) lists as raising no
 event. If the program replaces new, the malloc beneath it is counted in its
 place. A new that a shared library replaces is counted twice if it adds a header
-to each block.
+to each block. A signal handler that jumps out of the allocator may leave one block
+miscounted, and a warning then says so.
 
 With *sample*, a block of at least that size is always recorded. A smaller one is
 recorded with a chance in proportion to its size, and then stands for *sample*
@@ -104,8 +105,9 @@ calls may have been missed.
 
 A forked child starts from zero. A process that ends by \_exit or exec having seen
 nothing but forks writes no file, and if it is a forked child prints nothing. A
-file is also written whenever a count has grown by a quarter, while that takes
-under a fiftieth of the time.
+file is also written whenever the events have doubled, from 16. It is written
+when one count has grown by a quarter too, while that takes under a fiftieth of
+the time.
 
 # TRACE
 

@@ -1,4 +1,5 @@
 /* The stats plugin: counts events, and reports when it is closed or gets a last call. */
+#include "base/sys.h"
 #include "common/displaced.h"
 #include "common/options.h"
 #include "report.h"
@@ -15,6 +16,7 @@ struct stats {
     reltap_subscription *subscription;
     uint32_t wanted; /* reltap_event_type bits */
     bool json, to_file, forked;
+    uint64_t heard; /* events, if to_file; relaxed */
     struct tally tally;
     struct row rows[TALLY_CELLS];
 };
@@ -25,12 +27,24 @@ static bool is_milestone(uint64_t count)
     return count && count >> __builtin_ctzll(count) < 8;
 }
 
+/* A doubling is written whatever it costs, which can happen only a few dozen times. */
+static void write_if_due(struct stats *stats, uint64_t count_in_row)
+{
+    enum { FEW = 16 };
+    uint64_t heard = ADD(stats->heard, 1, RELAXED);
+    if (heard >= FEW && !(heard & (heard - 1)))
+        stats->reports->checkpoint(stats->out, RELTAP_CHECKPOINT_NOW);
+    else if (is_milestone(count_in_row))
+        stats->reports->checkpoint(stats->out, RELTAP_CHECKPOINT_IF_CHEAP);
+}
+
 static void on_event(const reltap_event *event, void *data)
 {
     struct stats *stats = data;
     if (event->cause == RELTAP_CAUSE_FORK_CHILD) {
         tally_clear(&stats->tally);
         stats->forked = true;
+        stats->heard = 0;
     }
     if (!(event->type & stats->wanted) || (event->flags & RELTAP_FLAG_REPLAYED))
         return;
@@ -42,8 +56,8 @@ static void on_event(const reltap_event *event, void *data)
     uint64_t bytes = event->address ? event->length : 0;
     uint64_t count = tally_add(&stats->tally, &(struct row){event->type, event->cause,
                                                             known ? object.path : NULL, 1, bytes});
-    if (stats->to_file && event->type != RELTAP_EVENT_FORK && is_milestone(count))
-        stats->reports->checkpoint(stats->out, RELTAP_CHECKPOINT_IF_CHEAP);
+    if (stats->to_file && event->type != RELTAP_EVENT_FORK)
+        write_if_due(stats, count);
 }
 
 static void last_call(void *state, uint32_t occasion)

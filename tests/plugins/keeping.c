@@ -46,6 +46,14 @@ static void a_larger_helper_leaves_the_name_to_the_program_that_was_named(void *
     assert_int_equal(megabytes_in("s.other.*", "other"), 9);
 }
 
+/* As the workers of Python's multiprocessing are, when they are spawned. */
+static void a_helper_that_is_the_same_program_leaves_the_name_to_it(void **state)
+{
+    succeed("HELPER='timeout 60 " FAMILY " 9' " STATS "timeout 60 " FAMILY " 2 helper");
+    assert_int_equal(megabytes_in("s", "plugin_family"), 2);
+    assert_int_equal(megabytes_in("s.plugin_family.*", "plugin_family"), 9);
+}
+
 static void a_fork_takes_the_name_only_if_it_is_a_daemon(void **state)
 {
     succeed(STATS FAMILY " 2 outlive 7 | cat");
@@ -80,10 +88,16 @@ static void a_report_on_a_signal_does_not_replace_the_last(void **state)
     assert_int_equal(megabytes_in("s", "plugin_family"), 7);
 }
 
-static void a_kill_leaves_a_report(void **state)
+static void a_kill_leaves_a_report_of_at_least_half(void **state)
 {
-    assert_int_equal(run_shell(STATS FAMILY " 50 kill; exit $?").status, 137);
-    assert_in_range(megabytes_in("s", "plugin_family"), 1, 50);
+    assert_int_equal(run_shell(STATS FAMILY " 1500 kill; exit $?").status, 137);
+    assert_in_range(megabytes_in("s", "plugin_family"), 750, 1500);
+}
+
+static void a_program_that_has_used_up_its_descriptors_leaves_a_report(void **state)
+{
+    assert_string_equal(succeed(STATS FAMILY " leak 6").err, "");
+    assert_int_equal(megabytes_in("s", "plugin_family"), 6);
 }
 
 static void need_root(void)
@@ -117,6 +131,9 @@ static void a_trace_stays_whole_when_workers_have_lost_their_rights(void **state
     const json_t *trace = parse_json(RUN "--plugin trace:file=t.json,events=release " FAMILY
                                          " chroot setuid workers 2000; cat t.json");
     assert_int_equal(count_matches(trace, "name=munmap args.caller=*family"), 4 * 2000);
+    assert_prints(RUN "--plugin trace:file=v,events=release " FAMILY
+                      " close chroot setuid 3; grep -c 196608 v",
+                  "3\n");
     assert_prints(RUN "--plugin trace:file=u%p,events=release " FAMILY
                       " setuid workers 1; grep -rl 196608 u* | wc -l",
                   "4\n");
@@ -156,11 +173,13 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_wrapper_and_what_else_it_runs_leave_the_name_to_the_program),
         TEST(a_larger_helper_leaves_the_name_to_the_program_that_was_named),
+        TEST(a_helper_that_is_the_same_program_leaves_the_name_to_it),
         TEST(a_fork_takes_the_name_only_if_it_is_a_daemon),
         TEST(the_next_run_replaces_the_file_but_another_rank_does_not),
         TEST(a_link_stays_a_link),
         TEST(a_report_on_a_signal_does_not_replace_the_last),
-        TEST(a_kill_leaves_a_report),
+        TEST(a_kill_leaves_a_report_of_at_least_half),
+        TEST(a_program_that_has_used_up_its_descriptors_leaves_a_report),
         TEST(reports_outlast_the_rights_to_their_folder),
         TEST(a_report_outlasts_its_descriptors_too),
         TEST(a_trace_stays_whole_when_workers_have_lost_their_rights),

@@ -110,6 +110,13 @@ void destination_keep(struct destination *destination, uid_t user, bool makes_mo
         make_spare(destination, folder, user);
 }
 
+bool destination_holds(const struct destination *destination, int descriptor)
+{
+    return descriptor == kept_file_get(&destination->file) ||
+           descriptor == kept_file_get(&destination->folder) ||
+           descriptor == kept_file_get(&destination->spare);
+}
+
 void destination_after_fork(struct destination *destination)
 {
     if (!destination->name.has_pid)

@@ -32,6 +32,8 @@ bool destination_find_spare(struct destination *destination);
 /* The process is about to become `user`, or to change its root if that is 0. */
 void destination_keep(struct destination *destination, uid_t user, bool makes_more_files);
 
+bool destination_holds(const struct destination *destination, int descriptor);
+
 /* In a forked child. */
 void destination_after_fork(struct destination *destination);
 

@@ -306,11 +306,15 @@ static int output_checkpoint(reltap_output *output, uint32_t kind)
 
 void outputs_keep(reltap_output *first, uid_t user)
 {
-    for (reltap_output *output = first; output; output = output->next)
-        if (can_reopen(output))
-            destination_keep(&output->destination, user,
-                             output->is_regular && (output->flags & RELTAP_OUTPUT_REPORT ||
-                                                    output->destination.name.has_pid));
+    for (reltap_output *output = first; output; output = output->next) {
+        if (!can_reopen(output))
+            continue;
+        bool is_report = output->flags & RELTAP_OUTPUT_REPORT;
+        if (!is_report) /* a daemon closes every descriptor first */
+            find_descriptor(output);
+        destination_keep(&output->destination, user,
+                         output->is_regular && (is_report || output->destination.name.has_pid));
+    }
 }
 
 /* A child lets go of a standard stream that is no regular file, for a daemon that held a pipe open

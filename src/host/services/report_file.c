@@ -8,8 +8,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 enum { SUFFIX_BYTES = 160, MAX_NAMESAKES = 64, MAX_TRIES = 10000 };
 
@@ -191,7 +193,7 @@ static long write_as(const struct report_file *report, struct text *suffix)
     return status;
 }
 
-long report_file_write(const struct report_file *report)
+static long write_with_copy(const struct report_file *report)
 {
     char buffer[SUFFIX_BYTES];
     struct text suffix = text_in(buffer, sizeof buffer);
@@ -201,4 +203,38 @@ long report_file_write(const struct report_file *report)
     text_add(&suffix, ".");
     text_number(&suffix, report->number, 10, 4);
     return write_as(report, &suffix);
+}
+
+/* Returns an errno. What it closes are its own copies of the program's descriptors. */
+static int make_room_and_write(void *argument)
+{
+    enum { ROOM = 16 };
+    const struct report_file *report = argument;
+    for (int descriptor = 0; descriptor < ROOM; descriptor++)
+        if (!destination_holds(report->destination, descriptor))
+            sys2(SYS_close, descriptor, 0);
+    return (int)-write_with_copy(report);
+}
+
+/* In a child that shares this memory, sends no SIGCHLD, and has ended when `clone` returns. */
+static long write_in_child(const struct report_file *report)
+{
+    enum { STACK_BYTES = 128 << 10 };
+    char *stack = memory_allocate(report->pool, STACK_BYTES);
+    int saved_errno = errno, ending = 0;
+    uint64_t mask = sys_mask_signals(ALL_SIGNALS);
+    long child = stack ? clone(make_room_and_write, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK,
+                               (void *)report)
+                       : -1;
+    bool has_ended = child > 0 && sys6(SYS_wait4, child, (long)&ending, __WCLONE, 0, 0, 0) == child;
+    sys_mask_signals(mask);
+    memory_free(report->pool, stack);
+    errno = saved_errno;
+    return has_ended && WIFEXITED(ending) ? -WEXITSTATUS(ending) : -EMFILE;
+}
+
+long report_file_write(const struct report_file *report)
+{
+    long status = write_with_copy(report);
+    return status == -EMFILE && !LOAD(sys_sandboxed, RELAXED) ? write_in_child(report) : status;
 }

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static bool is_wrapper(const char *program)
@@ -76,17 +77,40 @@ static pid_t name_run(struct text *name, bool preloaded)
     return first;
 }
 
+static bool runs_this_program(pid_t process)
+{
+    char path[64];
+    struct stat own, other;
+    snprintf(path, sizeof path, "/proc/%d/exe", process);
+    return stat(path, &other) == 0 && stat("/proc/thread-self/exe", &own) == 0 &&
+           own.st_ino == other.st_ino && own.st_dev == other.st_dev;
+}
+
+/* A program that starts itself again as a worker has done much the same as to fork. */
+static pid_t find_origin(pid_t first)
+{
+    pid_t origin = getpid();
+    for (pid_t process = origin; process != first && process > 1;) {
+        process = (pid_t)proc_stat_field_of(process, STAT_PARENT);
+        if (runs_this_program(process))
+            origin = process;
+        if (process == first)
+            return origin;
+    }
+    return getpid();
+}
+
 void run_find(struct run *run)
 {
     int saved_errno = errno;
     const char *program = program_invocation_short_name;
     struct text name = text_in(run->name, sizeof run->name);
-    run->process = getpid();
-    run->is_preloaded = is_preloaded(run->process);
+    run->is_preloaded = is_preloaded(getpid());
     pid_t first = name_run(&name, run->is_preloaded);
-    run->session = getsid(0);
     run->is_wrapper = is_wrapper(program);
-    run->is_named = first == run->process || has_word(first, "cmdline", program);
+    run->process = run->is_wrapper ? getpid() : find_origin(first);
+    run->session = getsid(run->process);
+    run->is_named = first == getpid() || has_word(first, "cmdline", program);
     snprintf(run->program, sizeof run->program, "%s", program);
     for (char *letter = run->program; *letter; letter++)
         if (*letter <= ' ' || *letter > 'z' || strchr("\"\\/", *letter))

@@ -12,7 +12,7 @@ struct run {
     bool is_wrapper;  /* a shell, a launcher or the like */
     bool is_preloaded;
     bool is_named;          /* by the run's command line */
-    pid_t process, session; /* before any fork */
+    pid_t process, session; /* of the run's oldest ancestor with this program, or of itself */
 };
 
 void run_find(struct run *run);
