@@ -192,6 +192,7 @@ static void make_calls_that_need_looking_up(int file)
     assert_int_equal(shmdt(attached), 0);
     assert_int_equal(madvise(shared, page, MADV_REMOVE), 0);
     aligned += -(uintptr_t)aligned % (2 * MIB);
+    assert_ptr_equal(mmap(aligned, 4 * MIB, PROT_READ, MAP_SHARED | MAP_FIXED, file, 0), aligned);
     assert_ptr_equal(mremap(aligned, 4 * MIB, 2 * MIB, 0), aligned);
     assert_int_equal(ftruncate(file, (off_t)page), 0);
     assert_int_equal(fclose(fopen(path, "w")), 0);

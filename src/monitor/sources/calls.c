@@ -120,6 +120,17 @@ static bool may_have_holes(uintptr_t start, uint64_t length)
     return LOAD(sys_sandboxed, RELAXED) || sys3(SYS_msync, (long)start, (long)length, MS_ASYNC);
 }
 
+/* An mremap that changes nothing is refused inside a huge page. Before Linux 5.16 it is not, and
+ * mremap rounds no length to huge pages either. */
+static uintptr_t remapped_page_size(uintptr_t start)
+{
+    uintptr_t size = page_size();
+    while (size < LARGEST_HUGE_PAGE && !(start & size) &&
+           sys6(SYS_mremap, (long)(start + size), 1, 1, 0, 0, 0) == -EINVAL)
+        size *= 2;
+    return size;
+}
+
 NOINLINE static void before_mremap(struct call *call)
 {
     const long *a = call->arguments;
@@ -130,16 +141,8 @@ NOINLINE static void before_mremap(struct call *call)
         return;
     /* A hugetlb mapping cannot grow, and its lengths are rounded up to its pages. */
     if (may_round_to_huge(old) && (uint64_t)a[2] <= most &&
-        (flags & MREMAP_FIXED || (uint64_t)a[2] < (uint64_t)a[1]) &&
-        watches_next(EVERYONE, 0) != UINTPTR_MAX && !(unit = mappings_page_size(old))) {
-        uint64_t largest = (old | LARGEST_HUGE_PAGE) & -(old | LARGEST_HUGE_PAGE);
-        release(call, old + page_up(a[1]), round_up(a[1], largest) - page_up(a[1]),
-                RELTAP_CAUSE_MREMAP, RELTAP_FLAG_CONSERVATIVE);
-        if (flags & MREMAP_FIXED)
-            release(call, a[4] + page_up(a[2]), round_up(a[2], largest) - page_up(a[2]),
-                    RELTAP_CAUSE_MREMAP, RELTAP_FLAG_CONSERVATIVE);
-        unit = page_size();
-    }
+        (flags & MREMAP_FIXED || (uint64_t)a[2] < (uint64_t)a[1]))
+        unit = remapped_page_size(old);
     uint64_t before = round_up(a[1], unit), after = round_up(a[2], unit);
     if (!after)
         return;

@@ -59,12 +59,6 @@ static struct span pages_at(uintptr_t address, uint64_t length)
     return (struct span){page_down(untagged(address)), page_end(untagged(address), length)};
 }
 
-uintptr_t mappings_page_size(uintptr_t address)
-{
-    return table_surely_lacks(ANY_FILE, pages_at(address, 1)) ? page_size()
-                                                              : maps_page_size(address);
-}
-
 /* Afterwards another thread may have mapped the old address. One entry must hold all of the range,
  * though from Linux 6.17 mremap can move several mappings at once. */
 void mappings_before_remap(struct mappings_note *note, long number, const long *a)

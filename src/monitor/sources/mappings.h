@@ -31,9 +31,6 @@ bool mappings_walk(struct span span, backed_range_fn *visit, void *argument);
 /* The same for the mappings of the files with this inode number that end above `from`. */
 bool mappings_walk_file(uint64_t inode, uintptr_t from, backed_range_fn *visit, void *argument);
 
-/* As maps_page_size. */
-uintptr_t mappings_page_size(uintptr_t address);
-
 /* Says whether every mmap is heard from now on, and if so brings the table up to date. */
 void mappings_set_heard(bool heard);
 
