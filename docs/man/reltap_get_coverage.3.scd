@@ -94,7 +94,8 @@ repairs it. Where writing code is denied, *dlsym*(3) returns hooked pointers.
 
 A ring is evidence once it is given a madvise, or where reltap cannot see what it is
 given: it is polled by the kernel (SQPOLL), entered by a registered index, or lies in
-the program's own memory.
+the program's own memory. A madvise that was submitted before anything could cache,
+and is still waiting, is not noticed.
 
 ## Debuggers and other interposers
 

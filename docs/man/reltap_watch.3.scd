@@ -26,7 +26,9 @@ watch again when other memory is mapped there.
 *reltap_unwatch*() ends one watch of the same pages.
 
 *reltap_sync*() returns once every release made before it has been delivered. It
-has work to do only where *reltap_get_coverage*(3) gives _late_ ways.
+has work to do only where *reltap_get_coverage*(3) gives _late_ ways, and once after
+the first memory call of a thread that is not glibc's and whose start went unseen.
+That call is reported as a gap by the next *reltap_sync*() or get from reltap's cache.
 
 None of them calls *malloc*(3) or takes the loader's lock, so they may be called
 under any lock that the callback does not need.
