@@ -66,13 +66,27 @@ static long number(struct environment environment, const char *name)
     return value;
 }
 
+/* srun speaks PMIx and PMI too, and what it says there outlives its step. It would hide the rank
+ * that Hydra or an inner srun has given, and else it only repeats SLURM_PROCID. */
+static bool was_set_by_srun(struct environment environment, const char *name)
+{
+    const char *space = variable(environment, "PMIX_NAMESPACE");
+    if (!name || !variable(environment, "SLURM_PROCID"))
+        return false;
+    if (!strcmp(name, "PMIX_RANK"))
+        return space && !strncmp(space, "slurm.pmix.", strlen("slurm.pmix."));
+    return !strcmp(name, "PMI_RANK") && variable(environment, "PMI_JOBID") &&
+           !variable(environment, "MPI_LOCALRANKID");
+}
+
 /* Slurm calls a batch script task 0 as well, but gives it no step. The steps of salloc's shell and
  * of ssh sessions have numbers above INT_MAX. */
 static long rank_given(struct environment environment, const struct launcher *launcher)
 {
     long rank = number(environment, launcher->rank);
     bool is_slurm = launcher == &LAUNCHERS[COUNT(LAUNCHERS) - 1];
-    return is_slurm && rank == 0 && number(environment, launcher->step) < 0 ? -1 : rank;
+    bool is_script = is_slurm && rank == 0 && number(environment, launcher->step) < 0;
+    return is_script || was_set_by_srun(environment, launcher->rank) ? -1 : rank;
 }
 
 /* The names go into those of files, so they have no slash. */

@@ -57,6 +57,14 @@ static void the_inner_launcher_gives_the_rank(void **state)
                  "1/8 1 9:77");
     assert_place(DAEMON " PMIX_RANK=5", "5/-1 -1 9:0");
     assert_place(DAEMON " FLUX_TASK_RANK=5 FLUX_JOB_SIZE=8 FLUX_JOB_ID=ƒa", "5/8 -1 9:ƒa");
+#define HYDRA " PMI_RANK=5 PMI_SIZE=8 MPI_LOCALRANKID=1"
+#define BY_PMIX " PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.9.0"
+    assert_place(DAEMON BY_PMIX HYDRA, "5/8 1 9:0");
+    assert_place(DAEMON " PMI_JOBID=9.0" HYDRA, "5/8 1 9:0");
+    assert_place(DAEMON BY_PMIX " FLUX_TASK_RANK=5 FLUX_JOB_ID=ƒa", "5/-1 -1 9:ƒa");
+    /* An srun inside a shell that another srun started. */
+    assert_place(DAEMON BY_PMIX, "1/2 0 9:0");
+    assert_place(DAEMON " PMI_JOBID=8.0 PMI_RANK=0 PMI_SIZE=1", "1/2 0 9:0");
 }
 
 static void a_value_that_is_no_rank_or_no_file_name_does_no_harm(void **state)
