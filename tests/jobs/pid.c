@@ -6,7 +6,8 @@
 
 static void a_job_is_found_by_each_of_its_names(void **state)
 {
-    static const char *const NAMES[] = {"90017", "90017.2", "90015_3", "90015_3.2", "90017,90017"};
+    static const char *const NAMES[] = {"90017",     "90017.2", "90015_3",
+                                        "90015_3.2", "90015",   "90017,90017"};
     pid_t pid = start("exec env " TASK "SLURM_ARRAY_JOB_ID=90015 SLURM_ARRAY_TASK_ID=3 " IDLE);
     for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES; i++) {
         json_t *report = audit(0, TASK AUDIT " pid --job %s", NAMES[i]);

@@ -56,6 +56,7 @@ static void jobs_that_agree_take_two_lines(void **state)
     assert_answer("all/* all ./all/", 0, ANSWER);
     must("cat all/* | sed '1s/^/\\xef\\xbb\\xbf/; s/$/\\r/' >month");
     assert_answer("- <month", 0, ANSWER);
+    assert_answer("all >all/out 2>all/err && cat all/out all/err", 0, ANSWER);
 }
 
 static void ranks_that_differ_or_left_nothing_are_named(void **state)

@@ -53,7 +53,8 @@ static bool is_of_job(pid_t pid, const char *typed)
     char *array = process_variable(&process, "SLURM_ARRAY_JOB_ID"),
          *task = process_variable(&process, "SLURM_ARRAY_TASK_ID"),
          *both = array && task ? format_string("%s_%s", array, task) : NULL;
-    bool named = names(typed, info.job, info.step) || (both && names(typed, both, info.step));
+    bool named = names(typed, info.job, info.step) ||
+                 (both && (names(typed, both, info.step) || !strcmp(typed, array)));
     free(both);
     free(task);
     free(array);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "audit/commands.h"
 #include "audit/output/cli.h"
@@ -88,7 +89,7 @@ struct operand {
     bool is_folder;
 };
 
-/* All are met before any is read, since one may lie inside another. */
+/* All are met before any is read, since one may lie inside another. So may our own output. */
 static void read_operands(struct search *search, char **words)
 {
     ARRAY(struct operand) operands = {0};
@@ -100,6 +101,11 @@ static void read_operands(struct search *search, char **words)
         else if (meet(search, &about, true))
             *APPEND(operands) = (struct operand){copy_string(path), S_ISDIR(about.st_mode)};
         free(path);
+    }
+    for (int output = STDOUT_FILENO; output <= STDERR_FILENO; output++) {
+        struct stat about;
+        if (fstat(output, &about) == 0)
+            meet(search, &about, true);
     }
     EACH (operand, operands) {
         if (operand->is_folder)
