@@ -5,6 +5,7 @@
 #include <reltap/reltap.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -97,51 +98,39 @@ static void add_inspected(const reltap_plugin_info *info, void *data)
     free(full);
 }
 
-/* The end of a plugin's name or file in RELTAP_PLUGINS, or NULL if it is not listed. */
-static const char *find_listed(const char *name)
-{
-    const char *list = getenv("RELTAP_PLUGINS");
-    for (const char *at = list; at && (at = strstr(at, name)); at++) {
-        const char *after = at + strlen(name);
-        after += strncmp(after, ".so", 3) ? 0 : 3;
-        if ((at == list || strchr("/;, ", at[-1])) && strchr(":;, ", *after))
-            return after;
-    }
-    return NULL;
-}
-
-/* A site may have listed mpi for every job, and what the user asks for is added to that. */
-static void add_to_listed(const char *end, const struct request *request)
-{
-    if (!request->report && !request->keep_hooks)
-        return;
-    const char *list = getenv("RELTAP_PLUGINS"), *rest = end + strspn(end, " ");
-    char *longer = format_string(
-        "%.*s:%s%s%s%s%s", (int)(end - list), list, cli_wants_json() ? "format=json," : "",
-        request->report ? "report," : "", request->keep_hooks ? "keep_hooks," : "",
-        *rest == ':' ? "" : ";", rest + (*rest == ':'));
-    setenv("RELTAP_PLUGINS", longer, 1);
-    free(longer);
-}
-
 static int add_plugin(const char *spec, const struct request *request)
 {
     return reltap_inspect_plugin(spec, add_inspected, &(struct addition){spec, request});
 }
 
-/* Returns false with the cause in reltap_error. */
+static bool serves_mpi(const char *spec)
+{
+    return parse_names_plugin(spec, "mpi") || parse_names_plugin(spec, "openmpi") ||
+           parse_names_plugin(spec, "libfabric") || parse_names_plugin(spec, "ucx");
+}
+
+/* Returns false with the cause in reltap_error. A site may have listed plugins for every job, and
+ * what the user asks of those for MPI is added to their options. */
 static bool choose_plugins(const struct request *request)
 {
-    if (request->plugins.count)
+    const char *setting = getenv("RELTAP_PLUGINS");
+    char *listed = copy_string(setting && !request->plugins.count ? setting : ""), *rest = listed;
+    bool lacks_mpi = request->mpi;
+    if (request->mpi || request->plugins.count)
         unsetenv("RELTAP_PLUGINS");
-    EACH (spec, request->plugins)
+    for (const char *spec; request->mpi && (spec = parse_plugin_spec(&rest));) {
+        lacks_mpi &= !parse_names_plugin(spec, "mpi");
+        if (!serves_mpi(spec) || add_plugin(spec, request) < 0)
+            extend_variable("RELTAP_PLUGINS", ';', spec);
+    }
+    free(listed);
+    EACH (spec, request->plugins) {
+        lacks_mpi &= !parse_names_plugin(*spec, "mpi");
         if (add_plugin(*spec, request) < 0)
             return false;
-    const char *listed = find_listed("mpi");
-    if (request->mpi && !listed && add_plugin("mpi", request) < 0)
+    }
+    if (lacks_mpi && add_plugin("mpi", request) < 0)
         return false;
-    if (listed && !request->plugins.count)
-        add_to_listed(listed, request);
     if (cli_wants_json())
         setenv("RELTAP_PLUGINS", "stats:format=json", 0);
     return true;
@@ -205,6 +194,12 @@ static void start_command(const char *path, char **arguments, bool anyway)
     free(obstacle);
 }
 
+static bool is_folder(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
 int run_main(int argc, char **argv)
 {
     static const struct option options[] = {{"plugin", required_argument, NULL, 'p'},
@@ -249,9 +244,9 @@ int run_main(int argc, char **argv)
     char *path = find_command(argv[first]);
     if (!choose_plugins(&request)) {
         report_error("run", "%s", reltap_error());
-    } else if (!path) {
-        bool follows = request.report && argv[first + 1] && !strcmp(argv[first + 1], "--");
-        report_error(argv[first], "command not found%s",
+    } else if (!path || is_folder(path)) {
+        bool follows = request.report && strcmp(argv[first - 1], "--") != 0;
+        report_error(argv[first], "%s%s", path ? "it is a folder" : "command not found",
                      follows ? "; a folder for records is given as --report=DIR" : "");
     } else {
         if (request.folder)

@@ -61,6 +61,23 @@ char *parse_value(char *item, char separator)
     return value + 1;
 }
 
+char *parse_plugin_spec(char **list)
+{
+    *list += strspn(*list, ",; \t\n");
+    bool bare = (*list)[strcspn(*list, ",;:")] == ',';
+    return parse_item(list, bare ? ',' : ';');
+}
+
+bool parse_names_plugin(const char *spec, const char *name)
+{
+    const char *end = strchrnul(spec, ':'), *slash = memrchr(spec, '/', (size_t)(end - spec));
+    const char *start = slash ? slash + 1 : spec, *after = start + strlen(name);
+    if (strncasecmp(start, name, strlen(name)) != 0)
+        return false;
+    after += strncmp(after, ".so", 3) ? 0 : 3;
+    return after + strspn(after, " \t") == end;
+}
+
 static int fold(char letter)
 {
     if (letter == '_')

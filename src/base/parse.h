@@ -13,6 +13,13 @@ char *parse_item(char **list, char separator);
  * enclosing double quotes, or NULL if there is no `separator`. */
 char *parse_value(char *item, char separator);
 
+/* parse_item for RELTAP_PLUGINS. Semicolons separate plugins, and so does a comma after a name with
+ * no options. */
+char *parse_plugin_spec(char **list);
+
+/* Whether such an item is for this plugin, by its name or by its file. */
+bool parse_names_plugin(const char *spec, const char *name);
+
 /* Whether two words are the same but for case, and for '-' against '_'. */
 bool parse_equal(const char *one, const char *other);
 

@@ -58,25 +58,6 @@ static void refuse(const char *message, bool start_anyway)
         sys2(SYS_exit_group, EXIT_BAD_SETTING, 0); /* with no last call for the open plugins */
 }
 
-/* Semicolons separate plugins, and so does a comma after a name with no options. */
-static char *next_spec(char **list)
-{
-    *list += strspn(*list, ",; \t\n");
-    bool bare = (*list)[strcspn(*list, ",;:")] == ',';
-    return parse_item(list, bare ? ',' : ';');
-}
-
-/* Whether a spec is for this plugin, by its name or by its file. */
-static bool names_plugin(const char *spec, const char *name)
-{
-    const char *end = strchrnul(spec, ':'), *slash = memrchr(spec, '/', (size_t)(end - spec));
-    const char *start = slash ? slash + 1 : spec, *after = start + strlen(name);
-    if (strncasecmp(start, name, strlen(name)) != 0)
-        return false;
-    after += strncmp(after, ".so", 3) ? 0 : 3;
-    return after + strspn(after, " \t") == end;
-}
-
 static void note_needs(const reltap_plugin_info *info, void *request)
 {
     ((struct request *)request)->needs = info->needs;
@@ -92,7 +73,7 @@ static bool add_request(const char *name, const char *options, bool is_part)
     if (!(*end = request))
         return false;
     stpcpy(stpcpy(request->spec, name), options);
-    request->serves_mpi = is_part || names_plugin(name, "mpi");
+    request->serves_mpi = is_part || parse_names_plugin(name, "mpi");
     int result = reltap_inspect_plugin(request->spec, note_needs, request);
     request->waits = result == 0;
     if (result < 0 && !(is_part && result == -ENOENT))
@@ -103,7 +84,7 @@ static bool add_request(const char *name, const char *options, bool is_part)
 static const struct request *find_request(const char *name)
 {
     const struct request *request = requests;
-    while (request && !names_plugin(request->spec, name))
+    while (request && !parse_names_plugin(request->spec, name))
         request = request->next;
     return request;
 }
@@ -135,7 +116,7 @@ static void read_requests(void)
     }
     char *copy = strdup(setting ? setting : "stats"), *list = copy;
     const char *spec = "";
-    while (copy && (spec = next_spec(&list)) && add_request(spec, "", false))
+    while (copy && (spec = parse_plugin_spec(&list)) && add_request(spec, "", false))
         continue;
     if (spec || !add_parts_of_mpi())
         refuse("out of memory", true);

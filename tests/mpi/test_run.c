@@ -25,7 +25,10 @@ static void mpi_sets_no_variable_of_another_librarys(void **state)
 
 static void the_users_own_settings_win(void **state)
 {
-    assert_sets("RELTAP_PLUGINS=align,ucx:report " RUN "--mpi", "align,ucx:report;mpi.so\n");
+    assert_sets("RELTAP_PLUGINS=align,ucx:report " RUN "--mpi", "align;ucx.so:report;mpi.so\n");
+    assert_sets("RELTAP_PLUGINS='openmpi;MPI:report=no' " RUN "--mpi --keep-hooks --report",
+                "openmpi.so:report,keep_hooks;mpi.so:report,keep_hooks,report=no\n");
+    assert_sets(RUN "--mpi --plugin trace:callers=/mpi", "trace.so:callers=/mpi;mpi.so\n");
     struct outcome run = run_shell(RUN "--mpi --report --plugin libfabric:report=off -- ls /");
     assert_contains(run.err, "UCX: UNUSED");
     assert_null(strstr(run.err, "libfabric"));
