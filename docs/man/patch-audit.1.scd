@@ -113,7 +113,7 @@ The process keeps running, but reading it needs the right to trace it.
 
 *--job* _id_,...
 	Check this node's ranks of a job, and show those that are alike once. The _id_
-	is a job such as 17, a step such as 17.0, or an array's task such as 17_3.
+	is a job or array such as 17, a step such as 17.0, or an array's task, 17_3.
 	Finding no rank is an error.
 
 *--code* all|libc|none
@@ -292,7 +292,9 @@ the command's, or 2 if it cannot be started or would ignore the plugins.
 	is the job, and any number of jobs can share it.
 
 A process reports only if it loads an MPI library, libfabric or UCX, and is not the
-child of one that has. The command that *run* starts always reports.
+child of one that has. A child that opens a cache of its own, as a worker of torchrun
+may, reports too, and counts as an other process. The command that *run* starts always
+reports.
 
 A rank writes its record as it starts, brings it up to date when a cache changes
 state and at its 1st, 10th, 100th... missed release, and finishes it as it ends.

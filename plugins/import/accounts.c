@@ -1,6 +1,7 @@
 #include "import/accounts.h"
 
 #include <string.h>
+#include <unistd.h>
 
 /* The loader binds every object to the first definition of a unique symbol, even those that were
  * loaded with RTLD_LOCAL. C has no words for one. */
@@ -15,6 +16,9 @@ _Static_assert(sizeof accounts <= 12288, "the accounts have outgrown their room"
 
 void accounts_changed(void)
 {
+    for (enum cache cache = 0; cache < KNOWN_CACHES && !accounts.first_user; cache++)
+        if (cache_summary(cache).state != CACHE_UNUSED)
+            accounts.first_user = getpid();
     void (*on_change)(void) = accounts.on_change;
     if (on_change)
         on_change();

@@ -2,6 +2,7 @@
 
 #include "base/proc.h"
 #include "base/rank.h"
+#include "import/accounts.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -109,7 +110,25 @@ void reporter_close(struct reporter *reporter)
     reporter->subscription = NULL;
 }
 
+static bool has_own_cache(const struct reporter *reporter)
+{
+    return reporter->process && accounts.first_user == getpid();
+}
+
 bool reporter_speaks(const struct reporter *reporter)
 {
-    return reporter->process == getpid() && (reporter->is_command || reporter->uses_mpi);
+    return has_own_cache(reporter) ||
+           (reporter->process == getpid() && (reporter->is_command || reporter->uses_mpi));
+}
+
+bool reporter_uses_mpi(const struct reporter *reporter)
+{
+    return reporter->uses_mpi || has_own_cache(reporter);
+}
+
+/* One that forks before it loads MPI only stands by while its child does the rank's work. */
+bool reporter_holds_rank(const struct reporter *reporter)
+{
+    return reporter->process == getpid() ? reporter->is_command || reporter->uses_mpi
+                                         : !reporter->uses_mpi;
 }

@@ -23,7 +23,12 @@ struct reporter {
 void reporter_open(struct reporter *reporter, const reltap_host *host, void (*on_news)(void));
 void reporter_close(struct reporter *reporter);
 
-/* Callback-safe. It is false in a forked child, which would only repeat its parent. */
+/* The rest are callback-safe. A rank's child, forked or not, speaks only if it has opened a cache
+ * of its own, as the workers of torchrun do. */
 bool reporter_speaks(const struct reporter *reporter);
+bool reporter_uses_mpi(const struct reporter *reporter);
+
+/* False for such a child, since the rank in its variables is its parent's. */
+bool reporter_holds_rank(const struct reporter *reporter);
 
 #endif

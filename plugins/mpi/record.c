@@ -20,9 +20,9 @@
 static const reltap_output_service *outputs;
 static const reltap_reports_service *reports;
 static struct reporter reporter;
-static reltap_output *opened;
-static reltap_output *_Atomic output; /* `opened`, once the first record has been written */
-static _Atomic uint64_t written;      /* the gist of the latest */
+/* The output moves from the first to the second with the first record. */
+static reltap_output *_Atomic unwritten, *_Atomic output;
+static _Atomic uint64_t written; /* the gist of the latest */
 
 static uint64_t count_digits(int64_t count)
 {
@@ -48,6 +48,8 @@ static int write_record(reltap_output *to, const char *end)
     reltap_output_info place = {.size = sizeof place};
     outputs->get_info(to, &place);
     written = find_gist();
+    if (!reporter_holds_rank(&reporter))
+        place.rank = place.ranks = -1;
     char buffer[4096];
     struct text text = text_in(buffer, sizeof buffer);
     json_add_count(&text, "{\"record\":\"" RECORD_KIND "\",\"schema_version\":", RECORD_VERSION);
@@ -58,7 +60,7 @@ static int write_record(reltap_output *to, const char *end)
     json_add_count(&text, ",\"rank\":", place.rank);
     json_add_count(&text, ",\"size\":", place.ranks);
     json_add_string(&text, ",\"program\":", program_invocation_short_name, NAME_MAX);
-    text_add(&text, reporter.uses_mpi ? ",\"mpi\":true" : ",\"mpi\":false");
+    text_add(&text, reporter_uses_mpi(&reporter) ? ",\"mpi\":true" : ",\"mpi\":false");
     json_add_string(&text, ",\"end\":", end, NAME_MAX);
     text_add(&text, ",\"caches\":[");
     outputs->write(to, buffer, text.length);
@@ -77,8 +79,12 @@ static int write_record(reltap_output *to, const char *end)
 
 void record_update(void)
 {
-    reltap_output *to = output;
-    if (to && written != find_gist() && reporter_speaks(&reporter))
+    if (written == find_gist() || !reporter_speaks(&reporter))
+        return;
+    reltap_output *to = atomic_exchange(&unwritten, NULL);
+    if (to)
+        output = to;
+    if ((to = output))
         reports->checkpoint(to, RELTAP_CHECKPOINT_NOW);
 }
 
@@ -86,23 +92,41 @@ void record_update(void)
  * be written the host has said so, and no more are tried. */
 static void begin(void)
 {
-    if (output)
+    reltap_output *to = atomic_exchange(&unwritten, NULL);
+    if (!to)
         record_update();
-    else if (write_record(opened, NULL) == 0)
-        output = opened;
+    else if (write_record(to, NULL) == 0)
+        output = to;
+}
+
+/* A folder as people write it in a file that no shell expands, made into a pattern for outputs. */
+static void add_folder(struct text *name, const char *typed)
+{
+    const char *home = getenv("HOME");
+    if (home && !strncmp(typed, "~/", 2)) {
+        for (typed++; *home; home++)
+            text_add(name, *home == '%' ? "%%" : (char[]){*home, '\0'});
+    }
+    for (; *typed && strcmp(typed, "\r") != 0; typed++) {
+        text_add(name, (char[]){*typed, '\0'});
+        if (*typed == '%')
+            text_add(name, typed[1] && strchr("phrj%", typed[1]) ? (char[]){*++typed, '\0'} : "%");
+    }
 }
 
 /* Containers on one host may have the same pids, and a job that is queued again keeps its number.
  * So the name ends with a random one. The caller frees it. */
-static char *choose_name(const char *folder)
+static char *choose_name(const char *typed)
 {
+    char buffer[PATH_MAX], *name;
+    struct text folder = text_in(buffer, sizeof buffer);
+    add_folder(&folder, typed);
     struct rank_info place = rank_of_self();
     for (char *percent = place.step; (percent = strchr(percent, '%'));)
         *percent = '_';
     uint64_t tag = clock_nanoseconds(CLOCK_REALTIME);
     sys3(SYS_getrandom, (long)&tag, sizeof tag, GRND_NONBLOCK);
-    char *name;
-    int length = asprintf(&name, "%s/%%j.%.40s.%%r.%%h.%%p.%016" PRIx64 ".json", folder,
+    int length = asprintf(&name, "%s/%%j.%.40s.%%r.%%h.%%p.%016" PRIx64 ".json", buffer,
                           *place.step ? place.step : "none", tag);
     return length < 0 ? NULL : name;
 }
@@ -115,6 +139,7 @@ void record_open(const reltap_host *host)
         return;
     outputs = host->query(RELTAP_SERVICE_OUTPUT);
     reports = host->query(RELTAP_SERVICE_REPORTS);
+    reltap_output *opened;
     int status = outputs->open(host->session, name,
                                RELTAP_OUTPUT_REPORT | RELTAP_OUTPUT_MAKE_FOLDERS, &opened);
     free(name);
@@ -126,6 +151,7 @@ void record_open(const reltap_host *host)
         report_warning(log, host->session, message);
         return;
     }
+    unwritten = opened;
     reporter_open(&reporter, host, begin);
     accounts.on_change = record_update;
     if (reporter_speaks(&reporter))
@@ -141,7 +167,7 @@ void record_last_call(uint32_t occasion)
     reltap_output *to = output;
     if (!to || !reporter_speaks(&reporter))
         return;
-    if (occasion != RELTAP_LAST_EXEC || reporter.uses_mpi) {
+    if (occasion != RELTAP_LAST_EXEC || reporter_uses_mpi(&reporter)) {
         write_record(to, occasion < COUNT(ENDS) ? ENDS[occasion] : NULL);
         return;
     }
@@ -154,6 +180,7 @@ void record_last_call(uint32_t occasion)
 void record_close(void)
 {
     reporter_close(&reporter);
+    unwritten = NULL;
     reltap_output *to = atomic_exchange(&output, NULL);
     if (to && reporter_speaks(&reporter))
         write_record(to, "unload");

@@ -88,6 +88,9 @@ static void the_folder_is_found_and_made(void **state)
 {
     must("mkdir -p 100%% && cd 100%% && " TASK EXPORTED SOLVER "cd load && ls records/*.json");
     must(TASK "HOME=$PWD " AUDIT " run --mpi --report=~/records/%%j/ -- true && ls records/17/*");
+    must(AUDIT " run --mpi --report='records/5%%%%a%%2 %%' -- true && ls 'records/5%%a%%2 %%'/*");
+    must("HOME=$PWD " EXPORTED "RELTAP_REPORT_DIR='~/records/saved\r' " SOLVER
+         "load && ls records/saved/*");
 }
 
 static void a_folder_that_cannot_be_written_does_not_stop_the_job(void **state)
@@ -98,6 +101,7 @@ static void a_folder_that_cannot_be_written_does_not_stop_the_job(void **state)
     assert_contains(run.err, "mpi cannot write ");
     assert_string_equal(strstr(run.err, "Not a directory"), "Not a directory\n");
     assert_contains(run_shell(AUDIT " run --mpi --report absent -- true").err, "--report=DIR");
+    assert_contains(run_shell(AUDIT " run --mpi --report ./ true").err, "--report=DIR");
     assert_contains(run_shell(AUDIT " run --report=records -- true").err, "needs --mpi");
 }
 

@@ -116,6 +116,21 @@ static void slots_may_be_rewritten_while_another_thread_loads(void **state)
     assert_string_equal(outcome.out, "0 stale, 1 hits\n");
 }
 
+static void a_child_with_a_cache_of_its_own_reports(void **state)
+{
+    const struct cache *ucx = &CACHES[3];
+    char command[sizeof BUILD_DIR + 512];
+    assert_contains(run(ucx, FED, "child munmap").err, "\"cache\":\"UCX\",\"state\":\"fed\"");
+    snprintf(command, sizeof command,
+             "env PMI_RANK=0 PMI_SIZE=1 LD_PRELOAD=libucs.so.0 %s run --mpi --report=%s/records -- "
+             "sh -c \"\\$0 munmap; ls >/dev/null; :\"",
+             PATCH_AUDIT, scratch_dir());
+    run(ucx, command, "");
+    const char *answer = run_shell(PATCH_AUDIT " report %s/records", scratch_dir()).out;
+    assert_contains(answer, "1 rank, 1 other process: no findings");
+    assert_contains(answer, "UCX: fed by reltap in 1 process");
+}
+
 static void a_process_with_no_interposer_gets_no_thread_and_no_subscription(void **state)
 {
     struct outcome outcome = run_shell(PATCH_AUDIT " run --mpi -- sh -c 'ls /proc/$$/task | wc -l; "
@@ -133,12 +148,13 @@ int main(void)
         cmocka_unit_test(survives_threads_under_tcmalloc),
     };
     enum { KINDS = sizeof FOR_EACH / sizeof *FOR_EACH };
-    enum { SINGLES = 4, PAIRS = KINDS * sizeof CACHES / sizeof *CACHES };
+    enum { SINGLES = 5, PAIRS = KINDS * sizeof CACHES / sizeof *CACHES };
     static char names[PAIRS][100];
     struct CMUnitTest tests[SINGLES + PAIRS] = {
         cmocka_unit_test(a_child_does_not_inherit_the_lock_of_a_hook_that_is_being_told),
         cmocka_unit_test(slots_may_be_rewritten_while_another_thread_loads),
         cmocka_unit_test(one_that_was_overwritten_is_told_of_everything),
+        cmocka_unit_test(a_child_with_a_cache_of_its_own_reports),
         cmocka_unit_test(a_process_with_no_interposer_gets_no_thread_and_no_subscription),
     };
     for (size_t i = 0; i < PAIRS; i++) {

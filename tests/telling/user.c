@@ -5,6 +5,7 @@
  *   stress     has threads do that in every way that libc has no part in, and by munmap and free.
  *   locked     releases by syscall(), many times, while the cache is in the middle of pinning.
  *   forks      forks children that call munmap, while a thread releases by syscall().
+ *   child      goes on in a forked child, which opens the cache. It must be the first.
  *   a path     loads that library.
  *
  * While the cache opens, a thread loads and unloads any library that LOAD_MEANWHILE names. */
@@ -195,6 +196,9 @@ static bool open_beside_loads(char *path)
 
 int main(int argc, char **argv)
 {
+    int status = 0;
+    if (argc > 1 && !strcmp(argv[1], "child") && fork() != 0)
+        return wait(&status) < 0 || status != 0;
     if (!open_beside_loads(getenv("LOAD_MEANWHILE")))
         return 1;
     for (char **word = argv + 1; *word; word++) {
