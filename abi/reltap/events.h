@@ -133,8 +133,9 @@ typedef struct reltap_event {
     int32_t descriptor; /* -1 for anonymous memory */
     uint32_t reserved;
     uint64_t offset; /* in the file, in bytes */
-    /* For a RELEASE heard at the slot of a system call's own function, such as munmap: the function
-     * that the call goes on to, which is libc's or an interposer's. Else NULL. Since ABI 1.2. */
+    /* For a RELEASE heard at the slot of a function such as munmap or sbrk, but not syscall: the
+     * function that the call goes on to, which is libc's or an interposer's. Else NULL. Since
+     * ABI 1.2. */
     const void *onward;
     /* For a RELEASE: the advice of madvise, or the flags of mremap. Else 0. Since ABI 1.2. */
     uint64_t argument;

@@ -22,7 +22,8 @@ None of them links its library. Each serves the copy that the process loads,
 whenever it does, and one copy at a time. Any number of sessions may load them.
 
 The component mca_memory_reltap.so loads the same plugins when Open MPI first needs a
-memory monitor.
+memory monitor. It also loads through a link in ~/.openmpi/components or in Open MPI's
+own folder, but a dangling link in the latter breaks every *mpirun* of Open MPI 4.1.
 
 # OPTIONS
 
@@ -58,6 +59,7 @@ memory monitor.
 	that touched registered memory. Both are null unless it is told. The second
 	is null where its registrations cannot be seen: they are seen in the known
 	versions of Open MPI and UCX, and where libfabric pins through libibverbs.
+	What the loader maps over its own fresh reservation is not counted.
 
 *missed_by*
 	The same two counts for each *object* that made such releases. The twelfth

@@ -7,6 +7,7 @@
 #include "import/exports.h"
 #include "probe.h"
 
+#include <link.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -48,7 +49,8 @@ static _Atomic uint64_t arrivals;
 static const reltap_events_service *events;
 static void (*on_change)(void);
 static const void *program_plt_entry; /* for munmap, if that is its address; it is no hook */
-static struct span libreltap, own_code;
+static const void *libc_sbrk, *libc_brk;
+static struct span libreltap, own_code, loader;
 
 static hook_fn *_Atomic probed; /* where our own slot led in the probe that is under way */
 static atomic_uint doubts, doubts_probed;
@@ -68,7 +70,7 @@ static bool is_definers(const void *address)
     return span_holds(&libc->object, address) || span_holds(&allocator->object, address);
 }
 
-/* The function in another library that a definer's jumps to, perhaps by way of a trampoline; or
+/* The function in another library that this one jumps to, perhaps by way of a trampoline; or
  * NULL. reltap's own jumps are never at a function's start. */
 static hook_fn *diversion_of(const void *function)
 {
@@ -157,6 +159,9 @@ static void notice_slot(hook_fn *target, bool is_probe)
 {
     if (is_definers(target) || span_holds(&libreltap, target) || target == program_plt_entry)
         return;
+    /* UCX overwrites the first munmap that it finds, which may be a profiler's. */
+    hook_fn *diversion = diversion_of(target);
+    target = diversion ? diversion : target;
     if (learn(target, NULL) && is_probe)
         probed = target;
 }
@@ -222,10 +227,13 @@ static bool hears(const struct interposer *interposer, const reltap_event *relea
 {
     const struct span *object = &interposer->object;
     const void *onward = release->onward;
+    if (onward && onward == libc_sbrk && !diversion_of(onward))
+        onward = libc_brk;
+    /* A call that a wrapper passes on is judged when it is heard again. */
     if (onward)
         return is_plain(release) &&
-               (span_holds(object, onward) ||
-                (is_definers(onward) && span_holds(object, diversion_of(onward))));
+               (span_holds(object, onward) || span_holds(object, diversion_of(onward)) ||
+                (!is_definers(onward) && probe_heard_again(release)));
     /* An interposer ends by making the call itself. If that is a jump to syscall(), the caller
      * seems to be whoever called the interposer: libc, which never uses that function's slot, or
      * our hook on a call that has been judged already. */
@@ -245,6 +253,9 @@ static bool needs_its_hooks(const struct interposer *interposer)
 
 unsigned interposers_missing(const reltap_event *release)
 {
+    /* The loader maps an object's segments over a range that it has only just reserved. */
+    if (release->cause == RELTAP_CAUSE_MMAP && span_holds(&loader, release->caller))
+        return 0;
     unsigned missing = 0;
     EACH_ACTIVE (each)
         if (needs_its_hooks(each) && !hears(each, release))
@@ -294,6 +305,9 @@ bool interposers_set_up(const reltap_events_service *service, void (*changed)(vo
     program_plt_entry = address != first ? address : NULL;
     libreltap = object_at((const void *)service->find_object, NULL);
     own_code = object_at(definitions, NULL);
+    loader = object_at((const void *)_r_debug.r_brk, NULL);
+    libc_sbrk = export_in("libc.so.6", "sbrk");
+    libc_brk = export_in("libc.so.6", "brk");
     define(libc, export_in("libc.so.6", "munmap"));
     if (first != libc->munmap && export_of(first, "malloc") && !export_of(first, "PMPI_Init"))
         define(allocator, first);

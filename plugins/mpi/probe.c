@@ -13,6 +13,11 @@ static _Atomic pthread_t prober;
 static char *_Atomic scratch;
 static const void *_Atomic callers[32];
 
+/* By cause: where our slot last led, and the same again if the call was then heard a second time.
+ * `entered` has a bit for each cause that this probe has seen at a slot. */
+static const void *onwards[32], *_Atomic heard_again[32];
+static uint32_t entered;
+
 static size_t page(void)
 {
     return (size_t)getpagesize();
@@ -21,6 +26,7 @@ static size_t page(void)
 static bool begin(void)
 {
     prober = pthread_self();
+    entered = 0;
     char *mapped = sys_map(2 * page());
     scratch = mapped;
     return mapped;
@@ -54,12 +60,30 @@ static const void *_Atomic *place_for(const void *caller)
     return NULL;
 }
 
+static void follow(const reltap_event *release)
+{
+    unsigned cause = release->cause % COUNT(onwards);
+    if (entered >> cause & 1) {
+        heard_again[cause] = onwards[cause];
+    } else if (release->onward) {
+        entered |= 1U << cause;
+        onwards[cause] = release->onward;
+        heard_again[cause] = NULL;
+    }
+}
+
+bool probe_heard_again(const reltap_event *release)
+{
+    return heard_again[release->cause % COUNT(onwards)] == release->onward;
+}
+
 bool probe_claims(const reltap_event *release)
 {
     uintptr_t start = (uintptr_t)scratch;
     if (!start || (uintptr_t)release->address - start >= 2 * page() ||
         !pthread_equal(prober, pthread_self()))
         return false;
+    follow(release);
     const void *_Atomic *place = release->onward ? NULL : place_for(release->caller);
     if (place)
         *place = release->caller;

@@ -14,9 +14,12 @@ void probe_unmap(hook_fn *hook);
 /* Tries madvise, mmap and mremap, through slots of our own. */
 void probe_other_calls(void);
 
-/* Whether a release is of a probe's pages; if so it notes the caller. This and the next are
+/* Whether a release is of a probe's pages; if so it notes the caller. This and the rest are
  * callback-safe. */
 bool probe_claims(const reltap_event *release);
+
+/* For a release with an `onward`: whether a probe that went on to there was heard once more. */
+bool probe_heard_again(const reltap_event *release);
 
 /* Whether a release may be the system call with which a hook ends. */
 bool probe_allows(const reltap_event *release);

@@ -15,6 +15,8 @@ add_executable(told_linked_in user.c unknown_cache.c)
 target_compile_definitions(told_linked_in PRIVATE HOOKS_code)
 target_link_libraries(told_linked_in PRIVATE test_buffers)
 reltap_fixture(later_interposer later_interposer.c)
+reltap_fixture(munmap_wrapper wrapper.c)
+target_link_libraries(fixture_munmap_wrapper PRIVATE ${CMAKE_DL_LIBS})
 
 reltap_test(mpi_teller SOURCES test_teller.c LIBRARIES fixture_cache_by_code test_loading)
 target_include_directories(test_mpi_teller PRIVATE ${PROJECT_SOURCE_DIR}/plugins
@@ -22,4 +24,5 @@ target_include_directories(test_mpi_teller PRIVATE ${PROJECT_SOURCE_DIR}/plugins
 add_dependencies(test_mpi_teller reltap_product)
 
 reltap_test(mpi_telling SOURCES test_telling.c LABELS mpi TIMEOUT 400)
-add_dependencies(test_mpi_telling reltap_product fixture_later_interposer told_linked_in ${users})
+add_dependencies(test_mpi_telling reltap_product fixture_later_interposer fixture_munmap_wrapper
+                 told_linked_in ${users})

@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -116,6 +117,30 @@ static void slots_may_be_rewritten_while_another_thread_loads(void **state)
     assert_string_equal(outcome.out, "0 stale, 1 hits\n");
 }
 
+static void what_reaches_its_hooks_by_a_detour_is_not_missed(void **state)
+{
+    for (const struct cache *cache = CACHES; cache < CACHES + sizeof CACHES / sizeof *CACHES;
+         cache++) {
+        if (!cache->is_known)
+            continue;
+        struct outcome outcome = run(cache, "env LD_PRELOAD=" FIXTURE("munmap_wrapper") " " TOLD,
+                                     "munmap sbrk syscall munmap");
+        char counts[128];
+        snprintf(counts, sizeof counts, "/%s\",\"missed\":1,\"missed_registered\":1}",
+                 cache->program);
+        assert_string_equal(outcome.out, "0 stale, 3 hits\n");
+        assert_contains(line_of(cache, outcome), counts);
+    }
+}
+
+static void loading_a_library_is_not_missed(void **state)
+{
+    char *without = strdup(line_of(&CACHES[0], run(&CACHES[0], TOLD, "syscall")));
+    struct outcome outcome = run(&CACHES[0], TOLD, "syscall " FIXTURE("munmap_wrapper"));
+    assert_string_equal(line_of(&CACHES[0], outcome), without);
+    free(without);
+}
+
 static void a_child_with_a_cache_of_its_own_reports(void **state)
 {
     const struct cache *ucx = &CACHES[3];
@@ -148,12 +173,14 @@ int main(void)
         cmocka_unit_test(survives_threads_under_tcmalloc),
     };
     enum { KINDS = sizeof FOR_EACH / sizeof *FOR_EACH };
-    enum { SINGLES = 5, PAIRS = KINDS * sizeof CACHES / sizeof *CACHES };
+    enum { SINGLES = 7, PAIRS = KINDS * sizeof CACHES / sizeof *CACHES };
     static char names[PAIRS][100];
     struct CMUnitTest tests[SINGLES + PAIRS] = {
         cmocka_unit_test(a_child_does_not_inherit_the_lock_of_a_hook_that_is_being_told),
         cmocka_unit_test(slots_may_be_rewritten_while_another_thread_loads),
         cmocka_unit_test(one_that_was_overwritten_is_told_of_everything),
+        cmocka_unit_test(what_reaches_its_hooks_by_a_detour_is_not_missed),
+        cmocka_unit_test(loading_a_library_is_not_missed),
         cmocka_unit_test(a_child_with_a_cache_of_its_own_reports),
         cmocka_unit_test(a_process_with_no_interposer_gets_no_thread_and_no_subscription),
     };

@@ -5,6 +5,7 @@
  *   stress     has threads do that in every way that libc has no part in, and by munmap and free.
  *   locked     releases by syscall(), many times, while the cache is in the middle of pinning.
  *   forks      forks children that call munmap, while a thread releases by syscall().
+ *   sbrk       raises the break and lowers it again.
  *   child      goes on in a forked child, which opens the cache. It must be the first.
  *   a path     loads that library.
  *
@@ -211,6 +212,8 @@ int main(int argc, char **argv)
             release_while_locked();
         if (!strcmp(*word, "forks"))
             fork_beside_releases();
+        if (!strcmp(*word, "sbrk") && sbrk(BUFFER_SIZE) != MAP_FAILED)
+            sbrk(-BUFFER_SIZE);
         if (strchr(*word, '/') && !dlopen(*word, RTLD_NOW))
             return 1;
     }

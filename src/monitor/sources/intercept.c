@@ -97,7 +97,8 @@ long intercept_at_hook(long number, const long *as, const long *passed, const re
                        const void *caller)
 {
     struct interception interception;
-    start(&interception, number, as, caller, as == passed ? (void *)link_next(link) : NULL,
+    bool is_syscall = as == passed + 1;
+    start(&interception, number, as, caller, is_syscall ? NULL : (void *)link_next(link),
           RELTAP_SOURCE_RELOC);
     return can_bypass(number, (void *)link_next(link)) ? call_kernel(&interception, passed)
                                                        : call_next(&interception, link, passed);
