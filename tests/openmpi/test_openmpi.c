@@ -251,6 +251,20 @@ static void the_component_loads_through_a_link_from_a_moved_tree(void **state)
     assert_contains(job.err, "/moved/reltap/openmpi.so");
 }
 
+static void jobs_outlive_a_component_that_the_settings_name(void **state)
+{
+    char command[512];
+    snprintf(command, sizeof command, "HOME=%s/user " JOB, scratch_dir());
+    run_shell(
+        "cd %s && mkdir -p user/.openmpi && ln -s " BUILD_DIR "/lib lib && "
+        "own=$(ompi_info --path pkglibdir | awk '{print $2}') && echo "
+        "mca_base_component_path = $own:$PWD/lib/reltap/openmpi >user/.openmpi/mca-params.conf",
+        scratch_dir());
+    assert_job(command, BY_RELTAP, "");
+    run_shell("rm %s/lib", scratch_dir());
+    assert_job(command, BY_THE_PATCHER, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -271,6 +285,7 @@ int main(void)
         cmocka_unit_test(the_patcher_runs_and_is_told_where_coverage_is_short),
         cmocka_unit_test(the_users_choice_of_component_runs_and_is_told),
         cmocka_unit_test(the_component_loads_through_a_link_from_a_moved_tree),
+        cmocka_unit_test(jobs_outlive_a_component_that_the_settings_name),
         cmocka_unit_test(the_component_does_the_same_with_no_preload),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
