@@ -17,7 +17,7 @@ _Static_assert(sizeof accounts <= 12288, "the accounts have outgrown their room"
 void accounts_changed(void)
 {
     for (enum cache cache = 0; cache < KNOWN_CACHES && !accounts.first_user; cache++)
-        if (cache_summary(cache).state != CACHE_UNUSED)
+        if (cache_summary(cache).state >= CACHE_TOLD)
             accounts.first_user = getpid();
     void (*on_change)(void) = accounts.on_change;
     if (on_change)

@@ -44,7 +44,7 @@ struct account {
 
 struct accounts {
     struct account of[CACHES];
-    _Atomic int first_user; /* the process in which a known library first wanted releases, or 0 */
+    _Atomic int first_user; /* the process in which a known library was first told or fed, or 0 */
     /* Set by the mpi plugin. A library's plugin calls it for each release of registered memory. */
     void (*_Atomic on_registered_release)(enum cache, const reltap_event *);
     /* Set by the mpi plugin if it keeps a record. */

@@ -66,8 +66,9 @@ static bool note_library(struct reporter *reporter, const char *path)
     if (!is_mpi_library(path) || reporter->uses_mpi || reporter->process != getpid())
         return false;
     int saved_errno = errno;
+    reporter->is_child = !reporter->is_command && is_child_of_rank();
     reporter->uses_mpi = reporter->is_command ||
-                         (!is_launcher(program_invocation_short_name) && !is_child_of_rank());
+                         (!reporter->is_child && !is_launcher(program_invocation_short_name));
     errno = saved_errno;
     return reporter->uses_mpi;
 }
@@ -95,7 +96,7 @@ void reporter_open(struct reporter *reporter, const reltap_host *host, void (*on
     reporter->process = getpid();
     reporter->is_command = run && strtol(run, NULL, 10) == getpid();
     reporter->events = host->query(RELTAP_SERVICE_EVENTS);
-    reporter->uses_mpi = false;
+    reporter->uses_mpi = reporter->is_child = false;
     reporter->on_news = on_news;
     reltap_subscribe_options options = {
         .size = sizeof options, .events = RELTAP_EVENT_LOAD, .callback = on_load, .data = reporter};
@@ -129,6 +130,5 @@ bool reporter_uses_mpi(const struct reporter *reporter)
 /* One that forks before it loads MPI only stands by while its child does the rank's work. */
 bool reporter_holds_rank(const struct reporter *reporter)
 {
-    return reporter->process == getpid() ? reporter->is_command || reporter->uses_mpi
-                                         : !reporter->uses_mpi;
+    return !reporter->is_child && (reporter->process == getpid() || !reporter->uses_mpi);
 }

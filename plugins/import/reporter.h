@@ -13,6 +13,7 @@ struct reporter {
     pid_t process;
     bool is_command;      /* patch-audit run started it, so it always reports */
     atomic_bool uses_mpi; /* it has loaded an MPI library, libfabric or UCX */
+    atomic_bool is_child; /* it has, but so has the rank that started it */
     const reltap_events_service *events;
     reltap_subscription *subscription;
     void (*on_news)(void);

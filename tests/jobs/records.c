@@ -53,6 +53,8 @@ static void only_ranks_report(void **state)
     assert_matches(records(), "record=*", 1);
     assert_string_equal(must(TASK PRELOADED "RELTAP_PLUGINS=mpi:report " SCRIPT "| grep -c UCX:"),
                         "1\n");
+    must("RELTAP_SOURCES=none " EXPORTED "ls");
+    assert_matches(records(), "record=*", 1);
     /* The ranks of a launcher that a rank starts are ranks too. */
     must("rm -r records; ln -sf /bin/sh mpirun; " EXPORTED SOLVER "load \"./mpirun -c '" SOLVER
          "load; true'\"");
