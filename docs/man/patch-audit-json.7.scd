@@ -254,6 +254,10 @@ new if the report has the same pid, or names it.
 	The ranks that left no record, or only an early one: _count_, _where_ and
 	_finding_.
 
+*without\_mpi*
+	_count_ and _where_ of the ranks in which reltap saw no MPI library, as when
+	the command is a container or a script that drops the preload.
+
 *where[]*
 	For each step with something wrong: _job_, _step_, _ranks_ (such as
 	_"0-3,7"_), _count_, and _host_ if there is only one.

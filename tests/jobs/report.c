@@ -108,6 +108,8 @@ static void a_wrapper_script_is_no_second_rank(void **state)
     json_t *report = audit(1, REPORT "all");
     assert_int_equal(json_integer_value(at(report, "summary.ranks")), 4);
     assert_matches(at(report, "caches"), "state=unused;count=1;where.0.ranks=3", 1);
+    assert_contains(run_shell(REPORT "all").out,
+                    "1 rank loaded no MPI library under reltap: job 7.0 rank 3 on n0\n");
 }
 
 static void launches_without_names_are_counted_together(void **state)

@@ -35,7 +35,7 @@ static void add_place(json_t *row, const struct launch *launch, const struct gro
     json_array_append_new(json_object_get(row, "where"), place);
 }
 
-/* Counts some ranks in "missing" or "unfinished", and frees their set. */
+/* Counts some ranks in a row such as "missing", and frees their set. */
 static void add_ranks(json_t *row, const struct launch *launch, struct group *group)
 {
     add_to(row, "count", (long long)group->count);
@@ -149,11 +149,13 @@ static void count_launch(json_t *report, struct launch *launch, bool of_stats)
     drop_wrappers(launch);
     count_caches(launch);
     json_t *summary = json_object_get(report, "summary");
-    struct group seen = {0}, unfinished = {0};
+    struct group seen = {0}, unfinished = {0}, without_mpi = {0};
     EACH (group, launch->groups) {
         add_group(&seen, group);
         if (group->count && !is_set(group->outcome, "finished"))
             add_group(&unfinished, group);
+        if (group->count && launch->has_ranks && !is_set(group->outcome, "mpi"))
+            add_group(&without_mpi, group);
     }
     /* A rank's children have stats too. */
     if (of_stats && launch->has_ranks && *launch->step)
@@ -162,6 +164,7 @@ static void count_launch(json_t *report, struct launch *launch, bool of_stats)
     struct group missing = find_missing(launch, &seen);
     add_ranks(json_object_get(report, "missing"), launch, &missing);
     add_ranks(json_object_get(report, "unfinished"), launch, &unfinished);
+    add_ranks(json_object_get(report, "without_mpi"), launch, &without_mpi);
     free(seen.ranks.items);
 }
 
@@ -250,11 +253,13 @@ static json_t *list_rows(json_t *table, const char *weight)
 
 void answer_fill(json_t *report, struct merge *merge)
 {
-    json_object_update_new(report, json_pack("{s{si si si sI si} sn sn sn s{si s[]} s{si s[]}}",
-                                             "summary", "jobs", 0, "ranks", 0, "other_processes", 0,
-                                             "records", (json_int_t)merge->records, "findings", 0,
-                                             "caches", "missed", "missed_by", "missing", "count", 0,
-                                             "where", "unfinished", "count", 0, "where"));
+    json_object_update_new(report,
+                           json_pack("{s{si si si sI si} sn sn sn}", "summary", "jobs", 0, "ranks",
+                                     0, "other_processes", 0, "records", (json_int_t)merge->records,
+                                     "findings", 0, "caches", "missed", "missed_by"));
+    static const char *const LISTS_OF_RANKS[] = {"missing", "unfinished", "without_mpi"};
+    for (size_t i = 0; i < COUNT(LISTS_OF_RANKS); i++)
+        json_object_set_new(report, LISTS_OF_RANKS[i], json_pack("{si s[]}", "count", 0, "where"));
     count_launches(report, merge->records ? &merge->launches : &merge->stats_launches,
                    !merge->records);
     json_object_set_new(report, "caches", list_rows(merge->caches, "count"));

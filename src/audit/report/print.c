@@ -209,6 +209,7 @@ void print_jobs_report(const json_t *report)
         print_missed(report, row);
     print_ranks(json_object_get(report, "missing"), "left no record");
     print_ranks(json_object_get(report, "unfinished"), "left only early figures");
+    print_ranks(json_object_get(report, "without_mpi"), "loaded no MPI library under reltap");
     if (number_of(stats, "processes"))
         print_stats(stats);
 }
