@@ -42,8 +42,7 @@ struct thread {
     /* The rest starts as zero for each thread. */
     uint32_t callbacks; /* the sum of `inside` */
     bool releasing;
-    uint8_t allocating;        /* while any of these bits is set, allocations raise no event */
-    uintptr_t allocator_frame; /* of the call that set IN_ALLOCATOR */
+    uint8_t allocating; /* while any of these bits is set, allocations raise no event */
     struct pending_new new;
     const void *deleting;
 

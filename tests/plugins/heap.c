@@ -227,16 +227,19 @@ static void threads_that_only_another_libc_knows_of_lose_nothing(void **state)
 }
 
 /* The library's allocator, unlike glibc's, can be left at any instruction. */
+/* The last jump is from inside a malloc that lies higher in the stack than the later call. */
 static void jumps_out_of_the_allocator_do_not_end_the_profile(void **state)
 {
     succeed("echo 'static char room[1 << 20]; static unsigned char next; void free(void *p) {}"
             " void *__libc_malloc(unsigned long); void *malloc(unsigned long n) {"
-            " return n == 3 ? room + 16 * next++ : __libc_malloc(n); }' | " CC
+            " int raise(int); if (n == 5) raise(14); return n == 3 ? room + 16 * next++ : "
+            "__libc_malloc(n); }' | " CC
             " -xc -shared -fPIC - -o lib.so && echo '#include <setjmp.h>\n#include <signal.h>\n"
             "#include <stdlib.h>\n#include <unistd.h>\nsigjmp_buf start; volatile int jumps;"
             " void jump(int s) { siglongjmp(start, 1); } void later(void) { calloc(7, 100); }"
             " int main(void) { signal(SIGALRM, jump); sigsetjmp(start, 1); if (++jumps < 500)"
-            " for (ualarm(100, 0);;) malloc(3), free(malloc(3)); later(); }' | " CC
+            " for (ualarm(100, 0);;) malloc(3), free(malloc(3)); if (jumps == 500) malloc(5); "
+            "later(); }' | " CC
             " -w -xc -fno-builtin - -xnone ./lib.so -o main && " HEAP("file=p") "./main");
     assert_counts("p", "^later$", (struct counts){1, 700, 1, 700});
 }

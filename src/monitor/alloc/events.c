@@ -15,26 +15,40 @@
 
 #define ALWAYS_INLINE __attribute__((always_inline)) static inline
 
-ALWAYS_INLINE void mark_inside(struct thread *self)
+static void abandon(void *thread)
 {
-    self->allocator_frame = (uintptr_t)__builtin_dwarf_cfa();
+    struct thread *self = thread;
+    self->allocating = 0;
+    self->deleting = NULL;
+}
+
+static inline void mark_inside(struct thread *self, jump_guard *guard)
+{
+    jump_guard_push(guard, abandon, self);
     self->allocating = IN_ALLOCATOR;
 }
 
-/* A guard around each call of the allocator would cost as much as the call. So a mark that a jump
- * has left behind is known by a later call that is no deeper in the stack. */
-ALWAYS_INLINE bool is_inside(const struct thread *self)
+static inline void mark_outside(struct thread *self, jump_guard *guard)
 {
-    return unlikely(self->allocating) && (self->allocating != IN_ALLOCATOR || self->callbacks ||
-                                          (uintptr_t)__builtin_dwarf_cfa() < self->allocator_frame);
+    self->allocating = 0;
+    jump_guard_pop(guard, false);
 }
 
-static void abandon(void *argument)
+/* Whether a jump that ran no guard has left the mark behind. */
+NOINLINE static bool mark_is_lost(struct thread *self)
 {
-    struct callback *callback = argument;
-    callback->thread->allocating = 0;
-    callback->thread->deleting = NULL;
-    callback_leave(callback);
+    jump_guard probe;
+    jump_guard_push(&probe, abandon, self);
+    bool is_lost = self->allocating == IN_ALLOCATOR && jump_guard_is_outermost(&probe);
+    jump_guard_pop(&probe, is_lost);
+    if (is_lost)
+        thread_end_lost_callbacks(self);
+    return is_lost;
+}
+
+static inline bool is_inside(struct thread *self)
+{
+    return unlikely(self->allocating) && !mark_is_lost(self);
 }
 
 /* Without callback_enter's fence, which the unsubscriber supplies. */
@@ -42,7 +56,7 @@ static inline void call_back(reltap_subscription *to, struct thread *self,
                              const reltap_event *event)
 {
     struct callback callback;
-    callback_prepare(&callback, self, to, abandon);
+    callback_prepare(&callback, self, to, callback_leave);
     STORE(*callback.inside, callback.inside_before + 1, RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (likely(LOAD(to->abi.events, ACQUIRE) & event->type))
@@ -103,8 +117,8 @@ ALWAYS_INLINE void report(struct thread *self, uint32_t type, uint16_t cause, ui
 }
 
 /* Reports a new block, perhaps on behalf of operator new, and leaves the allocator. */
-ALWAYS_INLINE void *allocated_inline(struct thread *self, uint16_t cause, void *block, size_t size,
-                                     const void *caller)
+ALWAYS_INLINE void *allocated_inline(struct thread *self, jump_guard *guard, uint16_t cause,
+                                     void *block, size_t size, const void *caller)
 {
     struct pending_new *new = &self->new;
     if (unlikely(new->caller)) {
@@ -119,33 +133,35 @@ ALWAYS_INLINE void *allocated_inline(struct thread *self, uint16_t cause, void *
     if (likely(block) && (!sample_bytes || sample_takes(drawn, sample_bytes, size)))
         report(self, RELTAP_EVENT_ALLOCATE, cause, 0, block, size, caller);
     new->reported = block;
-    self->allocating = 0;
+    mark_outside(self, guard);
     return block;
 }
 
-__attribute__((noinline)) static void *allocated(struct thread *self, uint16_t cause, void *block,
-                                                 size_t size, const void *caller)
+__attribute__((noinline)) static void *allocated(struct thread *self, jump_guard *guard,
+                                                 uint16_t cause, void *block, size_t size,
+                                                 const void *caller)
 {
-    return allocated_inline(self, cause, block, size, caller);
+    return allocated_inline(self, guard, cause, block, size, caller);
 }
 
 /* Returns NULL if this call is nested in another or in a callback, if it is made for reltap, or if
  * there is no memory for the thread's record. */
-ALWAYS_INLINE struct thread *enter(void)
+ALWAYS_INLINE struct thread *enter(jump_guard *guard)
 {
     struct thread *self = thread_self();
     if (unlikely(!self) || is_inside(self))
         return NULL;
-    mark_inside(self);
+    mark_inside(self, guard);
     return self;
 }
 
 NOINLINE static void *allocate(uint16_t cause, size_t size, size_t a, size_t b,
                                const reltap_link *link, const void *caller)
 {
-    struct thread *self = enter();
+    jump_guard guard;
+    struct thread *self = enter(&guard);
     void *block = allocator_next(link, a, b, 0);
-    return self ? allocated(self, cause, block, size, caller) : block;
+    return self ? allocated(self, &guard, cause, block, size, caller) : block;
 }
 
 FLATTEN static void *on_malloc(size_t size, size_t b, size_t c, const reltap_link *link,
@@ -154,9 +170,10 @@ FLATTEN static void *on_malloc(size_t size, size_t b, size_t c, const reltap_lin
     struct thread *self = this_thread;
     if (unlikely(!self || is_inside(self)))
         return allocate(RELTAP_CAUSE_MALLOC, size, size, 0, link, caller);
-    mark_inside(self);
+    jump_guard guard;
+    mark_inside(self, &guard);
     void *block = ((void *(*)(size_t))link_next(link))(size);
-    return allocated_inline(self, RELTAP_CAUSE_MALLOC, block, size, caller);
+    return allocated_inline(self, &guard, RELTAP_CAUSE_MALLOC, block, size, caller);
 }
 
 static void *on_calloc(size_t count, size_t size, size_t c, const reltap_link *link, void *caller)
@@ -177,10 +194,11 @@ static void *on_valloc(size_t size, size_t b, size_t c, const reltap_link *link,
 static int on_posix_memalign(void **block, size_t unit, size_t size, const reltap_link *link,
                              void *caller)
 {
-    struct thread *self = enter();
+    jump_guard guard;
+    struct thread *self = enter(&guard);
     int error = ((int (*)(void **, size_t, size_t))link_next(link))(block, unit, size);
     if (self)
-        allocated(self, RELTAP_CAUSE_MEMALIGN, error ? NULL : *block, size, caller);
+        allocated(self, &guard, RELTAP_CAUSE_MEMALIGN, error ? NULL : *block, size, caller);
     return error;
 }
 
@@ -196,29 +214,32 @@ ALWAYS_INLINE bool freeing(struct thread *self, uint16_t cause, void *block, voi
         return false;
     if (is_passed_over(block))
         return true;
-    mark_inside(self);
+    jump_guard guard;
+    mark_inside(self, &guard);
     report(self, RELTAP_EVENT_FREE, cause, 0, block, 0, caller);
-    self->allocating = 0;
+    mark_outside(self, &guard);
     return true;
 }
 
 /* Ends a realloc whose FREE was reported if `old` is set. With a size of 0, NULL means that the
  * block was freed. */
-static void *reallocated(struct thread *self, void *old, void *block, size_t size, void *caller)
+static void *reallocated(struct thread *self, jump_guard *guard, void *old, void *block,
+                         size_t size, void *caller)
 {
     if (old && !block && size)
         report(self, RELTAP_EVENT_ALLOCATE, RELTAP_CAUSE_REALLOC, RELTAP_FLAG_RESTORED, old, 0,
                caller);
-    return allocated(self, RELTAP_CAUSE_REALLOC, block, size, caller);
+    return allocated(self, guard, RELTAP_CAUSE_REALLOC, block, size, caller);
 }
 
 static void *reallocate(void *old, size_t size, size_t b, size_t c, const reltap_link *link,
                         void *caller)
 {
     bool freed = freeing(thread_self(), RELTAP_CAUSE_REALLOC, old, caller);
-    struct thread *self = enter();
+    jump_guard guard;
+    struct thread *self = enter(&guard);
     void *block = allocator_next(link, (uintptr_t)old, b, c);
-    return self ? reallocated(self, freed ? old : NULL, block, size, caller) : block;
+    return self ? reallocated(self, &guard, freed ? old : NULL, block, size, caller) : block;
 }
 
 static void *on_realloc(void *old, size_t size, size_t c, const reltap_link *link, void *caller)
@@ -248,9 +269,12 @@ __attribute__((noinline)) static void free_outermost(void *block, size_t b, size
         return;
     }
     const void *outer = self->deleting;
+    jump_guard guard;
+    jump_guard_push(&guard, abandon, self);
     self->deleting = block;
     allocator_next(link, (uintptr_t)block, b, c);
     self->deleting = outer;
+    jump_guard_pop(&guard, false);
 }
 
 /* A sized delete calls delete, which calls free. The inner two pass on with no frame. */
@@ -313,8 +337,9 @@ static void *make(size_t size, size_t slack, size_t a, size_t b, size_t c, const
     self->new.caller = NULL;
     if (block == self->new.reported)
         return block;
-    mark_inside(self);
-    return allocated(self, RELTAP_CAUSE_NEW, block, size, caller);
+    jump_guard guard;
+    mark_inside(self, &guard);
+    return allocated(self, &guard, RELTAP_CAUSE_NEW, block, size, caller);
 }
 
 static void *on_new(size_t size, size_t b, size_t c, const reltap_link *link, void *caller)
@@ -368,7 +393,8 @@ static bool on_extra(long a[7], const reltap_link *link, void *caller)
     if (extra->manner == EXTRA_BY_POINTER)
         old = place ? *place : NULL;
     bool freed = !in_place && freeing(thread_self(), RELTAP_CAUSE_REALLOC, old, caller);
-    struct thread *self = argument(extra, a, 'r', 0) ? NULL : enter();
+    jump_guard guard;
+    struct thread *self = argument(extra, a, 'r', 0) ? NULL : enter(&guard);
     if (!self)
         return false;
     a[0] = ((long (*)(long, long, long, long, long, long))link_next(link))(a[0], a[1], a[2], a[3],
@@ -383,10 +409,10 @@ static bool on_extra(long a[7], const reltap_link *link, void *caller)
     if (in_place && block)
         report(self, RELTAP_EVENT_FREE, RELTAP_CAUSE_REALLOC, 0, old, 0, caller);
     if (strchr(extra->parameters, 'b'))
-        reallocated(self, freed && extra->manner != EXTRA_OR_FREES ? old : NULL, block, size,
-                    caller);
+        reallocated(self, &guard, freed && extra->manner != EXTRA_OR_FREES ? old : NULL, block,
+                    size, caller);
     else
-        allocated(self, cause_of(extra), block, size, caller);
+        allocated(self, &guard, cause_of(extra), block, size, caller);
     return true;
 }
 
