@@ -23,16 +23,16 @@ __attribute__((noinline)) static bool grow(struct table *table, const struct mem
 {
     struct table larger = {.capacity = table->capacity ? 2 * table->capacity : 64,
                            .used = table->used};
-    if (!(larger.entries = allocate(memory, larger.capacity * sizeof *larger.entries)))
-        return false;
-    for (size_t i = 0; i < table->capacity; i++)
-        if (table->entries[i].key)
-            *entry_of(&larger, table->entries[i].key) = table->entries[i];
     uint64_t mask = sys_block_signals();
-    deallocate(memory, table->entries);
-    *table = larger;
+    if ((larger.entries = allocate(memory, larger.capacity * sizeof *larger.entries))) {
+        for (size_t i = 0; i < table->capacity; i++)
+            if (table->entries[i].key)
+                *entry_of(&larger, table->entries[i].key) = table->entries[i];
+        deallocate(memory, table->entries);
+        *table = larger;
+    }
     sys_mask_signals(mask);
-    return true;
+    return larger.entries;
 }
 
 struct entry *table_enter(struct table *table, const struct memory *memory, uint64_t key)
