@@ -5,12 +5,14 @@ Tests the package `reltap`, wherever Python finds it.
 
 import array
 import asyncio
+import copy
 import ctypes
 import errno
 import gc
 import json
 import mmap
 import os
+import pickle
 import select
 import signal
 import subprocess
@@ -136,6 +138,11 @@ class Buffers(InSession):
             else:
                 (region if end == "close" else self.session).close()
             buffer.append(0)
+
+    def test_a_handle_cannot_be_copied_or_sent_to_another_process(self) -> None:
+        for handle in self.session, self.session.cache(ignore, ignore), self.session.releases():
+            self.assertRaises(TypeError, copy.copy, handle)
+            self.assertRaises(TypeError, pickle.dumps, handle)
 
     def test_bad_input_is_refused(self) -> None:
         cache = self.session.cache(ignore, ignore)
