@@ -97,7 +97,7 @@ static struct sigaction with_stand_in(int signal, struct sigaction action)
     return action;
 }
 
-/* If the action changes meanwhile, by another thread or by the signal itself, that change stands. */
+/* If another thread or the signal itself changes the action meanwhile, that change stands. */
 static void update_signal(int signal)
 {
     struct sigaction now, replaced;

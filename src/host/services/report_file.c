@@ -216,15 +216,18 @@ static int make_room_and_write(void *argument)
     return (int)-write_with_copy(report);
 }
 
-/* In a child that shares this memory, sends no SIGCHLD, and has ended when `clone` returns. */
+/* By this name, since a sanitizer's `clone` takes every child for a fork's. */
+extern __typeof__(clone) libc_clone __asm__("__clone") __attribute__((visibility("default")));
+
+/* In a child that shares this memory, sends no SIGCHLD, and has ended before this returns. */
 static long write_in_child(const struct report_file *report)
 {
     enum { STACK_BYTES = 128 << 10 };
     char *stack = memory_allocate(report->pool, STACK_BYTES);
     int saved_errno = errno, ending = 0;
     uint64_t mask = sys_mask_signals(ALL_SIGNALS);
-    long child = stack ? clone(make_room_and_write, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK,
-                               (void *)report)
+    long child = stack ? libc_clone(make_room_and_write, stack + STACK_BYTES,
+                                    CLONE_VM | CLONE_VFORK, (void *)report)
                        : -1;
     bool has_ended = child > 0 && sys6(SYS_wait4, child, (long)&ending, __WCLONE, 0, 0, 0) == child;
     sys_mask_signals(mask);
