@@ -125,7 +125,7 @@ typedef struct reltap_backlog_service {
 /* Why a plugin gets a last call. More may be added: treat one that you do not know as EXEC. */
 enum reltap_last_call {
     RELTAP_LAST_EXIT = 1,       /* exit, for a plugin that has no `at_exit` */
-    RELTAP_LAST_QUICK_EXIT = 2, /* _exit, _Exit or quick_exit */
+    RELTAP_LAST_QUICK_EXIT = 2, /* _exit, _Exit, quick_exit or MPI_Abort */
     RELTAP_LAST_FATAL = 3,      /* a signal is about to kill it */
     /* After the rest the process may go on, so the plugin must stay in working order. */
     RELTAP_LAST_EXEC = 4,    /* exec or daemon, which may fail */

@@ -46,8 +46,8 @@ _at_exit_
 	It is not called by *\_exit*(2), *execve*(2) or a fatal signal. May be NULL.
 
 _last_call_
-	Called with the occasion as the process ends by *\_exit*(2), *quick_exit*(3)
-	or exec, or by *exit*(3) if there is no _at_exit_; and on the signals that
+	Called with the occasion as the process ends by *\_exit*(2), *quick_exit*(3),
+	*MPI_Abort* or exec, or by *exit*(3) if there is no _at_exit_; and on the signals that
 	*fatal* and *signal* choose. It may interrupt anything, so it must not use malloc or stdio
 	or wait for a lock. _occasion_ is *RELTAP_LAST_EXIT*, *\_QUICK_EXIT*, *\_FATAL*,
 	*\_EXEC*, *\_REQUEST* or *\_CHECKPOINT*. After the last three the

@@ -246,24 +246,17 @@ static bool before_setreuid(long arguments[7], const reltap_link *link, void *ca
 #define GATE(name, gate) .symbol = (name), BUILT_IN_HOOK(gate, HOOK_GATE)
 
 static struct hook ending_hooks[] = {
-    {GATE("_exit", before_exit)},
-    {GATE("_Exit", before_exit)},
-    {GATE("execve", before_exec_of_path)},
-    {GATE("execv", before_exec_of_path)},
-    {GATE("execl", before_exec_of_path)},
-    {GATE("execle", before_exec_of_path)},
-    {GATE("execvp", before_exec)},
-    {GATE("execvpe", before_exec)},
-    {GATE("execlp", before_exec)},
-    {GATE("fexecve", before_exec)},
-    {GATE("execveat", before_exec)},
+    {GATE("_exit", before_exit)},          {GATE("_Exit", before_exit)},
+    {GATE("MPI_Abort", before_exit)}, /* the launcher may answer it with SIGKILL */
+    {GATE("PMPI_Abort", before_exit)},     {GATE("execve", before_exec_of_path)},
+    {GATE("execv", before_exec_of_path)},  {GATE("execl", before_exec_of_path)},
+    {GATE("execle", before_exec_of_path)}, {GATE("execvp", before_exec)},
+    {GATE("execvpe", before_exec)},        {GATE("execlp", before_exec)},
+    {GATE("fexecve", before_exec)},        {GATE("execveat", before_exec)},
     {GATE("daemon", before_exec)}, /* its caller ends inside libc, unless it fails */
-    {GATE("chroot", before_chroot)},
-    {GATE("setuid", before_setuid)},
-    {GATE("seteuid", before_setuid)},
-    {GATE("setfsuid", before_setuid)},
-    {GATE("setreuid", before_setreuid)},
-    {GATE("setresuid", before_setreuid)},
+    {GATE("chroot", before_chroot)},       {GATE("setuid", before_setuid)},
+    {GATE("seteuid", before_setuid)},      {GATE("setfsuid", before_setuid)},
+    {GATE("setreuid", before_setreuid)},   {GATE("setresuid", before_setreuid)},
 };
 
 /* Brings the hooks and the handlers into line with the plugins that are prepared. */

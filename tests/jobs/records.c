@@ -84,6 +84,9 @@ static void a_rank_that_is_ended_still_reports(void **state)
     struct outcome run = run_shell(AUDIT " run --mpi --report -- " SOLVER "15");
     assert_int_equal(run.status, 128 + 15);
     assert_contains(run.err, "UCX: UNUSED");
+    run = run_shell(AUDIT " run --mpi --report -- " SOLVER "abort");
+    assert_int_equal(run.status, 128 + 9);
+    assert_contains(run.err, "UCX: UNUSED");
 }
 
 static void the_folder_is_found_and_made(void **state)

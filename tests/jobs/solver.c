@@ -1,6 +1,7 @@
 /* Stands for a rank. Its arguments are things to do, in order:
  *
  *   load    loads a library that is named as an MPI library is
+ *   abort   loads it, and has it call MPI_Abort
  *   cd      changes to the root folder
  *   fork    has a forked child exit
  *   N       raises that signal
@@ -16,6 +17,8 @@ static int act(const char *word)
 {
     if (!strcmp(word, "load"))
         return !dlopen(MPI_LIBRARY, RTLD_NOW);
+    if (!strcmp(word, "abort"))
+        return ((int (*)(void))dlsym(dlopen(MPI_LIBRARY, RTLD_NOW), "give_up"))();
     if (!strcmp(word, "cd"))
         return chdir("/");
     if (!strcmp(word, "fork") && fork() == 0)
