@@ -191,7 +191,8 @@ the file.
 Before the program changes its user or root through libc, the file and its folder
 are opened, and stay open inside the new root. If the new user cannot write in
 that folder, a folder NAME.d is made for that user, and any file that cannot be
-made beside NAME goes there.
+made beside NAME goes there. So does the rest of a trace whose descriptors the
+program then closes.
 
 # ENVIRONMENT
 

@@ -144,9 +144,11 @@ static int is_another_object(const reltap_object *object, void *data)
 static void warn_of_losses(const struct trace *trace, uint64_t lost)
 {
     char message[128];
-    int error = trace->writer.sink.error;
+    const struct sink *sink = &trace->writer.sink;
     snprintf(message, sizeof message, "trace dropped %" PRIu64 " records: %s", lost,
-             error ? error_text(error) : "they came faster than they could be written");
+             sink->error          ? error_text(sink->error)
+             : sink_is_gone(sink) ? "its file was closed and cannot be opened again"
+                                  : "they came faster than they could be written");
     trace->log->message(trace->session, RELTAP_LOG_WARNING, message);
 }
 

@@ -123,6 +123,11 @@ static void a_report_outlasts_its_descriptors_too(void **state)
     need_root();
     succeed("chmod 755 . .. && " STATS FAMILY " setuid close 6");
     assert_int_equal(megabytes_in("s.d/s", "plugin_family"), 6);
+    const json_t *rest = parse_json(RUN "--plugin trace:file=t.json,events=release " FAMILY
+                                        " setuid close 6; cat t.json.d/t.json");
+    assert_int_equal(count_matches(rest, "name=munmap args.caller=*family"), 6);
+    assert_contains(succeed(RUN "--plugin trace:file=u " FAMILY " chroot close 1").err,
+                    "records: its file was closed and cannot be opened again");
 }
 
 static void a_trace_stays_whole_when_workers_have_lost_their_rights(void **state)

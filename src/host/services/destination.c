@@ -70,8 +70,10 @@ long destination_open(struct destination *destination, const char *suffix, int f
         return file;
     struct stat about = {0};
     int kept = kept_file_get(&destination->file);
-    if (!*suffix && sys2(SYS_fstat, kept, (long)&about) == 0 && about.st_nlink)
+    if (!*suffix && sys2(SYS_fstat, kept, (long)&about) == 0 && about.st_nlink) {
+        sys3(SYS_fcntl, kept, F_SETFL, flags); /* a log is appended to */
         return sys3(SYS_fcntl, kept, F_DUPFD_CLOEXEC, 3);
+    }
     return destination_find_spare(destination)
                ? open_in(destination, kept_file_get(&destination->spare), suffix,
                          flags | O_NOFOLLOW, found)
@@ -93,7 +95,7 @@ static void make_spare(struct destination *destination, int folder, uid_t user)
     keep(&destination->spare, opened);
 }
 
-void destination_keep(struct destination *destination, uid_t user, bool makes_more_files)
+void destination_keep(struct destination *destination, uid_t user, bool is_regular)
 {
     struct location location;
     if (kept_file_get(&destination->folder) < 0 && locate(destination, -1, "", &location)) {
@@ -102,7 +104,7 @@ void destination_keep(struct destination *destination, uid_t user, bool makes_mo
              sys3(SYS_openat, AT_FDCWD, (long)location.path, O_PATH | O_DIRECTORY | O_CLOEXEC));
     }
     int folder = kept_file_get(&destination->folder);
-    if (!makes_more_files)
+    if (!is_regular)
         return;
     if (kept_file_get(&destination->file) < 0)
         keep(&destination->file, open_in(destination, folder, "", O_RDWR, &location));

@@ -30,7 +30,7 @@ long destination_open(struct destination *destination, const char *suffix, int f
 bool destination_find_spare(struct destination *destination);
 
 /* The process is about to become `user`, or to change its root if that is 0. */
-void destination_keep(struct destination *destination, uid_t user, bool makes_more_files);
+void destination_keep(struct destination *destination, uid_t user, bool is_regular);
 
 bool destination_holds(const struct destination *destination, int descriptor);
 

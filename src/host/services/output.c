@@ -309,11 +309,9 @@ void outputs_keep(reltap_output *first, uid_t user)
     for (reltap_output *output = first; output; output = output->next) {
         if (!can_reopen(output))
             continue;
-        bool is_report = output->flags & RELTAP_OUTPUT_REPORT;
-        if (!is_report) /* a daemon closes every descriptor first */
+        if (!(output->flags & RELTAP_OUTPUT_REPORT)) /* a daemon closes every descriptor first */
             find_descriptor(output);
-        destination_keep(&output->destination, user,
-                         output->is_regular && (is_report || output->destination.name.has_pid));
+        destination_keep(&output->destination, user, output->is_regular);
     }
 }
 
