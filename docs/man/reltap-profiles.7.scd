@@ -18,8 +18,8 @@ Not counted are blocks from before the plugin was loaded, those that a forked
 child inherits, and the calls that *reltap_subscribe*(3) lists as raising no
 event. If the program replaces new, the malloc beneath it is counted in its
 place. A new that a shared library replaces is counted twice if it adds a header
-to each block. A signal handler that jumps out of the allocator may leave one block
-miscounted, and a warning then says so.
+to each block. A signal handler that leaves the allocator by a jump or by exit may
+leave one block miscounted, and a warning then says so.
 
 With *sample*, a block of at least that size is always recorded. A smaller one is
 recorded with a chance in proportion to its size, and then stands for *sample*

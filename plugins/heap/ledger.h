@@ -71,9 +71,9 @@ struct stack {
 /* The calling thread's, from `caller` on. It needs no lock. */
 void stack_capture(struct stack *stack, const struct services *services, const void *caller);
 
-/* A thread's hold on a ledger's lock, on its stack. A signal handler that jumps out of it gives the
- * lock back, and the one block that was being entered may then be miscounted. So whatever would be
- * unsafe if it were left half done is done with signals blocked. */
+/* A thread's hold on a ledger's lock, on its stack. A signal handler that jumps out of it or exits
+ * gives the lock back, and the one block that was being entered may then be miscounted. So whatever
+ * would be unsafe if it were left half done is done with signals blocked. */
 struct hold {
     jump_guard guard;
     struct ledger *ledger;
@@ -81,8 +81,8 @@ struct hold {
 
 void ledger_abandon(void *hold);
 
-/* A signal handler may stop the lock's holder for good, as one that calls exit does. So this gives
- * up after a few seconds, and from then on at once until it finds the lock free. */
+/* A signal handler may stop the lock's holder for good, as one that waits for ever does. So this
+ * gives up after a few seconds, and from then on at once until it finds the lock free. */
 bool ledger_wait(struct hold *hold);
 
 static inline bool ledger_lock(struct ledger *ledger, struct hold *hold)

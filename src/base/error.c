@@ -39,18 +39,11 @@ static int refuse(int code, const char *function, const char *why)
     return fail_with(code, message);
 }
 
-static void do_nothing(void *unused)
-{
-}
-
 /* Each callback that is running has a guard. */
 NOINLINE static bool is_still_in_callback(struct thread *self)
 {
-    jump_guard guard;
-    jump_guard_push(&guard, do_nothing, NULL);
-    if (jump_guard_is_outermost(&guard))
+    if (!jump_guard_innermost())
         thread_end_lost_callbacks(self);
-    jump_guard_pop(&guard, false);
     return thread_in_callback(self);
 }
 

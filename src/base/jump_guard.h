@@ -20,6 +20,19 @@ void jump_guard_push(jump_guard *guard, void (*routine)(void *),
 void jump_guard_pop(jump_guard *guard, int run) __asm__("_pthread_cleanup_pop");
 #pragma GCC visibility pop
 
+static inline void jump_guard_ignore(void *unused)
+{
+}
+
+/* The calling thread's, or NULL. */
+static inline jump_guard *jump_guard_innermost(void)
+{
+    jump_guard probe;
+    jump_guard_push(&probe, jump_guard_ignore, NULL);
+    jump_guard_pop(&probe, false);
+    return probe.__prev;
+}
+
 /* longjmp empties the chain and runs nothing if it leaves a signal stack that lies inside the
  * thread's own stack. This shows afterwards that no earlier guard still stands. */
 static inline bool jump_guard_is_outermost(const jump_guard *guard)

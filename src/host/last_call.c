@@ -3,11 +3,13 @@
 #include "base/debug.h"
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/jump_guard.h"
 #include "base/thread.h"
 #include "host/services/output.h"
 #include "host/signals.h"
 #include "host/spare_stack.h"
 #include "monitor/control/update.h"
+#include "patcher/objects/objects.h"
 #include "patcher/patcher.h"
 
 #include <errno.h>
@@ -195,6 +197,40 @@ static bool before_exit(long arguments[7], const reltap_link *link, void *caller
     return false;
 }
 
+static bool in_one_object(reltap_function one, reltap_function other)
+{
+    reltap_object object;
+    return objects_describe((void *)one, &object) &&
+           (uintptr_t)other - (uintptr_t)object.address < object.length;
+}
+
+/* Whether it is reltap's or a plugin's, and not libc's. It needs the turn. */
+static bool is_our_guard(const jump_guard *guard)
+{
+    reltap_function routine = (reltap_function)guard->__routine;
+    bool is_ours = in_one_object(routine, on_quick_exit);
+    for (reltap_debug_plugin *listed = LOAD(debug_block.plugins, SEQ_CST); listed && !is_ours;
+         listed = LOAD(listed->next, SEQ_CST))
+        is_ours =
+            LOAD(((reltap_plugin *)listed)->phase, SEQ_CST) == PHASE_RUNNING &&
+            in_one_object(routine, (reltap_function)((reltap_plugin *)listed)->descriptor.open);
+    return is_ours;
+}
+
+/* A signal handler that calls exit never returns to what it has interrupted, so that ends as by a
+ * jump. The exit handlers, and the threads that they wait for, are then heard. */
+static bool before_exit_handlers(long arguments[7], const reltap_link *link, void *caller)
+{
+    jump_guard *innermost = jump_guard_innermost();
+    if (!innermost || getpid() != LOAD(process, RELAXED) || !take_turn(PATIENCE))
+        return false;
+    for (jump_guard *guard = innermost; guard; guard = guard->__prev)
+        if (is_our_guard(guard))
+            jump_guard_pop(guard, true);
+    end_turn();
+    return false;
+}
+
 static bool before_exec(long arguments[7], const reltap_link *link, void *caller)
 {
     tell_plugins(RELTAP_LAST_EXEC, 0);
@@ -246,17 +282,27 @@ static bool before_setreuid(long arguments[7], const reltap_link *link, void *ca
 #define GATE(name, gate) .symbol = (name), BUILT_IN_HOOK(gate, HOOK_GATE)
 
 static struct hook ending_hooks[] = {
-    {GATE("_exit", before_exit)},          {GATE("_Exit", before_exit)},
+    {GATE("exit", before_exit_handlers)},
+    {GATE("_exit", before_exit)},
+    {GATE("_Exit", before_exit)},
     {GATE("MPI_Abort", before_exit)}, /* the launcher may answer it with SIGKILL */
-    {GATE("PMPI_Abort", before_exit)},     {GATE("execve", before_exec_of_path)},
-    {GATE("execv", before_exec_of_path)},  {GATE("execl", before_exec_of_path)},
-    {GATE("execle", before_exec_of_path)}, {GATE("execvp", before_exec)},
-    {GATE("execvpe", before_exec)},        {GATE("execlp", before_exec)},
-    {GATE("fexecve", before_exec)},        {GATE("execveat", before_exec)},
+    {GATE("PMPI_Abort", before_exit)},
+    {GATE("execve", before_exec_of_path)},
+    {GATE("execv", before_exec_of_path)},
+    {GATE("execl", before_exec_of_path)},
+    {GATE("execle", before_exec_of_path)},
+    {GATE("execvp", before_exec)},
+    {GATE("execvpe", before_exec)},
+    {GATE("execlp", before_exec)},
+    {GATE("fexecve", before_exec)},
+    {GATE("execveat", before_exec)},
     {GATE("daemon", before_exec)}, /* its caller ends inside libc, unless it fails */
-    {GATE("chroot", before_chroot)},       {GATE("setuid", before_setuid)},
-    {GATE("seteuid", before_setuid)},      {GATE("setfsuid", before_setuid)},
-    {GATE("setreuid", before_setreuid)},   {GATE("setresuid", before_setreuid)},
+    {GATE("chroot", before_chroot)},
+    {GATE("setuid", before_setuid)},
+    {GATE("seteuid", before_setuid)},
+    {GATE("setfsuid", before_setuid)},
+    {GATE("setreuid", before_setreuid)},
+    {GATE("setresuid", before_setreuid)},
 };
 
 /* Brings the hooks and the handlers into line with the plugins that are prepared. */

@@ -244,6 +244,20 @@ static void jumps_out_of_the_allocator_do_not_end_the_profile(void **state)
     assert_counts("p", "^later$", (struct counts){1, 700, 1, 700});
 }
 
+/* Nearly all of the loop's time is spent in reltap. */
+static void exit_in_a_signal_handler_does_not_end_the_profile(void **state)
+{
+    succeed("echo '#include <signal.h>\n#include <stdlib.h>\n#include <unistd.h>\n"
+            "void later(void) { calloc(7, 100); } int main(void) { free(malloc(3));"
+            " atexit(later);"
+            " signal(SIGALRM, exit); for (ualarm(2000, 0);;) free(malloc(3)); }' | " CC
+            " -w -xc -fno-builtin - -o main");
+    assert_string_equal(succeed("for i in $(seq 20); do " HEAP("top=1") "./main 2>&1; done |"
+                                                                        " grep -c '^    later '")
+                            .out,
+                        "20\n");
+}
+
 /* Its `new` calls no malloc. */
 static void sampling_hears_the_operators_of_an_allocator_that_comes_late(void **state)
 {
@@ -273,6 +287,7 @@ int main(void)
         TEST(a_library_that_comes_and_goes_adds_no_stacks),
         TEST(threads_that_only_another_libc_knows_of_lose_nothing),
         TEST(jumps_out_of_the_allocator_do_not_end_the_profile),
+        TEST(exit_in_a_signal_handler_does_not_end_the_profile),
         TEST(sampling_hears_the_operators_of_an_allocator_that_comes_late),
         TEST(sqlite_has_the_totals_that_valgrind_finds),
     };
