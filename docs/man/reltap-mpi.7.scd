@@ -108,7 +108,7 @@ In the parent, libfabric's are dropped unless
 It wakes when another library makes libc's code or every object's slots writable,
 or defines *munmap* without being an allocator. It then starts a thread named
 reltap/tell. For a release that a library's hook does not hear, that thread calls
-the hook with an address one byte into the range. The library drops its entries,
+the hook with the range less a byte at each end. The library drops its entries,
 and the kernel refuses the call with EINVAL. A library whose hook was overwritten
 by another's is told of every release.
 
@@ -125,6 +125,9 @@ Load it before *MPI_Init*. Open MPI opens its memory framework when it first has
 a cache, which would start its patcher. The plugin answers in the framework's
 place, and passes releases to *opal_mem_hooks_release_hook*. If it closes while
 Open MPI runs, the patcher starts; with no patcher, Open MPI's cache is kept empty.
+
+Open MPI can pass over an entry if another thread changes its cache during a
+release. The plugin then repeats the release, up to three times.
 
 A *--mca memory* list that leaves out reltap keeps the patcher. *^patcher*
 changes nothing.

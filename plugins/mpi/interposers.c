@@ -266,13 +266,14 @@ unsigned interposers_missing(const reltap_event *release)
 }
 
 /* Each tells its cache first and makes the call afterwards, and none looks at the alignment. The
- * kernel refuses an address that is not a page's, so nothing is unmapped. */
+ * kernel refuses an address that is not a page's, so nothing is unmapped. Open MPI would also drop
+ * an entry that begins where the range ends, so that is a byte short too. */
 void interposers_tell(void *address, uint64_t length)
 {
     EACH_ACTIVE (each) {
         hook_fn *hook = each->hook;
         if (needs_its_hooks(each))
-            hook((char *)address + 1, length - 1);
+            hook((char *)address + 1, length - 2);
     }
 }
 

@@ -1,5 +1,5 @@
 # Neither needs Open MPI's headers: opal.h has the little that they use.
-reltap_plugin(openmpi plugin.c)
+reltap_plugin(openmpi plugin.c tree.c)
 target_link_libraries(reltap_plugin_openmpi PRIVATE reltap_import)
 
 add_library(mca_memory_reltap MODULE component.c)

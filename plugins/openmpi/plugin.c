@@ -11,6 +11,7 @@
 #include "import/registrations.h"
 #include "import/report.h"
 #include "opal.h"
+#include "tree.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -55,10 +56,16 @@ static bool only_its_cache_listens(void)
  * thread is just then using one. A range that is a byte short at each end spares them. */
 static void announce(uintptr_t start, uintptr_t end, uint32_t flags)
 {
+    enum { MOST_WALKS = 4 }; /* busy threads may disturb them all, but hardly at the same entry */
     bool trims = only_its_cache_listens();
     start += trims || flags & (RELTAP_FLAG_CONSERVATIVE | RELTAP_FLAG_LATE);
     end -= trims;
-    opal.release_hook((void *)start, end - start, flags & RELTAP_FLAG_IN_ALLOCATOR);
+    for (int walks = 0; walks < MOST_WALKS; walks++) {
+        unsigned mark = tree_walk_begin();
+        opal.release_hook((void *)start, end - start, flags & RELTAP_FLAG_IN_ALLOCATOR);
+        if (!tree_walk_was_disturbed(mark))
+            break;
+    }
 }
 
 static bool on_release(uintptr_t start, uintptr_t end, uint32_t flags)
@@ -299,6 +306,10 @@ static const reltap_hook_options hooks[] = {
      .function = (reltap_function)on_iterate, .words = 6},
     {sizeof *hooks, .symbol = "opal_mem_hooks_register_release",
      .function = (reltap_function)on_listen, .words = 2},
+    {sizeof *hooks, .symbol = "opal_interval_tree_insert",
+     .function = (reltap_function)on_tree_change, .words = 4},
+    {sizeof *hooks, .symbol = "opal_interval_tree_delete",
+     .function = (reltap_function)on_tree_change, .words = 4},
     {0},
 };
 

@@ -68,10 +68,14 @@ static void a_release_under_its_lock_does_not_deadlock(void **state)
     assert_string_equal(run(*state, TOLD, "locked").out, "0 stale, 0 hits\n");
 }
 
+/* On its own hooks, with or without reltap, Open MPI's cache misses entries and can crash if one
+ * thread releases while another registers. */
 static void assert_survives_stress(const struct cache *cache, const char *prefix)
 {
+    bool needs_turns = !strcmp(cache->name, "Open MPI") && strstr(prefix, "--keep-hooks");
+    const char *steps = needs_turns ? "turns stress" : "stress";
     int stale = -1, hits = 0;
-    assert_int_equal(sscanf(run(cache, prefix, "stress").out, "%d stale, %d", &stale, &hits), 2);
+    assert_int_equal(sscanf(run(cache, prefix, steps).out, "%d stale, %d", &stale, &hits), 2);
     assert_int_equal(stale, 0);
     assert_in_range(hits, 2400, 9600);
 }

@@ -3,6 +3,7 @@
  *
  *   WAY        reads a buffer twice, releases it in that way, and reads it again.
  *   stress     has threads do that in every way that libc has no part in, and by munmap and free.
+ *   turns      has those threads use the cache only while no other uses it or releases.
  *   locked     releases by syscall(), many times, while the cache is in the middle of pinning.
  *   forks      forks children that call munmap, while a thread releases by syscall().
  *   sbrk       raises the break and lowers it again.
@@ -28,10 +29,21 @@ __attribute__((weak)) void ucm_vm_munmap(void *address, size_t length);
 static atomic_int stale, reads;
 static void (*release_free_memory)(void); /* tcmalloc's */
 
+static bool by_turns;
+static pthread_rwlock_t turn = PTHREAD_RWLOCK_INITIALIZER;
+
+static void if_by_turns(int (*act)(pthread_rwlock_t *))
+{
+    if (by_turns)
+        act(&turn);
+}
+
 static void read_back(char *buffer, char byte)
 {
     buffer[0] = byte;
+    if_by_turns(pthread_rwlock_wrlock);
     stale += read_through_rcache(buffer) != byte;
+    if_by_turns(pthread_rwlock_unlock);
     reads++;
 }
 
@@ -87,7 +99,9 @@ static char *try_way(const struct way *way, char *buffer)
 {
     read_back(buffer, 'a');
     read_back(buffer, 'b');
+    if_by_turns(pthread_rwlock_rdlock);
     buffer = way->release(buffer);
+    if_by_turns(pthread_rwlock_unlock);
     read_back(buffer, 'c');
     return buffer;
 }
@@ -97,9 +111,11 @@ static void try_free(char byte)
 {
     char *block = memalign((size_t)getpagesize(), 4 * (size_t)BUFFER_SIZE);
     read_back(block, byte);
+    if_by_turns(pthread_rwlock_rdlock);
     free(block);
     if (release_free_memory)
         release_free_memory();
+    if_by_turns(pthread_rwlock_unlock);
 }
 
 /* A thread's first malloc unmaps, so under a cache's lock it would deadlock without reltap too. */
@@ -206,6 +222,7 @@ int main(int argc, char **argv)
         for (size_t i = 0; i < sizeof WAYS / sizeof *WAYS; i++)
             if (!strcmp(*word, WAYS[i].name))
                 try_way(&WAYS[i], map_again(NULL));
+        by_turns |= !strcmp(*word, "turns");
         if (!strcmp(*word, "stress"))
             stress_in_threads();
         if (!strcmp(*word, "locked"))
