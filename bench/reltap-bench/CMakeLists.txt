@@ -1,7 +1,7 @@
 # The program links no monitor, so that each peer's process holds only that peer.
 add_executable(reltap-bench main.c results.c sample.c steps.c system.c)
 set_target_properties(reltap-bench PROPERTIES ENABLE_EXPORTS ON)
-target_include_directories(reltap-bench PUBLIC .)
+target_include_directories(reltap-bench PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(reltap-bench PUBLIC BUILD_DIR="${PROJECT_BINARY_DIR}")
 target_link_libraries(reltap-bench PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -1,4 +1,5 @@
 /* Counts instructions by single-stepping, which needs no performance counters. */
+#include "base/sys.h"
 #include "bench.h"
 
 #include <math.h>
@@ -76,8 +77,8 @@ double bench_instructions(void (*call)(void *argument), void *argument)
     between_marks(nothing, NULL);              /* binds raise */
     prctl(PR_SET_PTRACER, getpid());
     pid_t thread = (pid_t)syscall(SYS_gettid);
-    /* Not fork(), whose handlers would disturb what is being measured. */
-    pid_t tracer = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+    /* A fork that a monitor heard would empty its cache. */
+    pid_t tracer = (pid_t)sys6(SYS_clone, SIGCHLD, 0, 0, 0, 0, 0);
     BENCH_REQUIRE(tracer >= 0);
     if (tracer == 0)
         trace(thread, ends[1]);
