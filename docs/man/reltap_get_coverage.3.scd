@@ -90,6 +90,13 @@ A thread that is inside the lazy resolver while its slot is being patched can
 overwrite the patch. The site source still hears that slot's releases, and this call
 repairs it. Where writing code is denied, *dlsym*(3) returns hooked pointers.
 
+## System calls that the search can miss
+
+The search decodes each function from its start, and traces a call's number back
+through that function. Assembly can mislead it in two ways: by jumping into the middle
+of another function with a number of its own, or by putting data among a function's
+instructions. Only the kernel source hears such a call, and the call does not start it.
+
 ## When the kernel source starts for io_uring
 
 A ring is evidence once it is given a madvise, or where reltap cannot see what it is
