@@ -94,13 +94,18 @@ static struct thread *take_unused(int32_t tid)
 }
 
 /* In a forked child, its owner was left behind in a way that ThreadSanitizer cannot see. */
-RACY static void start_using(struct thread *thread)
+RACY static void clear(struct thread *thread)
 {
     volatile char *byte = (char *)&thread->callbacks;
     while (byte <= thread->error)
         *byte++ = 0;
     thread->errno_at = &errno;
     thread->generation++;
+}
+
+static void start_using(struct thread *thread)
+{
+    clear(thread);
     __atomic_or_fetch(&thread->pool->used, UINT64_C(1) << thread->stripe, __ATOMIC_SEQ_CST);
 }
 
