@@ -103,10 +103,20 @@ static bool is_final(uint32_t occasion)
     return occasion < RELTAP_LAST_EXEC;
 }
 
+/* The next plugin that is running, or with NULL the first. It needs the turn. */
+static reltap_plugin *running_after(reltap_plugin *plugin)
+{
+    do
+        plugin = (reltap_plugin *)(plugin ? LOAD(plugin->abi.next, SEQ_CST)
+                                          : LOAD(debug_block.plugins, SEQ_CST));
+    while (plugin && LOAD(plugin->phase, SEQ_CST) != PHASE_RUNNING);
+    return plugin;
+}
+
 static void call_plugin(reltap_plugin *plugin)
 {
     uint32_t occasion = news.occasion;
-    if (LOAD(plugin->phase, SEQ_CST) != PHASE_RUNNING || !plugin->descriptor.last_call)
+    if (!plugin->descriptor.last_call)
         return;
     if (news.signal && news.signal == plugin->file.signals.report)
         occasion = RELTAP_LAST_REQUEST;
@@ -121,10 +131,9 @@ static void call_plugin(reltap_plugin *plugin)
 
 static void call_plugins(void)
 {
-    for (reltap_debug_plugin *listed = LOAD(debug_block.plugins, SEQ_CST); listed;
-         listed = LOAD(listed->next, SEQ_CST))
-        if (!news.plugin || listed == &news.plugin->abi)
-            call_plugin((reltap_plugin *)listed);
+    for (reltap_plugin *plugin = running_after(NULL); plugin; plugin = running_after(plugin))
+        if (!news.plugin || plugin == news.plugin)
+            call_plugin(plugin);
 }
 
 /* Uses and ends the turn. Whatever is interrupted may have only a few kilobytes of stack left. */
@@ -208,13 +217,12 @@ static bool in_one_object(reltap_function one, reltap_function other)
 static bool is_our_guard(const jump_guard *guard)
 {
     reltap_function routine = (reltap_function)guard->__routine;
-    bool is_ours = in_one_object(routine, on_quick_exit);
-    for (reltap_debug_plugin *listed = LOAD(debug_block.plugins, SEQ_CST); listed && !is_ours;
-         listed = LOAD(listed->next, SEQ_CST))
-        is_ours =
-            LOAD(((reltap_plugin *)listed)->phase, SEQ_CST) == PHASE_RUNNING &&
-            in_one_object(routine, (reltap_function)((reltap_plugin *)listed)->descriptor.open);
-    return is_ours;
+    if (in_one_object(routine, on_quick_exit))
+        return true;
+    for (reltap_plugin *plugin = running_after(NULL); plugin; plugin = running_after(plugin))
+        if (in_one_object(routine, (reltap_function)plugin->descriptor.open))
+            return true;
+    return false;
 }
 
 /* A signal handler that calls exit never returns to what it has interrupted, so that ends as by a
@@ -251,10 +259,8 @@ static bool keep_files(uid_t user)
         return false;
     uint64_t mask = sys_mask_signals(ALL_SIGNALS);
     if (take_turn(PATIENCE)) {
-        for (reltap_debug_plugin *listed = LOAD(debug_block.plugins, SEQ_CST); listed;
-             listed = LOAD(listed->next, SEQ_CST))
-            if (LOAD(((reltap_plugin *)listed)->phase, SEQ_CST) == PHASE_RUNNING)
-                outputs_keep(LOAD(((reltap_plugin *)listed)->outputs, ACQUIRE), user);
+        for (reltap_plugin *plugin = running_after(NULL); plugin; plugin = running_after(plugin))
+            outputs_keep(LOAD(plugin->outputs, ACQUIRE), user);
         end_turn();
     }
     sys_mask_signals(mask);
