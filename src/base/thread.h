@@ -103,7 +103,7 @@ static inline bool thread_in_callback(const struct thread *self)
     return self->callbacks || self->signature;
 }
 
-/* Leaves every callback, once jump_guard_is_outermost has shown that a jump has left them. */
+/* Leaves every callback, once the lack of any guard has shown that a jump has left them. */
 void thread_end_lost_callbacks(struct thread *self);
 
 /* The count of events that have been delivered. */

@@ -226,8 +226,8 @@ static void threads_that_only_another_libc_knows_of_lose_nothing(void **state)
     assert_counts("p", "^work$", (struct counts){800000, 19200000, 0, 0});
 }
 
-/* The library's allocator, unlike glibc's, can be left at any instruction. */
-/* The last jump is from inside a malloc that lies higher in the stack than the later call. */
+/* The library's allocator, unlike glibc's, can be left at any instruction. The last jump is from
+ * inside a malloc that lies higher in the stack than the later call. */
 static void jumps_out_of_the_allocator_do_not_end_the_profile(void **state)
 {
     succeed("echo 'static char room[1 << 20]; static unsigned char next; void free(void *p) {}"

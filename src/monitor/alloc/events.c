@@ -37,13 +37,11 @@ static inline void mark_outside(struct thread *self, jump_guard *guard)
 /* Whether a jump that ran no guard has left the mark behind. */
 NOINLINE static bool mark_is_lost(struct thread *self)
 {
-    jump_guard probe;
-    jump_guard_push(&probe, abandon, self);
-    bool is_lost = self->allocating == IN_ALLOCATOR && jump_guard_is_outermost(&probe);
-    jump_guard_pop(&probe, is_lost);
-    if (is_lost)
-        thread_end_lost_callbacks(self);
-    return is_lost;
+    if (self->allocating != IN_ALLOCATOR || jump_guard_innermost())
+        return false;
+    abandon(self);
+    thread_end_lost_callbacks(self);
+    return true;
 }
 
 static inline bool is_inside(struct thread *self)
