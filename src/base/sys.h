@@ -10,6 +10,7 @@
 
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
 #define NOINLINE __attribute__((noinline))
 /* Its callers save no registers until they call it. */
 #define COLD __attribute__((noinline, cold))

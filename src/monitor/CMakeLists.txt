@@ -4,7 +4,7 @@ target_sources(reltap PRIVATE
   events/subscription.c events/watch.c events/watch_map.c)
 
 target_sources(reltap PRIVATE alloc/allocator.c alloc/aligner.c alloc/extras.c alloc/events.c
-  alloc/protect.c alloc/sampling.c)
+  alloc/mark.c alloc/protect.c alloc/sampling.c)
 
 target_sources(reltap PRIVATE
   sources/calls.c sources/file_cuts.c sources/intercept.c sources/selftest.c

@@ -6,113 +6,11 @@
 #include "monitor/alloc/events.h"
 
 #include "monitor/alloc/allocator.h"
+#include "monitor/alloc/delivery.h"
 #include "monitor/alloc/extras.h"
-#include "monitor/alloc/sampling.h"
-#include "monitor/events/dispatch.h"
+#include "monitor/alloc/mark.h"
 
-#include <errno.h>
 #include <string.h>
-
-#define ALWAYS_INLINE __attribute__((always_inline)) static inline
-
-static void abandon(void *thread)
-{
-    struct thread *self = thread;
-    self->allocating = 0;
-    self->deleting = NULL;
-}
-
-static inline void mark_inside(struct thread *self, jump_guard *guard)
-{
-    jump_guard_push(guard, abandon, self);
-    self->allocating = IN_ALLOCATOR;
-}
-
-static inline void mark_outside(struct thread *self, jump_guard *guard)
-{
-    self->allocating = 0;
-    jump_guard_pop(guard, false);
-}
-
-/* Whether a jump that ran no guard has left the mark behind. */
-NOINLINE static bool mark_is_lost(struct thread *self)
-{
-    if (self->allocating != IN_ALLOCATOR || jump_guard_innermost())
-        return false;
-    abandon(self);
-    thread_end_lost_callbacks(self);
-    return true;
-}
-
-static inline bool is_inside(struct thread *self)
-{
-    return unlikely(self->allocating) && !mark_is_lost(self);
-}
-
-/* Without callback_enter's fence, which the unsubscriber supplies. */
-static inline void call_back(reltap_subscription *to, struct thread *self,
-                             const reltap_event *event)
-{
-    struct callback callback;
-    callback_prepare(&callback, self, to, callback_leave);
-    STORE(*callback.inside, callback.inside_before + 1, RELAXED);
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    if (likely(LOAD(to->abi.events, ACQUIRE) & event->type))
-        to->abi.callback(event, to->data);
-    callback_leave(&callback);
-}
-
-/* The smallest `sample_bytes` of those who listen, whether any has one, and who is known to have
- * none. Relaxed. */
-static uint64_t finest, hear_all;
-static bool has_samplers;
-
-/* Takes out of a set the samplers that are not to hear an event. */
-NOINLINE static uint64_t sample(uint64_t set, uint64_t drawn, const reltap_event *event)
-{
-    if (event->type == RELTAP_EVENT_FREE && LOAD(has_samplers, RELAXED) &&
-        sample_forget(event->address))
-        return set;
-    bool is_sampled = false;
-    for (uint64_t rest = set; rest; rest &= rest - 1) {
-        uint64_t sample_bytes = LOAD(first_of(rest)->sample_bytes, RELAXED);
-        if (!sample_bytes)
-            continue;
-        if (event->flags & RELTAP_FLAG_RESTORED || sample_takes(drawn, sample_bytes, event->length))
-            is_sampled = true;
-        else
-            set &= ~(rest & -rest);
-    }
-    if (is_sampled)
-        sample_remember(event->address);
-    return set;
-}
-
-static void deliver(uint64_t set, struct thread *self, const reltap_event *event)
-{
-    int saved_errno = *self->errno_at;
-    while (set)
-        call_back(take_next(&set), self, event);
-    *self->errno_at = saved_errno;
-}
-
-/* `allocating` must be set, and for a new block a number drawn. */
-ALWAYS_INLINE void report(struct thread *self, uint32_t type, uint16_t cause, uint32_t flags,
-                          const void *block, size_t size, const void *caller)
-{
-    const reltap_event event = {.size = sizeof event,
-                                .type = type,
-                                .cause = cause,
-                                .source = RELTAP_SOURCE_RELOC,
-                                .flags = flags,
-                                .address = (void *)block,
-                                .length = size,
-                                .caller = caller};
-    uint64_t set = listeners_to(type);
-    if (LOAD(has_samplers, RELAXED) || set & ~LOAD(hear_all, RELAXED))
-        set = sample(set, self->random, &event);
-    deliver(set, self, &event);
-}
 
 /* Reports a new block, perhaps on behalf of operator new, and leaves the allocator. */
 ALWAYS_INLINE void *allocated_inline(struct thread *self, jump_guard *guard, uint16_t cause,
@@ -127,7 +25,7 @@ ALWAYS_INLINE void *allocated_inline(struct thread *self, jump_guard *guard, uin
         }
         new->caller = NULL;
     }
-    uint64_t drawn = sample_draw(self, block), sample_bytes = LOAD(finest, RELAXED);
+    uint64_t drawn = sample_draw(self, block), sample_bytes = LOAD(samplers.finest, RELAXED);
     if (likely(block) && (!sample_bytes || sample_takes(drawn, sample_bytes, size)))
         report(self, RELTAP_EVENT_ALLOCATE, cause, 0, block, size, caller);
     new->reported = block;
@@ -135,9 +33,8 @@ ALWAYS_INLINE void *allocated_inline(struct thread *self, jump_guard *guard, uin
     return block;
 }
 
-__attribute__((noinline)) static void *allocated(struct thread *self, jump_guard *guard,
-                                                 uint16_t cause, void *block, size_t size,
-                                                 const void *caller)
+NOINLINE static void *allocated(struct thread *self, jump_guard *guard, uint16_t cause, void *block,
+                                size_t size, const void *caller)
 {
     return allocated_inline(self, guard, cause, block, size, caller);
 }
@@ -200,11 +97,6 @@ static int on_posix_memalign(void **block, size_t unit, size_t size, const relta
     return error;
 }
 
-static inline bool is_passed_over(const void *block)
-{
-    return LOAD(finest, RELAXED) && !sample_may_have(block);
-}
-
 /* Returns false if the block's free is not ours to report, or has been reported. */
 ALWAYS_INLINE bool freeing(struct thread *self, uint16_t cause, void *block, void *caller)
 {
@@ -257,9 +149,8 @@ static void *on_reallocarray(void *old, size_t count, size_t size, const reltap_
 }
 
 /* For the functions that may go on to call another of them. */
-__attribute__((noinline)) static void free_outermost(void *block, size_t b, size_t c,
-                                                     const reltap_link *link, void *caller,
-                                                     uint16_t cause)
+NOINLINE static void free_outermost(void *block, size_t b, size_t c, const reltap_link *link,
+                                    void *caller, uint16_t cause)
 {
     struct thread *self = thread_self();
     if (!freeing(self, cause, block, caller)) {
@@ -268,7 +159,7 @@ __attribute__((noinline)) static void free_outermost(void *block, size_t b, size
     }
     const void *outer = self->deleting;
     jump_guard guard;
-    jump_guard_push(&guard, abandon, self);
+    jump_guard_push(&guard, mark_abandon, self);
     self->deleting = block;
     allocator_next(link, (uintptr_t)block, b, c);
     self->deleting = outer;
@@ -426,7 +317,7 @@ static bool is_heard_in_pairs(const void *original)
 
 bool allocation_events_need_update(const struct object *object)
 {
-    return has_samplers && object != objects_first() && !allocator_is_cxx_runtime(object) &&
+    return samplers.any && object != objects_first() && !allocator_is_cxx_runtime(object) &&
            allocator_defines(object, "_Znwm");
 }
 
@@ -436,7 +327,7 @@ static bool needs_operators(void)
     const struct object *object = objects_first();
     while (object && !allocation_events_need_update(object))
         object = object->next;
-    return !finest || object;
+    return !samplers.finest || object;
 }
 
 uint32_t allocation_map_flags(void)
@@ -444,23 +335,6 @@ uint32_t allocation_map_flags(void)
     const struct thread *self = this_thread;
     bool inside = self && (self->allocating || self->new.caller || self->deleting);
     return inside && listeners_to(RELTAP_EVENT_ALLOCATE) ? RELTAP_FLAG_FOR_HEAP : 0;
-}
-
-static void note_samplers(uint64_t set)
-{
-    uint64_t least = UINT64_MAX, unsampled = 0;
-    bool any = false;
-    for (; set; set &= set - 1) {
-        uint64_t sample_bytes = first_of(set)->sample_bytes;
-        least = sample_bytes < least ? sample_bytes : least;
-        any |= sample_bytes;
-        unsampled |= sample_bytes ? 0 : set & -set;
-    }
-    if (has_samplers && !any)
-        sample_forget_all();
-    STORE(has_samplers, any, RELAXED);
-    STORE(finest, least, RELAXED);
-    STORE(hear_all, unsampled, RELAXED);
 }
 
 const char *allocation_events_shortfall(void)
@@ -488,7 +362,7 @@ int allocation_events_set(void)
         .suits_operator = is_heard_in_pairs,
     };
     uint64_t set = listeners_to(RELTAP_EVENT_ALLOCATE) | listeners_to(RELTAP_EVENT_FREE);
-    note_samplers(set);
+    samplers_set(set);
     bool operators = needs_operators();
     hooks.by_kind[KIND_NEW] = operators ? (reltap_function)on_new : NULL;
     hooks.by_kind[KIND_NEW_ALIGNED] = operators ? (reltap_function)on_new_aligned : NULL;

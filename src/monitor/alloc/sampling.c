@@ -1,13 +1,16 @@
 #include "monitor/alloc/sampling.h"
 
+#include "monitor/events/dispatch.h"
+
 enum { PLACES = 7, OVERFLOWED = 1 << PLACES };
 
+struct samplers samplers;
 uint8_t sample_buckets[1 << SAMPLE_BUCKET_BITS];
 
 /* By place first, so that few pages are touched. */
 static const void *addresses[PLACES][COUNT(sample_buckets)];
 
-void sample_remember(const void *block)
+static void sample_remember(const void *block)
 {
     size_t bucket = sample_bucket_of(block);
     uint8_t used = LOAD(sample_buckets[bucket], RELAXED);
@@ -19,7 +22,8 @@ void sample_remember(const void *block)
         STORE(addresses[place][bucket], block, RELAXED);
 }
 
-bool sample_forget(const void *block)
+/* Whether the block may have been remembered. */
+static bool sample_forget(const void *block)
 {
     size_t bucket = sample_bucket_of(block);
     uint8_t used = LOAD(sample_buckets[bucket], RELAXED);
@@ -33,7 +37,8 @@ bool sample_forget(const void *block)
     return used & OVERFLOWED;
 }
 
-void sample_forget_all(void)
+/* While nobody samples. */
+static void sample_forget_all(void)
 {
     for (size_t bucket = 0; bucket < COUNT(sample_buckets); bucket++) {
         uint8_t used = LOAD(sample_buckets[bucket], RELAXED);
@@ -42,4 +47,41 @@ void sample_forget_all(void)
         if (used)
             STORE(sample_buckets[bucket], 0, RELAXED);
     }
+}
+
+void samplers_set(uint64_t set)
+{
+    uint64_t least = UINT64_MAX, unsampled = 0;
+    bool any = false;
+    for (; set; set &= set - 1) {
+        uint64_t sample_bytes = first_of(set)->sample_bytes;
+        least = sample_bytes < least ? sample_bytes : least;
+        any |= sample_bytes;
+        unsampled |= sample_bytes ? 0 : set & -set;
+    }
+    if (samplers.any && !any)
+        sample_forget_all();
+    STORE(samplers.any, any, RELAXED);
+    STORE(samplers.finest, least, RELAXED);
+    STORE(samplers.hear_all, unsampled, RELAXED);
+}
+
+uint64_t samplers_choose(uint64_t set, uint64_t drawn, const reltap_event *event)
+{
+    if (event->type == RELTAP_EVENT_FREE && LOAD(samplers.any, RELAXED) &&
+        sample_forget(event->address))
+        return set;
+    bool is_sampled = false;
+    for (uint64_t rest = set; rest; rest &= rest - 1) {
+        uint64_t sample_bytes = LOAD(first_of(rest)->sample_bytes, RELAXED);
+        if (!sample_bytes)
+            continue;
+        if (event->flags & RELTAP_FLAG_RESTORED || sample_takes(drawn, sample_bytes, event->length))
+            is_sampled = true;
+        else
+            set &= ~(rest & -rest);
+    }
+    if (is_sampled)
+        sample_remember(event->address);
+    return set;
 }

@@ -7,6 +7,8 @@
 
 #include "base/thread.h"
 
+#include <reltap/reltap.h>
+
 enum { SAMPLE_BUCKET_BITS = 14 };
 
 /* For each bucket of addresses, a bit for each of its places that is in use, and one that stays set
@@ -36,12 +38,22 @@ static inline bool sample_takes(uint64_t drawn, uint64_t sample_bytes, size_t si
     return (uint64_t)((unsigned __int128)drawn * sample_bytes >> 64) < size;
 }
 
-void sample_remember(const void *block);
+/* Of the subscriptions that listen. Relaxed. */
+INTERNAL struct samplers {
+    uint64_t finest;   /* the smallest `sample_bytes` */
+    uint64_t hear_all; /* who is known to have none */
+    bool any;
+} samplers;
 
-/* Whether the block may have been remembered. */
-bool sample_forget(const void *block);
+/* Takes note of the set of subscriptions that listen. Needs patcher_run. */
+void samplers_set(uint64_t set);
 
-/* While nobody samples. */
-void sample_forget_all(void);
+/* Takes out of a set the samplers that are not to hear an event. */
+uint64_t samplers_choose(uint64_t set, uint64_t drawn, const reltap_event *event);
+
+static inline bool is_passed_over(const void *block)
+{
+    return LOAD(samplers.finest, RELAXED) && !sample_may_have(block);
+}
 
 #endif
